@@ -1,0 +1,52 @@
+"""Exact, fast principal component analysis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fewdims.errors import AccuracyWarning, FewdimsError
+
+if TYPE_CHECKING:
+    from fewdims.analysis import Analysis, analyze
+    from fewdims.compression import compress, reduce_image, restore
+    from fewdims.estimator import PCA
+    from fewdims.fitting import covariance, fit, from_covariance
+    from fewdims.model import Diagnostics, Model, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "PCA",
+    "AccuracyWarning",
+    "Analysis",
+    "Diagnostics",
+    "FewdimsError",
+    "Model",
+    "analyze",
+    "compress",
+    "covariance",
+    "fit",
+    "from_covariance",
+    "load",
+    "reduce_image",
+    "restore",
+]
+
+# Each name is imported on first use: scikit-learn alone takes longer to load than most fits take.
+_HOMES = {
+    "analysis": ("Analysis", "analyze"),
+    "compression": ("compress", "reduce_image", "restore"),
+    "estimator": ("PCA",),
+    "fitting": ("covariance", "fit", "from_covariance"),
+    "model": ("Diagnostics", "Model", "load"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(import_module(f"fewdims.{home}"), name)
+            return value
+    raise AttributeError(f"module 'fewdims' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
