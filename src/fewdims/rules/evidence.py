@@ -1,5 +1,6 @@
 """What a rule for the number of components may look at, and what it answers."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,36 @@ class Evidence:
     n_samples: float  # rows, or the sum of their weights
     centered: bool
     complete: bool  # whether `eigenvalues` is the whole spectrum
+    # For rules that read the data again: (row - mean) / scale is in the units above, up to one factor.
+    mean: NDArray[np.float64] | float = 0.0
+    scale: NDArray[np.float64] | float = 1.0
+
+    @property
+    def variances(self) -> NDArray[np.float64]:
+        """The variances of the columns that are not constant."""
+        return self.column_variances[self.column_variances > 0]
+
+    @property
+    def freedom(self) -> float:
+        """The rows' degrees of freedom."""
+        return max(self.n_samples - self.centered, 1.0)
+
+    @property
+    def possible_rank(self) -> int:
+        """How many eigenvalues the shape of the data lets differ from zero."""
+        limit = min(math.ceil(self.freedom), len(self.variances))
+        return min(limit, len(self.eigenvalues)) if self.complete else limit
+
+    @property
+    def rounding(self) -> float:
+        """The size under which an eigenvalue is rounding error, and not merely a column in small units."""
+        return float(min(1e-12 * self.eigenvalues[0], 1e-6 * self.variances.min(initial=np.inf)))
+
+    @property
+    def nonzero(self) -> NDArray[np.float64]:
+        """The eigenvalues that are more than rounding error."""
+        leading = self.eigenvalues[: self.possible_rank]
+        return leading[leading > self.rounding]
 
 
 @dataclass(frozen=True)
@@ -23,3 +54,13 @@ class Choice:
 
     count: int
     reason: str
+
+
+def leading_run(passes: NDArray[np.bool_]) -> int:
+    """Count the components before the first one that fails."""
+    return len(passes) if passes.all() else int(passes.argmin())
+
+
+def components(count: int) -> str:
+    """Write a count with its noun."""
+    return f"{count or 'no'} component{'' if count == 1 else 's'}"

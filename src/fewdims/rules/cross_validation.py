@@ -1,0 +1,99 @@
+"""Cross-validation on held-out cells: the eigenvector method of Bro, Kjeldahl, Smilde and Kiers (2008).
+
+Axes are fitted without a fold of rows. Each cell of those rows is then left out in turn and predicted from
+the rest of its row. The error has a closed form in each fold's Gram matrix, so one pass serves every rank.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.errors import FewdimsError, TooLargeError
+from fewdims.rules.evidence import Choice, Evidence, components
+
+Floats = NDArray[np.float64]
+Rows = tuple[Floats, Floats, NDArray[np.uint64]]  # standardised values, weights, the fold of each row
+
+_FOLDS = 7
+_MOST_CELLS = 2**25
+
+
+def cross_validation(evidence: Evidence, matrix: Any) -> Choice:
+    """Choose the rank that best predicts cells which took no part in the fit."""
+    if matrix is None:
+        raise FewdimsError(
+            'The rule "cv" has to read the rows again, and these cannot be. '
+            'Pass the data itself, or use "parallel" or "mle", which need only the spectrum.'
+        )
+    width, height = len(evidence.variances), len(evidence.eigenvalues)
+    if width * min(width, height) > _MOST_CELLS:
+        raise TooLargeError(
+            f'The rule "cv" holds {min(width, height):,} × {width:,} numbers for each fold, and its limit is '
+            f'{_MOST_CELLS:,}. Use "parallel" or "gavish-donoho", which need only the spectrum.'
+        )
+    if height >= width:
+        basis, grams = None, matrix.pieces().fold(partial(_block_grams, evidence), np.add)
+    else:  # wide data lies in the span of its few rows
+        blocks = matrix.pieces().fold(lambda block: [_standardise(evidence, block)], list.__add__)
+        values, weights, folds = (np.concatenate(part) for part in zip(*blocks, strict=True))
+        basis, triangle = np.linalg.qr(values.T)
+        grams = _fold_grams((triangle.T, weights, folds))
+    grams = grams[grams[:, 0, 0] > 0]
+    if len(grams) < 2:
+        raise FewdimsError('The rule "cv" needs more distinct rows than these. Give a number of components.')
+    whole = grams.sum(axis=0)
+    errors = sum(_held_out_errors(whole - gram, gram, basis, evidence.centered) for gram in grams)
+    count = int(np.argmin(np.asarray(errors)[: len(evidence.nonzero) + 1]))
+    return Choice(count, f"Cross-validation predicts held-out cells best with {components(count)}.")
+
+
+def _standardise(evidence: Evidence, block: Any) -> Rows:
+    """Centre and scale a block, with its gaps at the mean, and deal its rows into folds."""
+    values = np.array(block.values, dtype=np.float64, order="C")
+    gaps = np.isnan(values)
+    values[gaps] = 0.0
+    values += 0.0  # -0.0 becomes 0.0
+    # A hash of the row itself, so that neither the order of the rows nor their partitioning matters.
+    bits = values.view(np.uint64)
+    keys = np.random.default_rng(0).integers(2**64, size=values.shape[1], dtype=np.uint64) | np.uint64(1)
+    folds = ((bits ^ (bits >> np.uint64(32))) @ keys >> np.uint64(32)) % np.uint64(_FOLDS)
+    values -= evidence.mean
+    values /= evidence.scale
+    values[gaps] = 0.0
+    varying = evidence.column_variances > 0
+    weights = np.ones(len(values)) if block.weights is None else np.asarray(block.weights, dtype=np.float64)
+    return values if varying.all() else values[:, varying], weights * ~gaps.all(axis=1), folds
+
+
+def _block_grams(evidence: Evidence, block: Any) -> Floats:
+    return _fold_grams(_standardise(evidence, block))
+
+
+def _fold_grams(rows: Rows) -> Floats:
+    """Give each fold's Gram matrix of [1, values], which also holds its weight and its column sums."""
+    values, weights, folds = rows
+    grams = np.empty((_FOLDS, values.shape[1] + 1, values.shape[1] + 1))
+    for fold, gram in enumerate(grams):
+        roots = np.sqrt(weights[folds == fold])[:, None]
+        weighted = np.hstack([roots, values[folds == fold] * roots])
+        np.matmul(weighted.T, weighted, out=gram)
+    return grams
+
+
+def _held_out_errors(train: Floats, test: Floats, basis: Floats | None, centered: bool) -> Floats:
+    """Give the squared error over the test cells for ranks 0, 1, 2 and so on."""
+    mean = train[0, 1:] / train[0, 0] * centered
+
+    def scatter(gram: Floats) -> Floats:
+        cross = np.outer(gram[0, 1:] - gram[0, 0] * mean / 2, mean)
+        return np.asarray(gram[1:, 1:] - cross - cross.T)
+
+    axes = np.linalg.eigh(scatter(train))[1]  # ascending, so running sums cover the dropped components
+    tested = axes.T @ scatter(test) @ axes
+    if basis is not None:
+        axes = basis @ axes
+    residual = np.cumsum(axes * (axes @ (np.triu(tested) + np.triu(tested, 1))), axis=1)[:, ::-1]
+    leverage = np.cumsum(axes[:, ::-1] ** 2, axis=1) - axes[:, ::-1] ** 2
+    return np.asarray((np.abs(residual) / np.maximum(1 - leverage, 1e-8) ** 2).sum(axis=0))
