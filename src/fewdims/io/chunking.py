@@ -1,0 +1,93 @@
+"""Any local table as pieces of bounded size, and pieces as one table."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.io.columns import LazyLabels
+from fewdims.io.disk import spool
+from fewdims.io.table import RowStream, Table
+
+_CHUNK_BYTES = 16 * 2**20
+
+
+def is_sparse(data: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(data))
+
+
+def chunk_bytes(memory: int) -> int:
+    """The size of one piece. Parsing and reducing it makes several copies."""
+    return max(1, min(_CHUNK_BYTES, memory // 16))
+
+
+def chunks(table: Table, labels: bool = False) -> Iterator[Table]:
+    """Yield a table as in-memory pieces in row order, with their labels and row names if asked."""
+    values = table.values
+    pieces = values.chunks(labels=labels) if isinstance(values, RowStream) else _slices(table)
+    start = 0
+    for piece in pieces:
+        rows = slice(start, start + piece.values.shape[0])
+        start = rows.stop
+        # What the whole table carries, such as weights given as an array, is shared out among its pieces.
+        extras: dict[str, Any] = {}
+        if table.weights is not None:
+            extras["weights"] = table.weights[rows]
+        if labels and table.row_names is not None:
+            extras["row_names"] = table.row_names[rows]
+        if labels and table.labels:
+            extras["labels"] = LazyLabels(
+                {name: partial(_cut, table.labels, name, rows) for name in table.labels}
+            )
+        yield replace(piece, names=table.names, set_aside=table.set_aside, source=table.source, **extras)
+
+
+def _cut(labels: Mapping[str, NDArray[Any]], name: str, rows: slice) -> NDArray[Any]:
+    return labels[name][rows]
+
+
+def _slices(table: Table) -> Iterator[Table]:
+    values = table.values
+    n_rows, row_cells = values.shape
+    if is_sparse(values):
+        values = values.tocsr()
+        row_cells = max(64, 2 * values.nnz // max(1, n_rows))
+    step = max(1, chunk_bytes(table.memory) // (8 * max(1, row_cells)))
+    for start in range(0, n_rows, step):
+        yield Table(values[start : start + step, :], picture_shape=table.picture_shape)
+
+
+def gather(table: Table, *, on_disk: bool = False) -> Table:
+    """Read a streamed table once, into memory or into a temporary file; its labels stay in memory."""
+    rest: list[Table] = []
+
+    def blocks() -> Iterable[Any]:
+        for piece in chunks(table, labels=True):
+            rest.append(replace(piece, values=None, labels=dict(piece.labels)))
+            yield piece.values
+
+    values = spool(blocks()) if on_disk else stack(list(blocks()))
+    first = rest[0]
+    whole = replace(table, values=values)
+    whole.labels = {name: np.concatenate([piece.labels[name] for piece in rest]) for name in first.labels}
+    if first.weights is not None:
+        whole.weights = np.concatenate([piece.weights for piece in rest])
+    if first.row_names is not None:
+        twin = next((name for name, label in first.labels.items() if label is first.row_names), None)
+        whole.row_names = whole.labels[twin] if twin else np.concatenate([piece.row_names for piece in rest])
+    return whole
+
+
+def stack(blocks: list[Any]) -> Any:
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(map(is_sparse, blocks)):
+        from scipy.sparse import csr_array, vstack
+
+        return vstack([csr_array(block) for block in blocks], format="csr")
+    return np.concatenate(blocks)

@@ -1,0 +1,144 @@
+"""Data frames: pandas directly, for its index and its views, and all others through Narwhals."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.errors import FewdimsError
+from fewdims.io.arrays import as_numbers, check_shape, kind_of, side_by_side, with_gaps
+from fewdims.io.choice import DATES, EMPTY, TEXT
+from fewdims.io.columns import Columns
+from fewdims.io.names import positional_name, unique_names
+
+
+def frame_columns(data: Any) -> Columns | None:
+    """The columns of `data`, or None if it is no data frame."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(data, pandas.DataFrame):
+        return PandasColumns(data)
+    if not hasattr(type(data), "columns") and not hasattr(data, "__narwhals_dataframe__"):
+        return None
+    import narwhals
+
+    frame = narwhals.from_native(data, pass_through=True)
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
+    return NarwhalsColumns(frame) if isinstance(frame, narwhals.DataFrame) else None
+
+
+def _is_default(index: Any) -> bool:
+    return type(index).__name__ == "RangeIndex" and index.start == 0 and index.step == 1
+
+
+class PandasColumns(Columns):
+    def __init__(self, frame: Any) -> None:
+        check_shape(frame.shape)
+        self._frame, self.n_columns = frame, frame.shape[1]
+        self._dtypes = frame.dtypes.tolist()
+        self._plain = [isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in self._dtypes]
+        self._whole = frame.to_numpy() if self._plain[0] and len(set(self._dtypes)) == 1 else None
+        self.row_names = None if _is_default(frame.index) else frame.index
+        titles = frame.columns.tolist()
+        self.names = (
+            None
+            if titles == list(range(self.n_columns))
+            else unique_names(" ".join(map(str, t)).strip() if isinstance(t, tuple) else t for t in titles)
+        )
+
+    def unfit(self) -> dict[int, str]:
+        if self._whole is None:
+            suspects = [at for at, dtype in enumerate(self._dtypes) if not self._plain[at]]
+            first_row = self._frame.iloc[:1].isna().to_numpy(dtype=bool)[0]
+        else:
+            suspects, first_row = [], self._whole[0] != self._whole[0]
+        kinds = {at: self._kind(at) for at in {*suspects, *np.flatnonzero(first_row).tolist()}}
+        return {at: kind for at, kind in kinds.items() if kind and (self.names or kind != EMPTY)}
+
+    def _kind(self, at: int) -> str | None:
+        dtype = self._dtypes[at]
+        if dtype.kind in "mM" or dtype.name.startswith("period"):
+            return DATES
+        if dtype.name == "category" or dtype.name.startswith(("str", "large_string")):
+            return TEXT
+        return kind_of(self.label(at))
+
+    def label(self, at: int, rows: slice = slice(None)) -> NDArray[Any]:
+        if self._whole is not None:
+            return np.asarray(self._whole[rows, at])
+        series, dtype = self._frame.iloc[rows, at], self._dtypes[at]
+        if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
+            values = series.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+            return with_gaps(values, series.isna().to_numpy())
+        return np.asarray(series)
+
+    def numbers(self, positions: Sequence[int]) -> Any:
+        if self._whole is not None:
+            return take_columns(self._whole, positions)
+        if all(self._plain[at] for at in positions) and len({self._dtypes[at] for at in positions}) == 1:
+            return self._frame.iloc[:, _as_slice(positions)].to_numpy()
+        if all(getattr(self._dtypes[at], "fill_value", None) == 0 for at in positions):
+            return self._frame.iloc[:, list(positions)].sparse.to_coo().tocsr()
+        name = self.names.__getitem__ if self.names else positional_name
+        return side_by_side([as_numbers(self.label(at), name(at)) for at in positions])
+
+
+class NarwhalsColumns(Columns):
+    def __init__(self, frame: Any) -> None:
+        check_shape(frame.shape)
+        self._frame, self._titles = frame, frame.columns
+        self.names: tuple[str, ...] = unique_names(self._titles)
+        self.n_columns = len(self.names)
+
+    def unfit(self) -> dict[int, str]:
+        import narwhals
+
+        kinds: dict[int, str | None] = {}
+        for at, (dtype, first) in enumerate(
+            zip(self._frame.schema.dtypes(), self._frame.row(0), strict=True)
+        ):
+            if dtype.is_numeric() or dtype in (narwhals.Boolean, narwhals.Object, narwhals.Unknown):
+                if first is None or first != first or not dtype.is_numeric():
+                    kinds[at] = kind_of(self.label(at))
+            elif first is None and self._series(at).null_count() == len(self._frame):
+                kinds[at] = EMPTY
+            else:
+                kinds[at] = DATES if dtype.is_temporal() else TEXT
+        return {at: kind for at, kind in kinds.items() if kind}
+
+    def _series(self, at: int) -> Any:
+        return self._frame.get_column(self._titles[at])
+
+    def label(self, at: int, rows: slice = slice(None)) -> NDArray[Any]:
+        series = self._series(at) if rows == slice(None) else self._series(at)[rows]
+        if series.null_count() and series.dtype.is_integer():
+            return with_gaps(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+        return np.asarray(series.to_numpy())
+
+    def numbers(self, positions: Sequence[int]) -> NDArray[Any]:
+        import narwhals
+
+        schema = self._frame.schema.dtypes()
+        dtypes = {schema[at] for at in positions}
+        if len(dtypes) == 1 and dtypes <= {narwhals.Float32(), narwhals.Float64()}:
+            frame = (
+                self._frame if positions == list(range(self.n_columns)) else self._frame[:, list(positions)]
+            )
+            return np.asarray(frame.to_numpy())
+        for at in positions:
+            if schema[at].is_nested():
+                raise FewdimsError(f"Column {self.names[at]!r} holds lists. Spread it over columns first.")
+        return side_by_side([as_numbers(self.label(at), self.names[at]) for at in positions])
+
+
+def _as_slice(positions: Sequence[int]) -> slice | list[int]:
+    run = range(positions[0], positions[0] + len(positions))
+    return slice(run.start, run.stop) if list(run) == list(positions) else list(positions)
+
+
+def take_columns(matrix: Any, positions: Sequence[int]) -> Any:
+    """Some columns of a matrix: a view where they are adjacent."""
+    index = _as_slice(positions)
+    return matrix if index == slice(0, matrix.shape[1]) else matrix[:, index]

@@ -1,0 +1,93 @@
+"""Column names: making them unique, and finding the ones that a user or a model asks for."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+
+from fewdims.errors import FewdimsError
+
+ROW_NAME = "row_name"  # what an unnamed first column is called
+
+
+def positional_name(index: int) -> str:
+    return f"column {index + 1}"
+
+
+def unique_names(names: Iterable[object]) -> tuple[str, ...]:
+    """Name the unnamed columns, and number the repeats as pandas does: x, x.1, x.2."""
+    given = [str(name) or (positional_name(index) if index else ROW_NAME) for index, name in enumerate(names)]
+    taken = set(given)
+    if len(taken) == len(given):
+        return tuple(given)
+    repeats: dict[str, int] = {}
+    for index, name in enumerate(given):
+        if name not in repeats:
+            repeats[name] = 0
+            continue
+        while given[index] in taken:
+            repeats[name] += 1
+            given[index] = f"{name}.{repeats[name]}"
+        taken.add(given[index])
+    return tuple(given)
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    shown = ", ".join(repr(name[:60]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def _loose(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class NameIndex:
+    """Finds columns by name, forgiving case and spacing where only one column can be meant."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._exact = {name: index for index, name in enumerate(names)}
+        self._loose: dict[str, int | None] = {}
+
+    def find(self, name: str) -> int | None:
+        if name in self._exact:
+            return self._exact[name]
+        if not self._loose:
+            for index, key in enumerate(map(_loose, self.names)):
+                self._loose[key] = None if key in self._loose else index
+        return self._loose.get(_loose(name))
+
+    def select(self, wanted: Sequence[str | int] | str | int, option: str) -> list[int]:
+        """The positions that the value of `columns`, `exclude` or `weights` stands for, without repeats."""
+        items = [wanted] if isinstance(wanted, str | int | Integral) else wanted
+        return list(dict.fromkeys(index for item in items for index in self._resolve(item, option)))
+
+    def _one(self, item: str) -> int | None:
+        index = self.find(item)
+        if index is None and item.isdecimal() and 1 <= int(item) <= len(self.names):
+            return int(item) - 1
+        return index
+
+    def _resolve(self, item: object, option: str) -> list[int]:
+        if isinstance(item, Integral) and not isinstance(item, bool) and str(item) not in self._exact:
+            if -len(self.names) <= int(item) < len(self.names):
+                return [int(item) % len(self.names)]
+            raise FewdimsError(f"{option}: there is no position {item} among {len(self.names):,} columns.")
+        text = str(item)
+        if (index := self._one(text)) is not None:
+            return [index]
+        if "," in text:
+            return [
+                index for part in text.split(",") if part for index in self._resolve(part.strip(), option)
+            ]
+        for mark in ":-":
+            first, last = (self._one(end) for end in text.partition(mark)[::2])
+            if mark in text and first is not None and last is not None and first <= last:
+                return list(range(first, last + 1))
+        from difflib import get_close_matches
+        from fnmatch import fnmatchcase
+
+        if matches := [index for index, name in enumerate(self.names) if fnmatchcase(name, text)]:
+            return matches
+        close = get_close_matches(text, self.names[:2000], n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(self.names, 20)}."
+        raise FewdimsError(f"{option}: there is no column {text!r}. {hint}")
