@@ -71,6 +71,9 @@ def _automatic(evidence: Evidence) -> Choice:
             AUTO_MOST,
             f'More than {AUTO_MOST} components stand above noise; "auto" keeps {AUTO_MOST} at most.',
         )
+    if found.count == 0 and evidence.possible_rank > 1:
+        verdict = "The data is not reducible: parallel analysis finds nothing above what noise would give"
+        return Choice(fewest, f"{verdict}; keeping {fewest}, so that there is a picture.")
     if found.count < fewest:
         return Choice(fewest, f"{found.reason[:-1]}; keeping {fewest}, so that there is a picture.")
     return found

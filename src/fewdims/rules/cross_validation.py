@@ -90,10 +90,14 @@ def _held_out_errors(train: Floats, test: Floats, basis: Floats | None, centered
         cross = np.outer(gram[0, 1:] - gram[0, 0] * mean / 2, mean)
         return np.asarray(gram[1:, 1:] - cross - cross.T)
 
-    axes = np.linalg.eigh(scatter(train))[1]  # ascending, so running sums cover the dropped components
+    sizes, axes = np.linalg.eigh(scatter(train))  # ascending, so running sums cover the dropped components
     tested = axes.T @ scatter(test) @ axes
     if basis is not None:
         axes = basis @ axes
     residual = np.cumsum(axes * (axes @ (np.triu(tested) + np.triu(tested, 1))), axis=1)[:, ::-1]
     leverage = np.cumsum(axes[:, ::-1] ** 2, axis=1) - axes[:, ::-1] ** 2
-    return np.asarray((np.abs(residual) / np.maximum(1 - leverage, 1e-8) ** 2).sum(axis=0))
+    errors: Floats = (np.abs(residual) / np.maximum(1 - leverage, 1e-8) ** 2).sum(axis=0)
+    errors[1 + np.count_nonzero(sizes > 1e-14 * sizes[-1]) :] = (
+        np.inf
+    )  # axes that these rows do not determine
+    return errors

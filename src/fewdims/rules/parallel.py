@@ -1,4 +1,4 @@
-"""Horn's parallel analysis: keep what exceeds the eigenvalues of independent columns of the same variances."""
+"""Horn's parallel analysis: keep what exceeds the spectrum of independent columns of the same variances."""
 
 import math
 
