@@ -1,0 +1,83 @@
+"""Colour profiles, grey levels and alpha."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+_SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
+
+
+def split_alpha(picture: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """Return a picture's colours (height × width, or height × width × 3) and its alpha, if it has any."""
+    layers = np.atleast_3d(picture)
+    channels = layers.shape[2]
+    return layers[..., 0] if channels < 3 else layers[..., :3], None if channels % 2 else layers[..., -1]
+
+
+def to_grey(colours: NDArray[Any]) -> NDArray[Any]:
+    """Return the luma of a picture without alpha, in its own type."""
+    if colours.ndim == 2:
+        return colours
+    if colours.dtype == np.uint8:
+        from PIL import Image
+
+        return np.asarray(Image.fromarray(colours).convert("L"))
+    luma: NDArray[Any] = colours @ _LUMA
+    return luma if colours.dtype.kind == "f" else np.rint(luma).astype(colours.dtype)
+
+
+def to_srgb(picture: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
+    """Convert a grey or RGB picture from its ICC profile to sRGB, keeping its depth and alpha."""
+    if profile is None:
+        return picture
+    colours, alpha = split_alpha(picture)
+    shown = _transform(colours, profile)
+    if colours.ndim == 2:
+        shown = shown[..., 1]
+    return shown if alpha is None else np.dstack([shown, alpha])
+
+
+def inks_to_srgb(inks: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
+    """Convert CMYK to RGB, by its profile or else as ideal inks."""
+    if profile is not None and _describes(profile, 4):
+        return _transform(inks, profile)
+    light = (~inks).astype(np.float32)
+    shown: NDArray[Any] = np.rint(light[..., :3] * light[..., 3:] / np.iinfo(inks.dtype).max)
+    return shown.astype(inks.dtype)
+
+
+def telling_profile(picture: NDArray[Any], profile: bytes | None) -> bytes | None:
+    """Return the profile if it makes a viewer show this picture otherwise than as sRGB."""
+    if not profile or picture.dtype not in (np.uint8, np.uint16):
+        return None
+    channels = 1 if split_alpha(picture)[0].ndim == 2 else 3
+    return profile if _describes(profile, channels) and not _acts_as_srgb(profile, channels) else None
+
+
+def _describes(profile: bytes, channels: int) -> bool:
+    # Viewers pass over a profile that is for another colour space, as editors leave them on grey copies.
+    return profile[16:20].strip().lower() == _SPACES[channels].encode()
+
+
+@lru_cache(maxsize=8)
+def _acts_as_srgb(profile: bytes, channels: int) -> bool:
+    levels = np.arange(0, 256, 17, dtype=np.uint8)
+    probe = np.stack(np.meshgrid(*[levels] * channels), axis=-1).reshape(1, -1, channels)
+    return bool(np.abs(_transform(probe, profile).astype(int) - probe).max() <= 1)
+
+
+def _transform(colours: NDArray[Any], profile: bytes) -> NDArray[Any]:
+    import imagecodecs  # Pillow's colour management stops at 8 bits
+
+    layers = np.atleast_3d(colours)
+    space = _SPACES[layers.shape[2]]
+    return imagecodecs.cms_transform(
+        np.ascontiguousarray(layers[..., 0] if space == "gray" else layers),
+        profile,
+        imagecodecs.cms_profile("srgb"),
+        colorspace=space,
+        outcolorspace="rgb",
+    )

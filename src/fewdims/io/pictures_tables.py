@@ -1,0 +1,148 @@
+"""Sets of pictures and many-band cubes as tables, and rows as pictures again."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.errors import FewdimsError
+from fewdims.io.pictures_colour import split_alpha
+from fewdims.io.pictures_read import PICTURE_SUFFIXES, read_picture
+from fewdims.io.pictures_write import write_png, write_tiff
+from fewdims.io.table import Table
+
+_UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]')
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+_LONGEST_STEM_BYTES = 200
+
+
+def cube_table(array: NDArray[Any]) -> Table:
+    """Take the pixels of a height × width × bands cube as rows, without a copy where the strides allow."""
+    height, width, bands = array.shape
+    note = f"Read as a cube of {height:,} × {width:,} pixels and {bands:,} bands; each pixel is a row."
+    return Table(array.reshape(height * width, bands), map_shape=(height, width), notes=(note,))
+
+
+def read_folder(path: str | os.PathLike[str]) -> Table:
+    """Take the pictures in a folder and its subfolders as rows, named by file.
+
+    Subfolders become the label `folder`. Where only some pictures have colour or alpha, the rest gain it.
+    """
+    folder = Path(path)
+    found = sorted(_visible_files(folder), key=_natural_order)
+    files = [file for file in found if file.suffix.lower() in PICTURE_SUFFIXES]
+    if not files:
+        raise FewdimsError(
+            f"{folder} holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))}). "
+            "To read tables, name the files themselves."
+        )
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        pictures = list(pool.map(read_picture, [folder / file for file in files]))
+    _check_alike(pictures, files)
+    stack = _stack(pictures)
+    others = [file for file in found if file.suffix.lower() not in PICTURE_SUFFIXES]
+    subfolders = np.array([file.parent.as_posix() for file in files])
+    return Table(
+        stack.reshape(len(files), -1),
+        row_names=np.array([file.as_posix() for file in files]),
+        labels={"folder": subfolders} if len(set(subfolders)) > 1 else {},
+        notes=(f"Left out {len(others):,} file(s) that are not pictures, such as {others[0]}.",)
+        if others
+        else (),
+        source=folder.resolve().name,
+        picture_shape=stack.shape[1:],
+    )
+
+
+def write_pictures(
+    folder: str | os.PathLike[str],
+    rows: NDArray[Any],
+    names: Iterable[object] | None,
+    picture_shape: Sequence[int],
+) -> list[Path]:
+    """Write each row as a picture in `folder`, and return the paths.
+
+    A model does not record its pictures' depth, so the values decide: 8-bit PNG if they fit but for the
+    overshoot of a reconstruction, else 16-bit PNG, and TIFF for fractions or values beyond either.
+    """
+    rows = np.asarray(rows)
+    if not np.isfinite(rows).all():
+        row = np.flatnonzero(~np.isfinite(rows).all(axis=1))[0]
+        raise FewdimsError(f"Row {row + 1} has gaps, so it cannot be drawn. Remove it from the scores.")
+    depth = _depth_for(rows)
+    stems = _file_stems(range(1, len(rows) + 1) if names is None else names)
+    paths = [Path(folder, stem + (".tif" if depth is None else ".png")) for stem in stems]
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for path, picture in zip(paths, rows.reshape(-1, *picture_shape), strict=True):
+        if depth is None:
+            write_tiff(path, picture)
+        else:
+            write_png(path, np.rint(picture).clip(0, np.iinfo(depth).max).astype(depth))
+    return paths
+
+
+def _visible_files(folder: Path) -> Iterable[Path]:
+    for file in folder.rglob("*"):
+        inside = file.relative_to(folder)
+        if file.is_file() and not any(part.startswith(".") for part in inside.parts):
+            yield inside
+
+
+def _natural_order(file: Path) -> tuple[list[Any], Path]:
+    pieces = re.split(r"([0-9]+)", file.as_posix().casefold())
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], file
+
+
+def _check_alike(pictures: list[NDArray[Any]], files: list[Path]) -> None:
+    kinds = [f"{p.shape[1]} × {p.shape[0]} pixels of {p.dtype}" for p in pictures]
+    usual = max(dict.fromkeys(kinds), key=kinds.count)
+    odd = [(file, kind) for file, kind in zip(files, kinds, strict=True) if kind != usual]
+    if odd:
+        more = f" ({len(odd) - 1:,} more differ)" if len(odd) > 1 else ""
+        raise FewdimsError(
+            f"{odd[0][0]} has {odd[0][1]}, but {files[kinds.index(usual)]} has {usual}{more}. "
+            "The pictures must all have one size and depth: convert it or move it out of the folder."
+        )
+
+
+def _stack(pictures: list[NDArray[Any]]) -> NDArray[Any]:
+    layers = [split_alpha(picture) for picture in pictures]
+    depth = pictures[0].dtype
+    opaque = np.iinfo(depth).max if depth.kind in "iu" else 1
+    n_colours = 3 if any(colours.ndim == 3 for colours, _ in layers) else 1
+    has_alpha = any(alpha is not None and (alpha != opaque).any() for _, alpha in layers)
+    stack = np.empty((len(pictures), *pictures[0].shape[:2], n_colours + has_alpha), depth)
+    for place, (colours, alpha) in zip(stack, layers, strict=True):
+        place[..., :n_colours] = np.atleast_3d(colours)
+        if has_alpha:
+            place[..., -1] = opaque if alpha is None else alpha
+    return stack[..., 0] if stack.shape[3] == 1 else stack
+
+
+def _depth_for(rows: NDArray[Any]) -> type[np.uint8 | np.uint16] | None:
+    low, high = float(rows.min()), float(rows.max())
+    if high > 2 and low > -high / 2:
+        for depth in (np.uint8, np.uint16):
+            if high < 1.6 * np.iinfo(depth).max:
+                return depth
+    return None
+
+
+def _file_stems(names: Iterable[object]) -> list[str]:
+    """Turn users' row names into distinct names that stay inside a folder on any system."""
+    stems: dict[str, str] = {}
+    for number, name in enumerate(map(str, names), 1):
+        base, suffix = os.path.splitext(name)
+        stem = _UNFIT_FOR_A_FILE_NAME.sub("_", base if suffix.lower() in PICTURE_SUFFIXES else name)
+        stem = stem.encode()[:_LONGEST_STEM_BYTES].decode(errors="ignore").strip(". ") or str(number)
+        if _WINDOWS_DEVICE.match(stem):
+            stem = f"_{stem}"
+        while stem.casefold() in stems:
+            stem = f"{stem}-{number}"
+        stems[stem.casefold()] = stem
+    return list(stems.values())
