@@ -13,7 +13,7 @@ _SKIP_BYTES = 4096  # reading past a gap of this size costs less than another sy
 _SCRATCH_BYTES = 4 * 2**20
 
 
-class _File:
+class SharedFile:
     """An open file that threads share, closed when the last array that uses it is gone.
 
     It is read, not mapped: pages of a mapping would count as this process's memory.
@@ -24,9 +24,8 @@ class _File:
         self.lock = threading.Lock()
         weakref.finalize(self, handle.close)
 
-    def read_into(self, target: NDArray[np.uint8], offset: int) -> None:
+    def read_into(self, view: memoryview, offset: int) -> None:
         self._handle.seek(offset)
-        view = target.data
         while view.nbytes:
             count = self._handle.readinto(view)
             if not count:
@@ -41,14 +40,14 @@ class DiskArray:
 
     def __init__(
         self,
-        file: "IO[bytes] | _File",
+        file: IO[bytes] | SharedFile,
         shape: tuple[int, int],
         dtype: np.dtype[Any],
         *,
         offset: int = 0,
         fortran: bool = False,
     ) -> None:
-        self._file = file if isinstance(file, _File) else _File(file)
+        self._file = file if isinstance(file, SharedFile) else SharedFile(file)
         self.shape, self.dtype, self.fortran = shape, dtype.newbyteorder("="), fortran
         self._stored, self._offset = dtype, offset
 
@@ -76,15 +75,15 @@ class DiskArray:
         start = self._offset + lines.start * stride
         with self._file.lock:
             if len(cells) == line_length or not block.size:
-                self._file.read_into(block.reshape(-1), start)
+                self._file.read_into(block.reshape(-1).data, start)
             elif stride - block.shape[1] > _SKIP_BYTES:
                 for at, line in enumerate(block):
-                    self._file.read_into(line, start + at * stride + first)
+                    self._file.read_into(line.data, start + at * stride + first)
             else:
                 scratch = np.empty((max(1, _SCRATCH_BYTES // stride), stride), np.uint8)
                 for at in range(0, len(lines), len(scratch)):
                     part = scratch[: len(lines) - at]
-                    self._file.read_into(part.reshape(-1), start + at * stride)
+                    self._file.read_into(part.reshape(-1).data, start + at * stride)
                     block[at : at + len(part)] = part[:, first:last]
         return block.view(self._stored).astype(self.dtype, copy=False)
 
@@ -94,7 +93,7 @@ def spool(blocks: Iterable[NDArray[Any]]) -> DiskArray:
     from tempfile import TemporaryFile
 
     handle = TemporaryFile()  # noqa: SIM115  (the array closes it)
-    file = _File(handle)
+    file = SharedFile(handle)
     n_rows, n_columns, dtype = 0, 0, np.dtype(float)
     blocks = iter(blocks)
     for block in blocks:

@@ -91,3 +91,12 @@ class NameIndex:
         close = get_close_matches(text, self.names[:2000], n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(self.names, 20)}."
         raise FewdimsError(f"{option}: there is no column {text!r}. {hint}")
+
+
+def flag(option: str, value: str | bool | None = None) -> str:
+    """An option as a message names it, for the command and for Python."""
+    if value is None:
+        return f"--{option} ({option}= in Python)"
+    if isinstance(value, bool):
+        return f"--{'' if value else 'no-'}{option} ({option}={value} in Python)"
+    return f"--{option} {value!r} ({option}={value!r} in Python)"

@@ -59,9 +59,9 @@ def read(data: Any, options: ReadOptions | None = None) -> Table:
     if not isinstance(data, np.ndarray):
         library = type(data).__module__.partition(".")[0]
         if library == "anndata":
-            from fewdims.io.annotated import annotated_table
+            from fewdims.io.formats.annotated import annotated_table
 
-            return select(annotated_table(data), options)
+            return annotated_table(data, options)
         if library not in ("pandas", "polars", "pyarrow") and (foreign := _foreign(data, options)):
             return foreign
         if (columns := frame_columns(data)) is not None:

@@ -1,0 +1,1 @@
+"""Binary file formats, one reader to a file."""
