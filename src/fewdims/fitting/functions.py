@@ -1,0 +1,195 @@
+"""The public functions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fewdims.fitting.options import Options
+from fewdims.fitting.pipeline import fit_table, without_gaps
+from fewdims.fitting.solving import Prepared
+from fewdims.io import ReadOptions, Table, read
+from fewdims.matrices.standardized import Standardized
+from fewdims.matrices.summarized import gram_of
+from fewdims.matrices.summary import scale_both_sides
+from fewdims.model import Model
+from fewdims.solvers.choice import check_square_fits
+
+Columns = Sequence[str | int] | str | None
+
+_READ_DEFAULTS = vars(ReadOptions())
+
+
+def read_input(data: Any, *, weights: Any = None, **read_options: Any) -> Table:
+    """The reading step of `fit`. `weights` is an array or the name of a column."""
+    if isinstance(weights, str):
+        read_options["weights"], weights = weights, None
+    plain = all(value is _READ_DEFAULTS.get(name, ...) for name, value in read_options.items())
+    table = read(data, None if plain else ReadOptions(**read_options))
+    return table if weights is None else replace(table, weights=weights)
+
+
+def fit(
+    data: Any,
+    n_components: int | float | str | None = None,
+    *,
+    center: bool = True,
+    scale: bool = False,
+    whiten: bool = False,
+    ddof: float = 1,
+    retain: str = "variance",
+    solver: str = "auto",
+    missing: str = "impute",
+    weights: Any = None,
+    columns: Columns = None,
+    exclude: Columns = None,
+    transpose: bool = False,
+    sheet: str | int | None = None,
+    na: Sequence[str | float] | str | float | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    memory: int | str | None = None,
+) -> Model:
+    """Fit a principal component analysis.
+
+    Parameters
+    ----------
+    data : of shape (n, d)
+        An array, a sparse matrix, a data frame, a path or a list of paths, an iterator of blocks of rows, a
+        Dask collection, or an array on a device. Rows are observations. Text, dates and identifiers in a
+        table are labels and not variables. The data is never changed.
+    n_components : int, float, str or None
+        A count; a fraction in (0, 1), for the fewest components that exceed it; None for all; or a rule:
+        "auto", "parallel", "kaiser", "broken-stick", "gavish-donoho", "mle" or "cv".
+    center, scale : bool
+        Whether to subtract each column's mean, and to divide by its standard deviation.
+    whiten : bool
+        Whether `transform` gives scores of unit variance.
+    ddof : float
+        Variances divide by n − ddof.
+    retain : {"variance", "singular_values"}
+        What a fraction measures: Σσ² or Σσ.
+    solver : {"auto", "covariance", "covariance_svd", "svd", "krylov"}
+        "auto" takes the cheapest route that meets the accuracy contract. A named solver warns if it misses.
+    missing : {"impute", "drop", "error"}
+        Fit on the observed cells, use complete rows only, or name the first gap.
+    weights : array of shape (n,), or the name of a column
+        Whole numbers act as repeated rows.
+    columns, exclude : names, positions, ranges such as "a:f", or patterns such as "wl*"
+        The variables, or the columns that are not.
+    transpose : bool
+        Whether the observations are the columns.
+    sheet, na, sep, decimal, encoding, header
+        How to read a file, where that cannot be told from the file itself.
+    memory : int or str
+        The budget for data read from files, in bytes or as text such as "2GB".
+
+    Returns
+    -------
+    Model
+    """
+    options = Options(n_components, center, scale, whiten, ddof, retain, solver, missing)
+    table = read_input(
+        data,
+        weights=weights,
+        columns=columns,
+        exclude=exclude,
+        transpose=transpose,
+        sheet=sheet,
+        na=na,
+        sep=sep,
+        decimal=decimal,
+        encoding=encoding,
+        header=header,
+        memory=memory,
+    )
+    return fit_table(table, options)[0]
+
+
+def covariance(
+    data: Any,
+    ddof: float = 1,
+    scale: bool = False,
+    *,
+    center: bool = True,
+    missing: str = "impute",
+    weights: Any = None,
+    **read_options: Any,
+) -> Any:
+    """The covariance matrix of the columns or, with `scale`, their correlation matrix.
+
+    Takes the data and the options that `fit` takes, and returns an array of shape (d, d).
+    A constant column has zeros, and a wholly empty one NaN.
+    """
+    options = Options(None, center, scale, ddof=ddof, missing=missing)
+
+    def work(prepared: Prepared, _: Standardized) -> Any:
+        matrix = prepared.matrix
+        check_square_fits(matrix.n_columns)
+        summary = prepared.summary
+        if summary is None or summary.scatter.ndim == 1:
+            summary = matrix.summarize(full=True)
+        if prepared.doubt is not None:
+            summary = prepared.doubt.added_to(summary)
+        if (
+            center
+            and not scale
+            and summary.count > 1
+            and summary.weight > ddof
+            and not summary.diagonal.any()
+        ):
+            result = summary.scatter
+        else:
+            data = Standardized(matrix, center=center, scale=scale, ddof=ddof, summary=summary)
+            result = gram_of(summary, data.standardizer) / (summary.weight - ddof)
+            result = (
+                result if data.gain == 1 else scale_both_sides(result, np.full(len(result), 1 / data.gain))
+            )
+        result = result / 2 + result.T / 2
+        result[list(prepared.empty)] = result[:, list(prepared.empty)] = np.nan
+        dtype, placement = np.float32 if matrix.float32 else np.float64, (prepared.rows or matrix).placement
+        return result.astype(dtype, copy=False) if placement is None else placement.put(result, dtype)
+
+    return without_gaps(read_input(data, weights=weights, **read_options), options, work)
+
+
+def from_covariance(
+    matrix: Any,
+    n_components: int | float | str | None = None,
+    *,
+    n_samples: int,
+    mean: Any = None,
+    feature_names: Sequence[str] | None = None,
+    scale: bool = False,
+    whiten: bool = False,
+    ddof: float = 1,
+    retain: str = "variance",
+    solver: str = "auto",
+) -> Model:
+    """Fit a PCA to a covariance or correlation matrix, without the data.
+
+    Parameters
+    ----------
+    matrix : array, data frame or path, of shape (d, d)
+        Symmetric; one triangle may be left blank. Negative eigenvalues that come from rounding a published
+        matrix are set to 0 and noted.
+    n_samples : int
+        The number of rows behind the matrix.
+    mean : array of shape (d,), optional
+        For `transform`, which otherwise takes rows to be centred already.
+    feature_names : sequence of str, optional
+        By default a table's column names.
+    n_components, scale, whiten, ddof, retain, solver
+        As in `fit`. `scale` turns a covariance matrix into a correlation matrix.
+
+    Returns
+    -------
+    Model
+    """
+    from fewdims.fitting.published import fit_published
+
+    options = Options(n_components, True, scale, whiten, ddof, retain, solver)
+    return fit_published(read(matrix), options, n_samples, mean, feature_names)

@@ -1,0 +1,468 @@
+"""The block reductions, written once for every matrix that this process can cut into tiles."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fewdims.matrices.pieces import LocalPieces
+from fewdims.matrices.protocol import Block, Matrix, NotFinite, Transposable, stack_triangles
+from fewdims.matrices.standardizer import Reading, Standardizer
+from fewdims.matrices.summary import SAFE_RANGE, Floats, Summary, scale_both_sides, units_for
+from fewdims.matrices.threads import own_threads, share, spans
+
+R = TypeVar("R")
+Tiles = Callable[[slice, slice], Any]  # each call may overwrite the tile of the call before
+
+# A shift further than 4 spreads from the mean cancels too many digits.
+_MOST_DRIFT = 16.0
+
+
+class Tiled(Matrix, Transposable):
+    """Cuts the matrix into tiles that stay in cache, centres each, and sums their products in float64."""
+
+    xp: Any = np
+    tile_cells = 2**18
+    panel = 4096  # the widest tile, where a tile need not span whole rows
+    threaded = True
+
+    def __init__(self, values: Any, weights: Floats | None, float32: bool) -> None:
+        self.values = values
+        self.weights = weights
+        self.float32 = float32
+        self.n_rows, self.n_columns = values.shape
+        self._columns = slice(0, self.n_columns)
+
+    @abstractmethod
+    def _tiles(self, reading: Reading) -> Tiles:
+        """A source of tiles for one thread."""
+
+    @abstractmethod
+    def _rows(self, rows: slice) -> Any:
+        """Raw rows as a NumPy array."""
+
+    @abstractmethod
+    def _sample(self, rows: Any) -> Any:
+        """The raw rows with these numbers, as a NumPy array."""
+
+    def _put(self, array: Any, dtype: Any) -> Any:
+        return array.astype(dtype, copy=False)
+
+    def _get(self, array: Any) -> Any:
+        return array
+
+    def _empty(self, shape: tuple[int, int], dtype: Any) -> Any:
+        return np.empty(shape, dtype)
+
+    def _widen(self, array: Any) -> Any:
+        return array.astype(np.float64, copy=False)
+
+    def _triangular(self, array: Any) -> Any:
+        return np.linalg.qr(array, mode="r")
+
+    def _precision(self, single: bool) -> Any:
+        return np.float32 if single and self._roots_fit_float32 else np.float64
+
+    def _reading(self, standardizer: Standardizer, single: bool) -> Reading:
+        return standardizer.reading(self._precision(single), not standardizer.near)
+
+    # Running over tiles
+
+    def _run(
+        self, length: int, most: int, work: Callable[[Iterable[slice]], R], side: int = 0, cells: int = 0
+    ) -> Sequence[R]:
+        """Share a range among threads, unless it is small or each thread's `side`² sum would dwarf it."""
+        if self.threaded and max(cells, self.n_rows * self.n_columns) > self.tile_cells:
+            with own_threads() as threads:
+                if length >= 2 * side * threads:
+                    return share(spans(length, most, threads), work, threads)
+        return [work(spans(length, most))]
+
+    def _sum(
+        self,
+        reading: Reading,
+        length: int,
+        most: int,
+        terms: Callable[[Tiles, slice], Sequence[Any]],
+        side: int = 0,
+    ) -> list[Any]:
+        def work(parts: Iterable[slice]) -> list[Any]:
+            tiles = self._tiles(reading)
+            totals: list[Any] = []
+            for part in parts:
+                if totals:
+                    _add(totals, terms(tiles, part))
+                else:
+                    totals = [self._widen(term) for term in terms(tiles, part)]
+            return totals
+
+        return [self._get(total) for total in reduce(_add, self._run(length, most, work, side))]
+
+    def _height(self, width: int) -> int:
+        return max(128, self.tile_cells // width)
+
+    def _gram_height(self, side: int, length: int) -> int:
+        """Each tile costs a few sweeps of the side² sum, so it must be long beside them."""
+        return max(self._height(side), min(max(2 * side, length // 40), 8192))
+
+    @cached_property
+    def _roots(self) -> Floats | None:
+        return None if self.weights is None else np.sqrt(self.weights)
+
+    @property
+    def _roots_fit_float32(self) -> bool:
+        return self.weights is None or bool(1e-10 < self.weights.max() < 1e10)
+
+    def _root_column(self, dtype: Any) -> Any:
+        return None if self._roots is None else self._put(self._roots[:, None], dtype)
+
+    # The summary
+
+    def summarize(self, *, full: bool, single: bool = False) -> Summary:
+        count = self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+        if not count:
+            return Summary.empty(self.n_columns)
+        weight = float(count if self.weights is None else self.weights.sum())
+        shift, reach = self._first_guess(count)
+        reading = Reading(self._precision(single), shift)
+        for attempts_left in range(4, -1, -1):
+            reading.shift = shift = shift.astype(reading.dtype, copy=False)
+            sums, scatter = self._shifted_sums(reading, full)
+            squares = scatter.diagonal() if full else scatter
+            if reading.unit is None and _out_of_range(squares, sums, reach, reading.dtype):
+                reach = self._reach(shift.astype(np.float64))
+                unit = units_for(reach)
+                if unit is not None or reading.dtype is np.float32:
+                    reading = Reading(np.float64, shift, unit)
+                    continue
+            offset = sums / weight
+            drift = offset * sums
+            if reading.unit is not None:
+                offset = offset * reading.unit
+            far = drift > squares * (_MOST_DRIFT / (_MOST_DRIFT + 1))
+            drifted = far.any()
+            if not (drifted and attempts_left):
+                break
+            moved = np.where(far, shift + offset, shift).astype(reading.dtype)
+            if (moved == shift).all():
+                break
+            shift = moved
+        if full:
+            _subtract_outer(scatter, sums, weight)
+        else:
+            scatter -= drift
+        if drifted:  # a constant that no shift can equal leaves only rounding behind
+            varies = (scatter.diagonal() if full else scatter) > 1e-13 * drift
+            scatter = scale_both_sides(scatter, varies.astype(np.float64))
+        shift = shift.astype(np.float64, copy=False)
+        return Summary(
+            count, weight, shift, offset, scatter, drift, reading.unit, reading.dtype is np.float32
+        )
+
+    def _first_guess(self, count: int) -> tuple[Floats, Floats]:
+        """A shift near the mean, exact for a constant column, and how far from it the sampled rows lie."""
+        size = min(max(8, count // 32), max(64, 2 * int(count**0.5)))
+        rows = np.arange(0, count, max(1, count // size))
+        if self.weights is not None:
+            rows = np.flatnonzero(self.weights)[rows]
+        sample = self._sample(rows).astype(np.float64, copy=False)
+        first = sample[0].copy()
+        sample *= 0.5 / len(rows)  # so that no difference or sum overflows
+        sample -= first * (0.5 / len(rows))
+        half_way = np.add.reduce(sample)
+        shift = first + half_way + half_way
+        if not np.isfinite(shift).all():
+            raise NotFinite
+        return shift, np.maximum.reduce(np.abs(sample, out=sample)) * len(rows)
+
+    def _shifted_sums(self, reading: Reading, full: bool) -> Sequence[Floats]:
+        """The weighted sums of the tiles' columns, and of their products or squares."""
+        roots, width = self._root_column(reading.dtype), self.n_columns
+        height = self._gram_height(width, self.n_rows) if full else self._height(min(width, self.panel))
+        ones = self._put(np.ones(min(height, self.n_rows)), reading.dtype)
+
+        def sums(tiles: Tiles, rows: slice, columns: slice) -> tuple[Any, Any]:
+            tile = tiles(rows, columns)
+            if roots is None:
+                return ones[: tile.shape[0]] @ tile, tile
+            tile *= roots[rows, :]
+            return roots[rows, 0] @ tile, tile
+
+        def products(tiles: Tiles, rows: slice) -> tuple[Any, Any]:
+            total, tile = sums(tiles, rows, self._columns)
+            return total, tile.T @ tile
+
+        def squares(tiles: Tiles, rows: slice) -> list[Any]:
+            panels = []
+            for columns in spans(width, self.panel):
+                total, tile = sums(tiles, rows, columns)
+                tile *= tile
+                panels.append((total, ones[: tile.shape[0]] @ tile))
+            return [self.xp.concat(parts) for parts in zip(*panels, strict=True)]
+
+        return self._sum(reading, self.n_rows, height, products if full else squares, width * full)
+
+    def _reach(self, shift: Floats) -> Floats:
+        """Half the largest distance of each column from the shift."""
+        reach = np.zeros(self.n_columns)
+        for values, weights in self.blocks():
+            distances = np.abs(values.astype(np.float64) / 2 - shift / 2)
+            if not np.isfinite(distances.max()):
+                raise NotFinite
+            counted = distances if weights is None else distances[weights > 0]
+            reach = np.maximum(reach, counted.max(axis=0, initial=0))
+        return reach
+
+    # Products
+
+    def _projector(self, reading: Reading, vectors: Floats) -> tuple[Any, Any]:
+        """The operand and the bias for which tile @ operand − bias projects standardised rows."""
+        if reading.factor is not None:
+            vectors = vectors * reading.factor
+        return self._put(vectors.T, reading.dtype), self._put(vectors @ reading.rest, reading.dtype)
+
+    def _projected(self, tiles: Tiles, rows: slice, operand: Any, bias: Any) -> Any:
+        first, *others = spans(self.n_columns, self.panel)
+        scores = tiles(rows, first) @ operand[first, :]
+        for columns in others:
+            scores += tiles(rows, columns) @ operand[columns, :]
+        scores -= bias
+        return scores
+
+    def _unshifted(self, reading: Reading, product: Floats, sums: Floats) -> Floats:
+        """Turn Zᵀ × tiles into Zᵀ × standardised rows, given the column sums of Z."""
+        for row, total in zip(product, sums, strict=True):
+            row -= total * reading.rest
+        if reading.factor is not None:
+            product *= reading.factor
+        return product
+
+    def project(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Any:
+        """The unweighted standardised rows projected on the vectors, where the data is."""
+        reading = self._reading(standardizer, single)
+        operand, bias = self._projector(reading, vectors)
+        height = self._height(min(self.n_columns, self.panel))
+        if self.n_rows <= height:
+            scores = self._projected(self._tiles(reading), slice(0, self.n_rows), operand, bias)
+            return self._due(scores) if single else scores
+        scores = self._empty((self.n_rows, len(vectors)), reading.dtype)
+
+        def work(parts: Iterable[slice]) -> None:
+            tiles = self._tiles(reading)
+            for rows in parts:
+                scores[rows, :] = self._projected(tiles, rows, operand, bias)
+
+        self._run(self.n_rows, max(height, min(4 * len(vectors), 1024)), work)
+        return self._due(scores) if single else scores
+
+    def expand(self, vectors: Floats, origin: Floats) -> Any:
+        """The origin plus each row's combination of the vectors."""
+        reading = Reading(self._precision(self.float32))
+        operand, added = self._put(vectors, reading.dtype), self._put(origin, reading.dtype)
+        expanded = self._empty((self.n_rows, len(origin)), reading.dtype)
+
+        def work(parts: Iterable[slice]) -> None:
+            tiles = self._tiles(reading)
+            for rows in parts:
+                self._write_product(expanded, rows, tiles(rows, self._columns), operand, added)
+
+        self._run(self.n_rows, self._height(len(origin)), work, cells=self.n_rows * len(origin))
+        return self._due(expanded)
+
+    def _write_product(self, out: Any, rows: slice, tile: Any, operand: Any, added: Any) -> None:
+        target = np.matmul(tile, operand, out=out[rows])
+        target += added
+
+    def _due(self, result: Any) -> Any:
+        """A result in the type that this matrix's results are due in."""
+        return result
+
+    def all_finite(self, result: Any) -> bool:
+        """Whether the rows of a result are, each of which shows a gap in all of its cells."""
+        return math.isfinite(self.xp.sum(result if result.ndim == 1 else result[:, :1]))
+
+    def blank_rows(self, result: Any, rows: Sequence[int]) -> Any:
+        """A result with NaN in some rows."""
+        blanks = np.zeros((self.n_rows,) + (1,) * (result.ndim - 1), np.float32)
+        blanks[list(rows)] = np.nan
+        result += self._put(blanks, np.float32)
+        return result
+
+    def residuals(self, standardizer: Standardizer, axes: Floats) -> Any:
+        """The squared distance of each standardised row from the span of orthonormal axes."""
+        reading = standardizer.reading(self._precision(self.float32), True)
+        basis, explicit = self._put(axes, reading.dtype), self._explicit(reading, weighted=False)
+        distances = self._empty((self.n_rows, 1), reading.dtype)
+
+        def work(parts: Iterable[slice]) -> None:
+            tiles = self._tiles(reading)
+            for rows in parts:
+                tile = explicit(tiles, rows, self._columns)
+                tile -= (tile @ basis.T) @ basis  # a difference of squared norms would cancel
+                distances[rows, 0] = self.xp.vecdot(tile, tile)
+
+        self._run(self.n_rows, max(16, self.tile_cells // self.n_columns), work)
+        return self._due(distances[:, 0])
+
+    def normal_product(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Floats:
+        reading = self._reading(standardizer, single)
+        operand, bias = self._projector(reading, vectors)
+        weights = None if self.weights is None else self._put(self.weights[:, None], reading.dtype)
+
+        def terms(tiles: Tiles, rows: slice) -> tuple[Any, Any]:
+            tile = tiles(rows, self._columns)
+            scores = self._times(tile, operand)
+            scores -= bias
+            if weights is not None:
+                scores *= weights[rows, :]
+            return scores.T @ tile, self.xp.sum(scores, axis=0, dtype=self.xp.float64)
+
+        return self._unshifted(reading, *self._sum(reading, self.n_rows, self._height(self.n_columns), terms))
+
+    def _times(self, tile: Any, operand: Any) -> Any:
+        return tile @ operand
+
+    def projected_gram(self, standardizer: Standardizer, vectors: Floats) -> Floats:
+        reading = self._reading(standardizer, False)
+        operand, bias = self._projector(reading, vectors)
+        roots = self._root_column(np.float64)
+
+        def terms(tiles: Tiles, rows: slice) -> tuple[Any]:
+            scores = self._projected(tiles, rows, operand, bias)
+            if roots is not None:
+                scores *= roots[rows, :]
+            return (scores.T @ scores,)
+
+        height = max(self._height(min(self.n_columns, self.panel)), 2 * len(vectors))
+        gram: Floats = self._sum(reading, self.n_rows, height, terms, len(vectors))[0]
+        return gram
+
+    def back_project(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Floats:
+        reading = self._reading(standardizer, single)
+        if self._roots is not None:
+            vectors = vectors * self._roots
+        operand = self._put(vectors, reading.dtype)
+        product = self._empty((len(vectors), self.n_columns), reading.dtype)
+
+        def work(parts: Iterable[slice]) -> None:
+            tiles = self._tiles(reading)
+            for columns in parts:
+                product[:, columns] = operand @ tiles(slice(0, self.n_rows), columns)
+
+        self._run(self.n_columns, self._slab_width(), work)
+        return self._unshifted(reading, self._get(product), vectors.sum(axis=1))
+
+    def _slab_width(self) -> int:
+        return max(512, self.tile_cells // self.n_rows)
+
+    def row_product(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Floats:
+        half_way = self.back_project(standardizer, vectors, single)
+        product: Floats = self._get(self.project(standardizer, half_way, single)).T
+        return product if self._roots is None else product * self._roots
+
+    # Operations on fully standardised tiles
+
+    def _explicit(self, reading: Reading, *, weighted: bool = True) -> Callable[[Tiles, slice, slice], Any]:
+        rest = self._put(reading.rest, reading.dtype)
+        factor = None if reading.factor is None else self._put(reading.factor, reading.dtype)
+        roots = self._root_column(reading.dtype) if weighted else None
+
+        def standardized(tiles: Tiles, rows: slice, columns: slice) -> Any:
+            tile = tiles(rows, columns)
+            tile -= rest[columns]
+            if factor is not None:
+                tile *= factor[columns]
+            if roots is not None:
+                tile *= roots[rows, :]
+            return tile
+
+        return standardized
+
+    def row_gram(self, standardizer: Standardizer, single: bool) -> Floats:
+        reading = standardizer.reading(self._precision(single), True)
+        explicit = self._explicit(reading)
+
+        def terms(tiles: Tiles, columns: slice) -> tuple[Any]:
+            tile = explicit(tiles, slice(0, self.n_rows), columns)
+            return (tile @ tile.T,)
+
+        width = self._gram_height(self.n_rows, self.n_columns)
+        gram: Floats = self._sum(reading, self.n_columns, width, terms, self.n_rows)[0]
+        return gram
+
+    def triangle(self, standardizer: Standardizer) -> Floats:
+        return self._reduce_to_triangle(standardizer, transposed=False)
+
+    def row_triangle(self, standardizer: Standardizer) -> Floats:
+        return self._reduce_to_triangle(standardizer, transposed=True)
+
+    def _reduce_to_triangle(self, standardizer: Standardizer, *, transposed: bool) -> Floats:
+        reading = standardizer.reading(np.float64, True)
+        explicit = self._explicit(reading)
+        length, side = (self.n_columns, self.n_rows) if transposed else (self.n_rows, self.n_columns)
+
+        def work(parts: Iterable[slice]) -> Any:
+            tiles, whole = self._tiles(reading), slice(0, side)
+            triangle = self._empty((0, side), np.float64)
+            for part in parts:
+                tile = explicit(tiles, whole, part).T if transposed else explicit(tiles, part, whole)
+                triangle = self._triangular(self.xp.concat([triangle, tile]))
+            return self._get(triangle)
+
+        most = max(self.tile_cells // (4 * side), 4 * side)
+        return reduce(stack_triangles, self._run(length, most, work, side))
+
+    # Raw rows
+
+    def blocks(self) -> Iterator[Block]:
+        for rows in spans(self.n_rows, max(16, 2**19 // self.n_columns, min(self.n_columns, 256))):
+            yield Block(self._rows(rows), None if self.weights is None else self.weights[rows])
+
+    def parts(self) -> LocalPieces["Tiled"]:
+        return LocalPieces([self], self.memory)
+
+    def rebuilt(self, change: Callable[[Block], Block]) -> "Tiled":
+        weights = []
+
+        def changed() -> Iterator[Any]:
+            for block in map(change, self.blocks()):
+                weights.append(block.weights)
+                yield block.values
+
+        values = self._stacked(changed())
+        matrix = type(self)(values, None if self.weights is None else np.concatenate(weights), self.float32)  # type: ignore[arg-type]
+        matrix.memory = self.memory
+        return matrix
+
+    @abstractmethod
+    def _stacked(self, blocks: Iterator[Any]) -> Any:
+        """Blocks of NumPy rows as one container of this matrix's kind."""
+
+    def transposable(self) -> Transposable:
+        return self
+
+
+def _add(totals: list[Any], terms: Sequence[Any]) -> list[Any]:
+    for index, term in enumerate(terms):
+        totals[index] += term
+    return totals
+
+
+def _subtract_outer(scatter: Floats, sums: Floats, weight: float) -> None:
+    """Centre a sum of products in place, without a second matrix of its size."""
+    for rows in spans(len(sums), 64):
+        scatter[rows] -= sums[rows, None] * sums / weight
+
+
+def _out_of_range(squares: Floats, sums: Floats, reach: Floats, dtype: Any) -> bool:
+    """Whether a sum of squares is not finite, or too small for a column that is seen to vary."""
+    least, most = (1e-24, 1e36) if dtype is np.float32 else (SAFE_RANGE[0] ** 2, SAFE_RANGE[1] ** 2)
+    if not np.maximum.reduce(squares) <= most:
+        return True
+    if np.minimum.reduce(squares) >= least:
+        return False
+    faint = squares < least
+    return bool(faint.all() or sums[faint].any() or reach[faint].any())

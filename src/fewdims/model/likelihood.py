@@ -1,0 +1,62 @@
+"""A model read as a Gaussian: probabilistic PCA (Tipping and Bishop), in the data's units."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fewdims.io import Table
+from fewdims.io.foreign import is_dask, is_on_device, to_host
+from fewdims.matrices.placement import Placement
+from fewdims.matrices.summary import Floats, scale_both_sides
+from fewdims.model.model import Model
+
+
+def _variances(model: Model) -> tuple[Floats, float, Floats]:
+    """Along each component, in every other direction, and what each column was divided by."""
+    noise, scale = model.noise_variance, model.on_host().scale
+    return (
+        np.maximum(np.square(model.deviations), noise),
+        noise,
+        np.ones(model.n_features) if scale is None else scale,
+    )
+
+
+def _with_eigenvalues(model: Model, leading: Floats, others: float, stretch: Floats) -> Any:
+    matrix = (model.axes.T * (leading - others)) @ model.axes
+    matrix[np.diag_indices_from(matrix)] += others
+    matrix = scale_both_sides(matrix, stretch).astype(model.axes.dtype, copy=False)
+    return matrix if model.placement is None else model.placement.put(matrix)
+
+
+def covariance(model: Model) -> Any:
+    return _with_eigenvalues(model, *_variances(model))
+
+
+def precision(model: Model) -> Any:
+    """The inverse of the covariance, or its pseudo-inverse where some direction has no variance."""
+    variances, noise, scale = _variances(model)
+    inverses = np.divide(1, variances, out=np.zeros_like(variances), where=variances > 0)
+    return _with_eigenvalues(model, inverses, 1 / noise if noise else 0.0, 1 / scale)
+
+
+def log_likelihood(model: Model, table: Table, *, refuse_gaps: bool) -> Any:
+    """Each row's log density; −∞ throughout if the covariance is singular."""
+    variances, noise, scale = _variances(model)
+    left = model.n_features - model.n_components
+    projection = (replace(model, whiten=False) if model.whiten else model).projection
+
+    def local(what: str) -> Any:
+        result = projection.over(table, what, refuse_gaps=refuse_gaps)
+        return result if is_dask(result) else to_host(result)
+
+    scores = local("scores")
+    if not variances.all() or (left and not noise):
+        density = scores.sum(axis=1) * 0 - np.inf
+    else:
+        distances = (scores * scores) @ (1 / variances)
+        volume = np.log(variances).sum() + 2 * np.log(scale).sum() + model.n_features * np.log(2 * np.pi)
+        if left:
+            distances, volume = distances + local("residuals") / noise, volume + left * np.log(noise)
+        density = (-0.5 * (distances + volume)).astype(scores.dtype)
+    return Placement.of(table.values).put(density) if is_on_device(table.values) else density

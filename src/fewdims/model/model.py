@@ -1,0 +1,232 @@
+"""The model and what is derived from it."""
+
+import os
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fewdims.errors import FewdimsError
+from fewdims.io import ReadOptions, Table, read
+from fewdims.matrices.placement import Placement
+from fewdims.matrices.summary import Floats
+from fewdims.model.diagnostics import Diagnostics
+
+if TYPE_CHECKING:
+    from fewdims.model.projection import Projection
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A fitted PCA. Make one with `fewdims.fit`, `fewdims.from_covariance` or `fewdims.load`.
+
+    The fields are NumPy arrays. The properties give the same numbers in the data's type and, for a model
+    fitted on a device, on that device.
+    """
+
+    axes: Floats  # k × d, in float32 if the data was
+    norms: Floats  # the singular values
+    origin: Floats  # what is subtracted from a row; NaN for a column that was wholly empty
+    origin_remainder: Floats  # the digits of the mean that a float64 cannot hold
+    column_spread: Floats  # standard deviations, or root mean squares if not centred
+    n_samples: int
+    total_weight: float
+    ddof: float
+    centered: bool
+    scaled: bool
+    whiten: bool
+    diagnostics: Diagnostics
+    feature_names: tuple[str, ...] | None = None
+    choice: str | None = None  # how the number of components was chosen
+    spectrum: Floats | None = None  # every singular value, where the solver had them
+    residual_moments: tuple[float, ...] | None = None  # for the limit of the prediction error
+    picture_shape: tuple[int, ...] | None = None
+    placement: Placement | None = None
+
+    def __post_init__(self) -> None:
+        for array in (self.axes, self.norms, self.origin, self.origin_remainder, self.column_spread):
+            array.setflags(write=False)
+        if self.spectrum is not None:
+            self.spectrum.setflags(write=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, tuple(getattr(self, field.name) for field in fields(self))
+
+    def _given(self, array: Floats) -> Any:
+        if self.placement is not None:
+            return self.placement.put(array, self.axes.dtype)
+        with np.errstate(over="ignore"):
+            array = array.astype(self.axes.dtype, copy=False)
+        array.setflags(write=False)
+        return array
+
+    @property
+    def n_components(self) -> int:
+        return self.axes.shape[0]
+
+    @property
+    def n_features(self) -> int:
+        return int(self.axes.shape[1])
+
+    @cached_property
+    def components(self) -> Any:
+        """Unit vectors of shape (k, d), one axis a row, in order of falling variance."""
+        return self._given(self.axes)
+
+    @cached_property
+    def singular_values(self) -> Any:
+        return self._given(self.norms)
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """The standard deviation of each component's scores, in float64 on the host."""
+        deviations: Floats = self.norms / np.sqrt(self.total_weight - self.ddof)
+        return deviations
+
+    @cached_property
+    def explained_variance(self) -> Any:
+        with np.errstate(over="ignore", under="ignore"):
+            return self._given(np.square(self.deviations))
+
+    @cached_property
+    def explained_variance_ratio(self) -> Any:
+        return self._given(self.shares)
+
+    @cached_property
+    def mean(self) -> Any:
+        """Each column's mean, or zeros if the model is not centred."""
+        return self._given(self.origin)
+
+    @cached_property
+    def scale(self) -> Any:
+        """What each column is divided by (1 for a constant one), or None if the model is not scaled."""
+        return self._given(np.where(self.column_spread > 0, self.column_spread, 1)) if self.scaled else None
+
+    @cached_property
+    def total_deviation(self) -> float:
+        """The root of the total variance, which exists even where its square overflows."""
+        if self.scaled:
+            return float(np.sqrt(np.count_nonzero(self.column_spread)))
+        largest = self.column_spread.max()
+        return float(largest * np.linalg.norm(self.column_spread / largest))
+
+    @property
+    def shares(self) -> Floats:
+        """Each component's share of the variance, in float64 on the host."""
+        return np.minimum(np.square(self.deviations / self.total_deviation), 1.0)
+
+    @property
+    def total_variance(self) -> float:
+        return self.total_deviation * self.total_deviation
+
+    @property
+    def left_share(self) -> float:
+        """The share of the variance that the components leave out."""
+        if self.spectrum is None:
+            return max(0.0, 1 - float(self.shares.sum()))
+        rest = self.spectrum[self.n_components :] / np.sqrt(self.total_weight - self.ddof)
+        return float(np.square(rest / self.total_deviation).sum())
+
+    @property
+    def noise_variance(self) -> float:
+        """The mean of the eigenvalues that were not kept."""
+        left = min(self.n_samples, self.n_features) - self.n_components
+        return self.left_share * self.total_variance / left if left > 0 else 0.0
+
+    def on_host(self) -> "Model":
+        """The same model with NumPy arrays for its properties."""
+        return self if self.placement is None else replace(self, placement=None)
+
+    def truncate(self, n_components: int) -> "Model":
+        """The model of the first `n_components` components."""
+        if not isinstance(n_components, Integral) or not 0 <= int(n_components) <= self.n_components:
+            raise FewdimsError(
+                f"Cannot keep {n_components!r} components: give a whole number from 0 to {self.n_components}."
+            )
+        if n_components == self.n_components:
+            return self
+        axes, norms = self.axes[:n_components].copy(), self.norms[:n_components]
+        return replace(self, axes=axes, norms=norms, choice=None, residual_moments=None)
+
+    def read(self, data: Any, **read_options: Any) -> Table:
+        """Read data as `fewdims.fit` would, with its columns matched to this model's."""
+        plain = self.feature_names is None and not read_options
+        table = read(data, None if plain else ReadOptions(expect=self.feature_names, **read_options))
+        width = table.values.n_columns if hasattr(table.values, "n_columns") else table.values.shape[1]
+        if width != self.n_features:
+            raise FewdimsError(
+                f"The data has {width:,} columns of numbers, but the model was fitted on {self.n_features:,}. "
+                "Give the same columns in the same order."
+            )
+        return table
+
+    @cached_property
+    def projection(self) -> "Projection":
+        from fewdims.model.projection import Projection
+
+        return Projection(self)
+
+    def transform(self, data: Any, **read_options: Any) -> Any:
+        """Project rows on the components.
+
+        Parameters
+        ----------
+        data : array, sparse matrix, data frame, path or Dask collection, of shape (n, d)
+            Named columns are matched by name. Gaps are filled as `impute` fills them.
+
+        Returns
+        -------
+        array of shape (n, k)
+            The scores, whitened if the model is: on the data's device, or lazy for Dask.
+            A wholly empty row gives NaN.
+        """
+        return self.projection.over(self.read(data, **read_options), "scores")
+
+    def inverse_transform(self, scores: Any) -> Any:
+        """Map scores of shape (n, k) back to rows of shape (n, d) in the data's units."""
+        return self.projection.inverse(scores)
+
+    def reconstruction_error(self, data: Any, **read_options: Any) -> Any:
+        """Each row's squared distance from the fitted subspace, in scaled units if the model is scaled."""
+        return self.projection.over(self.read(data, **read_options), "residuals")
+
+    def impute(self, data: Any, **read_options: Any) -> Any:
+        """Fill each gap with its expected value, given the row's other cells.
+
+        Returns a data frame for a data frame, with all its columns, and otherwise an array.
+        Observed cells are untouched.
+        """
+        from fewdims.io.refill import like_input
+
+        table = self.read(data, **read_options)
+        return like_input(data, table, self.projection.over(table, "filled"))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file, atomically. `fewdims.load` restores it bit for bit."""
+        from fewdims.model.storage import write_model
+
+        write_model(self, path)
+
+    def summary(self, scale_hint: str = "scale=True") -> str:
+        """The columns used, the variance table, and what weighs most in each leading component."""
+        from fewdims.model.printing import describe
+
+        return describe(self, scale_hint)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return (
+            f"<fewdims.Model: {self.n_components} components of {self.n_samples:,} × {self.n_features:,}, "
+            f"{self.shares.sum():.1%} of the variance>"
+        )
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote. Nothing in the file is executed."""
+    from fewdims.model.storage import read_model
+
+    return read_model(path)

@@ -1,0 +1,65 @@
+"""From a solution on either side of the data to orthonormal components with fixed signs."""
+
+import numpy as np
+
+from fewdims.matrices.standardized import Standardized
+from fewdims.matrices.summary import Floats
+from fewdims.matrices.threads import spans
+from fewdims.solvers.contract import Contract
+from fewdims.solvers.solution import Solution
+
+
+def components(
+    data: Standardized, solution: Solution, count: int, contract: Contract, unused: tuple[int, ...]
+) -> Floats:
+    """`count` components. Those past the data's rank complete the set, and have no variance."""
+    axes = solution.vectors[:count]
+    if data.wide:
+        values = solution.values[:count]
+        real = values > 0
+        axes = data.back_project(axes[real] / np.sqrt(values[real, None]), solution.single)
+        axes = _orthonormal(axes.astype(np.float64, copy=False), contract)
+    else:
+        axes = data.spread_out(_orthonormal(axes, contract) if solution.solver == "krylov" else axes)
+    if len(axes) < count:
+        axes = np.concatenate([axes, _completion(data, axes, count - len(axes), list(unused))])
+    return with_fixed_signs(axes, contract.residual / 100)
+
+
+def _orthonormal(axes: Floats, contract: Contract) -> Floats:
+    """Gram-Schmidt in order: the error in a small component lies along the larger ones."""
+    overlaps = axes @ axes.T
+    departure = np.abs(overlaps - np.eye(len(axes)))
+    if departure.max(initial=0) < contract.orthonormality / 100:
+        return axes
+    if departure.sum(axis=1).max() < 0.5:
+        return np.linalg.inv(np.linalg.cholesky(overlaps)) @ axes
+    return np.linalg.qr(axes.T)[0].T
+
+
+def _completion(data: Standardized, axes: Floats, count: int, unused: list[int]) -> Floats:
+    """Null components: the constant columns themselves, then arbitrary but repeatable directions."""
+    extra = np.zeros((count, axes.shape[1]))
+    free = (data.standardizer.spread == 0) & ~axes.any(axis=0)
+    free[unused] = False
+    constant = np.flatnonzero(free)[:count]
+    extra[np.arange(len(constant)), constant] = 1
+    if count > len(constant):
+        others = np.random.default_rng(0).standard_normal((count - len(constant), axes.shape[1]))
+        others[:, constant] = others[:, unused] = 0
+        for _ in range(2):
+            others = np.linalg.qr((others - (others @ axes.T) @ axes).T)[0].T
+        extra[len(constant) :] = others
+    return extra
+
+
+def with_fixed_signs(axes: Floats, tie: float) -> Floats:
+    """Make each row's largest entry positive; of entries within `tie` of it, the first."""
+    signed = np.empty(axes.shape)
+    for rows in spans(len(axes), max(1, 2**16 // axes.shape[1])):
+        part = axes[rows]
+        sizes = np.abs(part)
+        first = (sizes >= np.maximum.reduce(sizes, axis=1, keepdims=True) * (1 - tie)).argmax(axis=1)
+        np.multiply(part, np.sign(part[np.arange(len(part)), first])[:, None], out=signed[rows])
+    signed += 0.0  # no negative zeros
+    return signed

@@ -1,0 +1,97 @@
+"""Which solver runs."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fewdims.errors import TooLargeError
+from fewdims.matrices import memory
+from fewdims.matrices.standardized import Standardized
+from fewdims.solvers.contract import Contract
+from fewdims.solvers.costs import eigen_cost, gram_product_cost, lanczos_cost
+from fewdims.solvers.covariance import careful_covariance, covariance
+from fewdims.solvers.covariance_svd import covariance_svd
+from fewdims.solvers.krylov import budgeted_krylov, krylov
+from fewdims.solvers.lanczos import WIDTH
+from fewdims.solvers.solution import Request, Solution
+from fewdims.solvers.svd import svd
+
+NAMED: dict[str, Callable[[Standardized, Request, Contract], Solution]] = {
+    "covariance": covariance,
+    "covariance_svd": covariance_svd,
+    "svd": svd,
+    "krylov": krylov,
+}
+SOLVERS = ("auto", *NAMED)
+
+# Square matrices that the routes through a Gram matrix or a triangle hold at their peak.
+_SQUARE_COPIES = 5
+
+
+def shorter_side(data: Standardized) -> int:
+    return data.matrix.n_rows if data.wide else data.matrix.n_columns
+
+
+def solve(data: Standardized, request: Request, contract: Contract, name: str) -> Solution:
+    if name == "auto":
+        return _automatic(data, request, contract)
+    reason = "It was asked for."
+    if name in ("svd", "krylov") and not data.matrix.repeatable:
+        reason = f"{name!r} needs the rows, and only their covariance matrix is at hand."
+        name = "covariance_svd" if name == "svd" else "covariance"
+    if name != "krylov":
+        check_square_fits(shorter_side(data))
+    solution = NAMED[name](data, request, contract)
+    solution.reason = reason
+    return solution
+
+
+def check_square_fits(size: int) -> None:
+    needed = _SQUARE_COPIES * 8 * size**2
+    if not memory.fits(needed):
+        most = math.isqrt(int(0.8 * memory.total()) // (_SQUARE_COPIES * 8))
+        raise TooLargeError(
+            f"This needs a {size:,} × {size:,} matrix and about {memory.in_words(needed)} of memory, which "
+            f"holds up to {most:,} × {most:,}. A count of components, such as 50, needs no such matrix with "
+            'the solver "auto", given an array, a file or a Dask collection.'
+        )
+
+
+def _automatic(data: Standardized, request: Request, contract: Contract) -> Solution:
+    size, matrix = shorter_side(data), data.matrix
+    kind = "Gram matrix of the rows" if data.wide else "covariance matrix"
+    reason = f"The {size:,} × {size:,} {kind} is the cheapest route."
+    if size > 200 and matrix.repeatable and not data.has_gram and not request.whole_spectrum:
+        budget = _krylov_budget(data, request, contract)
+        if budget:
+            solution = budgeted_krylov(data, request, contract, budget)
+            if solution is not None:
+                solution.reason = f"A few passes cost less than the {size:,} × {size:,} {kind}."
+                return solution
+            reason = f"Block Lanczos would have taken longer on this spectrum than the {kind}."
+    check_square_fits(size)
+    # float32 sums are twice as fast, but too coarse for a rule that weighs the smallest eigenvalues.
+    single = matrix.float32 and not request.whole_spectrum and matrix.n_rows * matrix.n_columns * size > 2e7
+    solution = careful_covariance(data, request, contract, single and not data.has_gram)
+    solution.reason = reason
+    return solution
+
+
+def _krylov_budget(data: Standardized, request: Request, contract: Contract) -> float:
+    """The work that block Lanczos may take before it yields to the Gram matrix; 0 if it should not start."""
+    size, single = shorter_side(data), data.matrix.float32
+    counted = request.count_from is None
+    count = request.most if counted else 2 * WIDTH
+    square = _SQUARE_COPIES * 8 * size**2
+    if not memory.fits(square) or (square > 4 * data.matrix.memory and counted and count < size / 20):
+        return math.inf if count < size / 4 else 0.0
+    costs, dtype = data.matrix.costs(single), np.float32 if single else np.float64
+    reducing = eigen_cost(size, count)
+    if counted:
+        reducing = min(reducing, lanczos_cost(gram_product_cost(size), size, count, contract, np.float64))
+    direct = costs.gram + reducing
+    if not counted:
+        direct /= 6  # a fraction may need any number of components, so only a cheap attempt is worthwhile
+    moments = 0 if data.wide else costs.moments
+    return direct if moments + lanczos_cost(costs.product, size, count, contract, dtype) < direct else 0.0

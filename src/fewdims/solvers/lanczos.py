@@ -1,0 +1,226 @@
+"""Block Lanczos with full reorthogonalisation and thick restarts, for any symmetric operator."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fewdims.errors import TooLargeError
+from fewdims.matrices import memory
+from fewdims.matrices.summary import Floats
+from fewdims.matrices.threads import own_threads, share, spans
+
+WIDTH = 16
+
+
+@dataclass(frozen=True)
+class Operator:
+    """Multiplies vectors, one a row, by a symmetric matrix that has no negative eigenvalue."""
+
+    apply: Callable[[Floats], Floats]
+    size: int
+    dtype: Any
+    cost: float  # of one product with `WIDTH` vectors
+
+
+@dataclass
+class Budget:
+    """The work left before another route would be the cheaper one."""
+
+    alternative: float = math.inf
+    spent: float = 0.0
+
+
+# From Ritz values to the slack in value and in residual of each pair wanted, or None if more are wanted.
+Goal = Callable[[Floats], tuple[Floats, Floats] | None]
+
+
+def steps_to_converge(gap: float, reduction: float) -> float:
+    """By Chebyshev's bound, for a gap relative to the first eigenvalue that the block does not hold."""
+    return math.log(max(reduction, 1)) / (2 * math.asinh(math.sqrt(max(gap, 1e-6))))
+
+
+def basis_cost(size: int, vectors: float, dtype: Any) -> float:
+    """The work of orthogonalising one block."""
+    return float(size * (170 * vectors + 3000) * np.dtype(dtype).itemsize / 8 + 5e7)
+
+
+def leading_pairs(
+    operator: Operator, goal: Goal, locked: Floats, budget: Budget
+) -> tuple[Floats, Floats, Floats] | None:
+    """Values, vectors and the values' errors, orthogonal to `locked`; None if the budget says to give up."""
+    width = WIDTH
+    with own_threads() as threads:
+        while True:
+            process = _Process(operator, locked, width, threads)
+            if not process.converge(goal, budget):
+                return None
+            if not process.may_miss_copies():
+                return process.result()
+            width *= 2
+
+
+class _Process:
+    def __init__(self, operator: Operator, locked: Floats, width: int, threads: int) -> None:
+        self.operator, self.width, self.threads = operator, width, threads
+        self.locked = locked.astype(operator.dtype)
+        self.room = operator.size - len(locked)
+        self.random = np.random.default_rng([len(locked), width])
+        self.basis = np.empty((0, operator.size), operator.dtype)
+        self.projection = np.empty((0, 0))  # the operator in the basis; only its lower half is kept
+        self.used = 0
+        self.block = self._orthonormal(self._noise(min(width, self.room)))
+        self.coupling = np.empty((len(self.block), 0))  # of the next block to the last vectors of the basis
+
+    def converge(self, goal: Goal, budget: Budget) -> bool:
+        self._make_room(0)
+        # A few steps are needed before a small residual proves that no larger eigenvalue hides.
+        wait = 4
+        while True:
+            self._step()
+            cost = (self.operator.cost + basis_cost(self.operator.size, self.used, self.operator.dtype)) * (
+                self.width / WIDTH
+            )
+            budget.spent += cost
+            wait -= 1
+            full = self.used + len(self.block) > len(self.basis)
+            if wait > 0 and len(self.block) and not full:
+                continue
+            remaining = self._assess(goal)
+            if remaining == 0:
+                return True
+            if remaining * cost > budget.alternative or budget.spent > 2 * budget.alternative:
+                return False
+            if 15 * self.used**3 > 0.05 * cost:
+                wait = min(int(0.7 * remaining), 8)
+            if full:
+                self._make_room(self.count)
+
+    def _step(self) -> None:
+        block, dtype = self.block, self.operator.dtype
+        start, stop = self.used, self.used + len(block)
+        recent = slice(start - self.coupling.shape[1], start)
+        self.basis[start:stop], self.used = block, stop
+        image = np.ascontiguousarray(self.operator.apply(block), dtype)
+        for _ in range(2 * bool(len(self.locked))):
+            self._remove(image, self.locked)
+        image -= self.coupling.astype(dtype) @ self.basis[recent]
+        own = self._remove(image, block).astype(np.float64)
+        self.projection[start:stop, :stop] = 0
+        self.projection[start:stop, recent] = self.coupling
+        self.projection[start:stop, start:stop] = (own + own.T) / 2
+        self.block = self._orthonormal(image)
+        self.coupling = (self.block @ image.T).astype(np.float64)
+
+    def _assess(self, goal: Goal) -> float:
+        """Find the Ritz pairs, and guess (on the low side) how many more steps they need."""
+        values, vectors = np.linalg.eigh(self.projection[: self.used, : self.used])
+        self.values, self.ritz = np.maximum(values[::-1], 0), vectors[:, ::-1]
+        self.tails = self.coupling @ self.ritz[self.used - self.coupling.shape[1] :]
+        self.residuals = np.linalg.norm(self.tails, axis=0)
+        slacks = goal(self.values)
+        if slacks is None:
+            self.count = self.used
+            return 2.0 if len(self.block) else 0.0
+        self.slack, self.count = slacks[0], len(slacks[0])
+        if not len(self.block):
+            self.errors = np.zeros(self.count)
+            return 0.0
+        if self.count + 2 * self.width > self.used:
+            return 1 + (self.count + 2 * self.width - self.used) / self.width
+        # A value's error is its squared residual over the gap to what the block cannot tell it from.
+        self.windows = self.values[: self.count] - self.values[self.width - 1 :][: self.count]
+        padded = np.concatenate([np.full(self.width - 1, np.inf), self.windows])
+        gaps = np.lib.stride_tricks.sliding_window_view(padded, self.width).min(axis=1)
+        residuals = self.residuals[: self.count]
+        self.errors = np.fmin(residuals, residuals**2 / gaps)
+        needed = np.minimum(slacks[1], np.maximum(self.slack, np.sqrt(self.slack * gaps)))
+        excess = float((residuals / needed).max())
+        if not excess > 1:
+            return 0.0
+        last, beyond = self.values[self.count - 1], self.values[self.count + self.width - 1]
+        return max(1.0, steps_to_converge((last - beyond) / (beyond - self.values[-1] + 1e-300), excess))
+
+    def may_miss_copies(self) -> bool:
+        """A block finds no more copies of an eigenvalue than it is wide, so a full one proves nothing."""
+        if self.used == self.room or self.count <= self.width:
+            return False
+        reach = self.count - self.width
+        residuals = np.lib.stride_tricks.sliding_window_view(self.residuals, self.width)[:reach].max(axis=1)
+        tight = self.windows[:reach] <= 4 * residuals + self.slack[:reach]
+        return bool((tight & (self.values[:reach] - self.values[self.count - 1] > self.slack[:reach])).any())
+
+    def result(self) -> tuple[Floats, Floats, Floats]:
+        vectors = self.ritz[:, : self.count].T.astype(self.operator.dtype) @ self.basis[: self.used]
+        return self.values[: self.count], vectors.astype(np.float64, copy=False), self.errors
+
+    def _make_room(self, count: int) -> None:
+        """Enlarge the basis to suit the number of pairs wanted, or else restart from the best of them."""
+        size, itemsize = self.operator.size, np.dtype(self.operator.dtype).itemsize
+        spare = (24 if size * itemsize < 2**21 else 8) * self.width
+        capacity = min(self.room, 3 * count + spare)
+        if capacity >= min(self.room, self.used + 4 * self.width):
+            if not memory.fits(1.5 * capacity * size * itemsize):
+                raise TooLargeError(
+                    f"Finding {count:,} or more components of this matrix takes over "
+                    f"{memory.in_words(capacity * size * itemsize)} of memory. Ask for fewer."
+                )
+            basis, self.basis = self.basis, np.empty((capacity, size), self.operator.dtype)
+            self.basis[: self.used] = basis[: self.used]
+            self.projection = np.pad(self.projection, (0, capacity - len(self.projection)))
+            return
+        keep = count + (self.used - count) // 3
+        mix = self.ritz[:, :keep].T.astype(self.operator.dtype)
+        for columns in spans(size, 8192):
+            self.basis[:keep, columns] = mix @ self.basis[: self.used, columns]
+        self.projection[:keep, :keep] = np.diag(self.values[:keep])
+        self.coupling, self.used = self.tails[:, :keep], keep
+
+    def _noise(self, count: int) -> Floats:
+        noise: Floats = self.random.random((count, self.operator.size), np.float32) - np.float32(0.5)
+        return noise.astype(self.operator.dtype, copy=False)
+
+    def _remove(self, vectors: Floats, basis: Floats) -> Floats:
+        """Take the basis's directions out of the vectors, in place, and return the amounts."""
+        threads = self.threads if basis.size > 2**19 else 1
+        parts = spans(basis.shape[1], basis.shape[1], threads)
+        amounts: Floats = reduce(
+            np.add, share(parts, lambda own: sum(vectors[:, s] @ basis[:, s].T for s in own), threads)
+        )
+
+        def subtract(own: Any) -> None:
+            for columns in own:
+                vectors[:, columns] -= amounts @ basis[:, columns]
+
+        share(parts, subtract, threads)
+        return amounts
+
+    def _orthonormal(self, vectors: Floats) -> Floats:
+        """A block that spans the vectors outside the basis, with random ones where they fall short."""
+        count = min(self.width, self.room - self.used)
+        if not count:
+            return vectors[:0]
+        vectors, _ = _normalized(vectors, count)
+        while True:
+            for basis in (self.locked, self.basis[: self.used]):
+                if len(basis):
+                    self._remove(vectors, basis)
+            vectors, squares = _normalized(vectors, count)
+            if squares[0] > 0.25:
+                return vectors
+            lost = squares < 1e-6
+            vectors[lost] = self._noise(int(lost.sum())) / math.sqrt(self.operator.size / 12)
+
+
+def _normalized(vectors: Floats, count: int) -> tuple[Floats, Floats]:
+    """The `count` strongest directions of a few vectors, nearly orthonormal, and their squared strengths."""
+    wide = vectors.astype(np.float64, copy=False)
+    squares, directions = np.linalg.eigh(wide @ wide.T)
+    if not np.isfinite(squares).all():
+        raise np.linalg.LinAlgError("The Lanczos iteration met a value that is not finite.")
+    squares, directions = squares[-count:], directions[:, -count:]
+    mix = directions.T / np.sqrt(np.maximum(squares, max(1e-15 * squares[-1], 1e-300)))[:, None]
+    return (mix @ wide).astype(vectors.dtype, copy=False), squares

@@ -1,0 +1,37 @@
+"""What a solver is asked for, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from fewdims.matrices.summary import Floats
+
+
+@dataclass(slots=True)
+class Request:
+    """`most` components, or as many of them as `count_from` picks once it has seen eigenvalues.
+
+    `count_from` is told whether they are the whole spectrum, and answers None if it needs to see more.
+    """
+
+    most: int
+    count_from: Callable[[Floats, bool], int | None] | None = None
+    whole_spectrum: bool = False  # whether only the whole spectrum will do
+
+    def count(self, values: Floats, complete: bool, rank_bound: int) -> int | None:
+        count = self.most if self.count_from is None else self.count_from(values, complete)
+        return None if count is None else max(1, min(count, self.most, rank_bound))
+
+
+@dataclass(slots=True)
+class Solution:
+    """Leading eigenpairs of the Gram matrix on the data's shorter side."""
+
+    solver: str
+    values: Floats
+    vectors: Floats  # one a row
+    errors: Any  # the estimated error of each value, or one for all
+    spectrum: Floats | None = None  # every eigenvalue, where they came at no great cost
+    single: bool = False
+    steps: str = ""  # what was done beyond the plain algorithm
+    reason: str = ""
