@@ -1,0 +1,101 @@
+"""The components as an analysis shows them: with their lengths, and rotated if asked."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.analysis.varimax import varimax
+from fewdims.io.names import positional_name
+from fewdims.model import Model
+
+Floats = NDArray[np.float64]
+
+
+def variable_names(model: Model) -> Sequence[str]:
+    names = model.feature_names
+    return [positional_name(at) for at in range(model.n_features)] if names is None else names
+
+
+def score_spreads(model: Model) -> Floats:
+    """Give each component's standard deviation, and 0 for one that is only rounding error."""
+    return np.where(model.projection.null, 0.0, model.deviations)
+
+
+def column_spreads(model: Model) -> Floats:
+    """Give each variable's standard deviation as the fit saw it, after any scaling."""
+    return model.column_spread / column_scales(model)
+
+
+def column_scales(model: Model) -> Floats:
+    return np.where(model.scaled & (model.column_spread > 0), model.column_spread, 1.0)
+
+
+def sample_size(model: Model) -> float:
+    """Weights that add up to fewer than the rows are shares, and not counts of repeated rows."""
+    return max(model.total_weight, model.n_samples)
+
+
+def ratio(top: NDArray[np.floating], bottom: NDArray[np.floating] | float) -> Floats:
+    """Divide, with 0 for a quotient by zero."""
+    return np.asarray(top / np.where(bottom == 0, np.inf, bottom))
+
+
+class Axes:
+    """Everything about the variables and components that needs no row of the data."""
+
+    def __init__(self, model: Model, rotation: str | None) -> None:
+        self._model, self.spreads = model, score_spreads(model)
+        self._rotated = rotation is not None and self.spreads.any()
+        self.names = tuple(f"{'RC' if rotation else 'PC'}{at + 1}" for at in range(model.n_components))
+
+    @cached_property
+    def _turn(self) -> Floats:
+        turn, real = np.eye(len(self.spreads)), np.flatnonzero(self.spreads)
+        turn[np.ix_(real, real)] = varimax(self._model.axes[real].T * self.spreads[real])
+        return turn
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """Variables × components."""
+        loadings: Floats = self._model.axes.T * self.spreads
+        return loadings @ self._turn if self._rotated else loadings
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each component's share of the total variance."""
+        return self._model.shares @ self._turn**2 if self._rotated else self._model.shares
+
+    @cached_property
+    def correlations(self) -> Floats:
+        """The correlation of each variable with each component; a cosine, if the data was not centred."""
+        return np.clip(ratio(self.loadings, column_spreads(self._model)[:, None]), -1, 1)
+
+    @property
+    def contributions(self) -> Floats:
+        squares = ratio(self.loadings, self.spreads[:1]) ** 2
+        return 100 * ratio(squares, squares.sum(axis=0))
+
+    @property
+    def titles(self) -> list[str]:
+        """The names with their shares of the variance, for the axes of a figure."""
+        return [f"{name} ({percent(share)})" for name, share in zip(self.names, self.shares, strict=True)]
+
+    def scores(self, plain: NDArray[np.floating]) -> NDArray[np.floating]:
+        """Turn plain projections into the scores that go with `loadings`."""
+        if not (self._rotated or self._model.whiten):
+            return plain
+        whitened = ratio(plain, self.spreads)
+        return (whitened @ self._turn if self._rotated else whitened).astype(plain.dtype, copy=False)
+
+    def along(self, plain: NDArray[np.floating]) -> NDArray[np.floating]:
+        """Give the rows' coordinates on the perpendicular axes that are nearest to `loadings`."""
+        return plain @ self._turn if self._rotated else plain
+
+
+def percent(share: float) -> str:
+    """Write a share so that neither a little reads as nothing nor most as all."""
+    if 0 < share < 0.001:
+        return f"{100 * share:.1g}%" if share >= 1e-5 else "<0.001%"
+    return ">99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"

@@ -1,0 +1,79 @@
+"""How far a Gaussian row may lie along a model's components, and away from them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewdims.analysis.axes import column_scales, sample_size, score_spreads
+from fewdims.analysis.residuals import population_shape, residual_moments
+from fewdims.errors import FewdimsError
+from fewdims.model import Model
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Infinite where the training rows are too few to set one."""
+
+    t2: float
+    spe: float
+
+
+def outlier_limits(model: Model, confidence: float, *, training: bool) -> Limits:
+    """Give the limits for rows that took part in the fit, or for new ones, which it suits less well."""
+    if not 0 < confidence < 1:
+        raise FewdimsError(f"confidence must lie between 0 and 1, such as 0.99, and is {confidence!r}.")
+    rank = int(np.count_nonzero(score_spreads(model)))
+    spare = sample_size(model) - model.centered - rank  # the rows' degrees of freedom left after the fit
+    if spare <= 0:
+        return Limits(math.inf, math.inf)
+    return Limits(
+        _t2_limit(model, rank, spare, confidence, training),
+        _spe_limit(model, rank, spare, confidence, training),
+    )
+
+
+def _divisor(model: Model) -> float:
+    return sample_size(model) * (1 - model.ddof / model.total_weight)
+
+
+def _t2_limit(model: Model, rank: int, spare: float, confidence: float, training: bool) -> float:
+    """Tracy, Young and Mason (1992): a beta law for training rows, an F law for new ones."""
+    from scipy.special import betaincinv, fdtri
+
+    if rank == 0:
+        return math.inf
+    divisor, mean_leverage = _divisor(model), model.centered / sample_size(model)
+    if training:
+        return float(divisor * (1 - mean_leverage) * betaincinv(rank / 2, spare / 2, confidence))
+    return float(divisor * (1 + mean_leverage) * rank / (spare + 1) * fdtri(rank, spare + 1, confidence))
+
+
+def _spe_limit(model: Model, rank: int, spare: float, confidence: float, training: bool) -> float:
+    """Match three cumulants of a weighted sum of χ² variables with a shifted χ² (Pearson 1959).
+
+    Unlike Jackson and Mudholkar's normal approximation, this holds for very uneven eigenvalues too.
+    """
+    from scipy.special import chdtri
+
+    rows = sample_size(model)
+    share, second, third = residual_moments(model)
+    total = share * model.total_variance
+    # What rounding leaves of a row that lies in the subspace must never count as an error.
+    offsets = np.nan_to_num(model.origin) / column_scales(model) * (model.column_spread > 0)
+    epsilon = float(np.finfo(model.axes.dtype).eps)
+    rounding = max(3 * epsilon, 1e-12) ** 2 * model.total_variance + float(((epsilon * offsets) ** 2).sum())
+    if total <= rounding or rank == model.n_features:
+        return 100 * rounding
+    second, third = population_shape(second, third, spare, model.n_features - rank)
+    # A row's error is scaled by 1 - h if it was fitted and by 1 + h if it is new, h being its leverage.
+    if training:
+        factor, leverage = spare / rows, 1 / max(spare, 1.0) * math.sqrt(spare / rows)
+    else:
+        factor = 1 + model.centered / rows + rank / max(spare - 1, 1.0)
+        leverage, second = 1 / max(spare - 1, 1.0) / math.sqrt(factor), second * (1 + 1 / spare)
+    second += rank * leverage**2
+    third = max(third, second**2)
+    degrees = second**3 / third**2
+    relative = 1 + (chdtri(degrees, 1 - confidence) - degrees) * third / second
+    return float(max(total * _divisor(model) / spare * factor * relative, 100 * rounding))

@@ -1,0 +1,86 @@
+"""From data and options to an `Analysis`."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from fewdims.analysis.result import Analysis
+from fewdims.errors import FewdimsError
+from fewdims.fitting import fit, read_input
+from fewdims.io.choice import EXCLUDED
+from fewdims.io.names import NameIndex
+from fewdims.io.table import ReadOptions, RowStream, Table
+
+ColumnNames = Sequence[str | int] | str | int
+
+_READ_OPTIONS = {field.name for field in fields(ReadOptions)} - {"expect"}
+
+
+def analyze(
+    data: Any,
+    n_components: int | float | str | None = "auto",
+    *,
+    supplementary: ColumnNames | None = (),
+    rotation: str | None = None,
+    **fit_options: Any,
+) -> Analysis:
+    """Fit a model and keep its data at hand, to explain the result.
+
+    This costs no more than `fit`: every table and figure is made on first use, from the data as it is then.
+
+    Parameters
+    ----------
+    data
+        Anything that `fit` takes, except batches that can be read only once.
+    n_components : int, float, str or None, default "auto"
+        As for `fit`.
+    supplementary : column names, optional
+        Columns that take no part in the fit and are then related to its components: numbers by their
+        correlations, categories by their centres and v-tests. They are given as for `exclude`.
+    rotation : {None, "varimax"}
+        Rotate the components that are kept, so that each variable loads on few of them.
+    **fit_options
+        The other options of `fit`.
+
+    Returns
+    -------
+    Analysis
+    """
+    if rotation not in (None, "varimax"):
+        raise FewdimsError(f'There is no rotation {rotation!r}. Use "varimax", or leave the option out.')
+    reading = {name: fit_options.pop(name) for name in _READ_OPTIONS.intersection(fit_options)}
+    wanted = _as_list(supplementary)
+    table, names = _read_apart(data, wanted, reading) if wanted else (read_input(data, **reading), [])
+    if isinstance(table.values, RowStream) and not table.values.repeatable:
+        raise FewdimsError(
+            "An analysis reads its rows several times, and these batches can be read only once. "
+            "Pass a file or an array, or use fit."
+        )
+    # A pandas category is a category even if its levels are numbers.
+    dtypes = data.dtypes.items() if names and hasattr(getattr(data, "dtypes", None), "items") else ()
+    categorical = {str(name) for name, dtype in dtypes if str(dtype) == "category"}
+    model = fit(table, n_components, **fit_options)
+    return Analysis(model, table, {name: name in categorical for name in names}, rotation, fit_options)
+
+
+def _as_list(columns: ColumnNames | None) -> list[Any]:
+    if columns is None:
+        return []
+    return [columns] if isinstance(columns, str | int) else list(columns)
+
+
+def _read_apart(data: Any, wanted: list[Any], reading: dict[str, Any]) -> tuple[Table, list[str]]:
+    """Read the table with the supplementary columns among its labels, and give their names."""
+    try:
+        table = read_input(data, **reading | {"exclude": wanted})
+    except FewdimsError as error:
+        if not str(error).startswith("exclude:"):
+            raise
+        raise FewdimsError(str(error).replace("exclude", "supplementary", 1)) from None
+    names = [name for name, why in table.set_aside.items() if why == EXCLUDED]
+    if isinstance(data, Table) and EXCLUDED in data.set_aside.values():
+        titles = [*(data.names or ()), *data.set_aside]
+        names = [titles[at] for at in NameIndex(titles).select(wanted, "supplementary")]
+    if excluded := _as_list(reading.get("exclude")):
+        table = read_input(data, **reading | {"exclude": [*excluded, *wanted]})
+    return replace(table, set_aside={**table.set_aside, **dict.fromkeys(names, "supplementary")}), names

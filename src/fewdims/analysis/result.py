@@ -1,0 +1,272 @@
+"""The `Analysis`: a model with its data, and the labelled tables that follow from the two."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.analysis.axes import Axes, ratio, variable_names
+from fewdims.analysis.colouring import Colouring, colouring
+from fewdims.analysis.dimensions import Dimensions
+from fewdims.analysis.frames import RowIndex, frame
+from fewdims.analysis.outliers import outlier_columns
+from fewdims.analysis.reducibility import Adequacy
+from fewdims.analysis.residuals import monitored
+from fewdims.analysis.rows import TrainingRows, plain_scores
+from fewdims.analysis.sample import CONFIDENCE, Sample, draw_sample
+from fewdims.analysis.summary import rotation_text, rules_text, supplementary_text
+from fewdims.analysis.supplementary import Supplementary, relate
+from fewdims.errors import FewdimsError
+from fewdims.io import chunks
+from fewdims.io.choice import EMPTY
+from fewdims.io.names import NameIndex, listing
+from fewdims.io.table import Table
+from fewdims.model import Model
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from fewdims.plots.plotter import Plotter
+
+_MOST_SAMPLED_COLUMNS = 40
+
+
+class Analysis:
+    """A model together with its data. `fewdims.analyze` makes one.
+
+    Every table is a pandas frame, made on first use. With a rotation, the tables and figures describe the
+    rotated components RC1, RC2 and so on, while `model` stays as it was fitted.
+
+    Attributes
+    ----------
+    model : Model
+    rotation : str or None
+    component_names : tuple of str
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        supplementary: Mapping[str, bool],
+        rotation: str | None,
+        fit_options: Mapping[str, Any],
+    ) -> None:
+        self.model, self.table, self.rotation = model, table, rotation
+        self._host = model.on_host()
+        self._training = TrainingRows(table, fit_options.get("missing") == "drop")
+        self.axes = Axes(self._host, rotation)
+        self.dimensions = Dimensions(self._host, self._training, fit_options)
+        self.component_names = self.axes.names
+        self._categorical = supplementary
+        self._samples: dict[tuple[str, ...], Sample] = {}
+
+    @cached_property
+    def loadings(self) -> "DataFrame":
+        """Components × √eigenvalue; for scaled data, each variable's correlation with each component."""
+        return self._by_variable(self.axes.loadings)
+
+    @cached_property
+    def variable_contributions(self) -> "DataFrame":
+        """Each variable's part in each component, in percent."""
+        return self._by_variable(self.axes.contributions)
+
+    @cached_property
+    def variable_cos2(self) -> "DataFrame":
+        """The share of each variable's variance that each component accounts for."""
+        return self._by_variable(self.axes.correlations**2)
+
+    @cached_property
+    def scores(self) -> "DataFrame":
+        """The projected rows. Rotated scores have variance 1: `scores @ loadings.T` rebuilds the data."""
+        plain, _, index = self._rows
+        return frame(np.array(self.axes.scores(plain)), index, self.component_names)
+
+    @cached_property
+    def row_contributions(self) -> "DataFrame":
+        """Each row's part in the variance of each component, in percent."""
+        plain, weights, index = self._rows
+        squares = ratio(plain, self.axes.spreads)
+        squares = (self.axes.scores(plain).astype(np.float64) if self.rotation else squares) ** 2
+        squares *= weights[:, None]
+        return frame(ratio(squares, np.nansum(squares, axis=0) / 100), index, self.component_names)
+
+    @cached_property
+    def row_cos2(self) -> "DataFrame":
+        """The squared cosine of the angle between each row and each component."""
+        plain, _, index = self._rows
+        errors = np.concatenate([self._host.reconstruction_error(chunk) for chunk in chunks(self.table)])
+        lengths = np.sqrt(np.einsum("ij,ij->i", plain, plain, dtype=np.float64) + errors)
+        return frame(ratio(self.axes.along(plain), lengths[:, None]) ** 2, index, self.component_names)
+
+    @cached_property
+    def supplementary_correlations(self) -> "DataFrame":
+        """The correlation of each supplementary numeric column with each component."""
+        return self._by_key(self.related.correlations, None)
+
+    @cached_property
+    def category_centres(self) -> "DataFrame":
+        """The mean scores of each category of the other supplementary columns."""
+        return self._by_key(self.related.centres, ("column", "category"))
+
+    @cached_property
+    def category_v_tests(self) -> "DataFrame":
+        """Each category's distance from the centre of all rows, in standard errors."""
+        return self._by_key(self.related.v_tests, ("column", "category"))
+
+    @cached_property
+    def rules(self) -> "DataFrame":
+        """The `n_components` that each affordable rule chooses, and its `reason`."""
+        choices = self.dimensions.choices
+        columns = {
+            "n_components": [choice.count for choice in choices.values()],
+            "reason": [choice.reason for choice in choices.values()],
+        }
+        return frame(columns, list(choices))
+
+    @property
+    def reducible(self) -> bool:
+        """Whether any component holds more variance than independent columns would give it."""
+        return self.dimensions.reducible
+
+    @property
+    def adequacy(self) -> Adequacy | None:
+        """Bartlett's test and KMO, or None unless the correlation matrix has an inverse."""
+        return self.dimensions.adequacy
+
+    def outliers(self, data: Any = None, confidence: float = CONFIDENCE) -> "DataFrame":
+        """Judge rows by Hotelling's T² and by their squared prediction error.
+
+        Parameters
+        ----------
+        data : optional
+            New rows, in any form that `Model.transform` takes. By default, the training rows.
+        confidence : float, default 0.99
+            The share of Gaussian rows that each limit lets pass.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `t2`, `t2_limit`, `spe`, `spe_limit`, `outlier` (beyond either limit) and `drivers` (the
+            variables that add most to an outlier's excess), with one row for each row of the data.
+        """
+        index, parts = RowIndex(), []
+        for chunk in chunks(self.table if data is None else self.model.read(data), labels=True):
+            parts.append(outlier_columns(self.monitored_model(), chunk, confidence, training=data is None))
+            index.add(chunk)
+        return frame(
+            {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, index.whole()
+        )
+
+    def monitored_model(self) -> Model:
+        """Give the model with all that its outlier limits need, to be saved and used on new rows."""
+        return self._monitored
+
+    def project(self, data: Any) -> NDArray[np.floating]:
+        """Give the scores of any rows, rotated as `scores` are."""
+        return self.axes.scores(plain_scores(self._host, data))
+
+    @property
+    def plot(self) -> "Plotter":
+        """The figures: `scree`, `scores`, `scores3d`, `biplot`, `circle`, `loadings`, `outliers`, `lines`."""
+        from fewdims.plots.plotter import Plotter
+
+        return Plotter(self)
+
+    def to_html(self, path: str | os.PathLike[str], color: str | None = None) -> None:
+        """Write the report: one self-contained page, whose rows start out coloured by the column `color`."""
+        from fewdims.report.page import write_report
+
+        write_report(self, path, color)
+
+    def summary(self, scale_hint: str = "scale=True") -> str:
+        """Give the model's summary, then the rules for k, the rotation and the supplementary columns."""
+        parts = [self.model.summary(scale_hint).rstrip("\n"), *rules_text(self.model, self.dimensions)]
+        if self.component_names:
+            parts += rotation_text(self.model, self.axes) if self.rotation else ()
+            parts += supplementary_text(self.axes, self.related)
+        return "\n\n".join(parts)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return f"<fewdims.Analysis of {self.model!r}>"
+
+    def _repr_html_(self) -> str:
+        from fewdims.report.page import compact_report
+
+        return compact_report(self)
+
+    # What follows serves the figures and the report.
+
+    @cached_property
+    def related(self) -> Supplementary:
+        return relate(self._training, self._categorical, self.project)
+
+    @property
+    def label_names(self) -> list[str]:
+        """The columns that are not variables, the supplementary ones first."""
+        aside = [name for name, why in self.table.set_aside.items() if why != EMPTY]
+        return list(dict.fromkeys([*self._categorical, *self.table.labels, *aside]))
+
+    def column_name(self, wanted: str) -> str:
+        """Find a label or a variable, forgiving case and spacing."""
+        names = [*variable_names(self.model), *self.label_names]
+        index = NameIndex(names)
+        at = index.find(str(wanted))
+        if at is None:
+            raise FewdimsError(
+                f"color: there is no column {wanted!r}. The columns are {listing(names[::-1], 20)}."
+            )
+        return names[at]
+
+    def sample(self, column: str | None = None) -> Sample:
+        """Give the rows to draw, with their labels, their variables if those are few, and `column`."""
+        columns = self.label_names[:_MOST_SAMPLED_COLUMNS]
+        if self.model.n_features <= _MOST_SAMPLED_COLUMNS:
+            columns += variable_names(self.model)
+        key = tuple(dict.fromkeys(columns if column is None else [*columns, column]))
+        if key not in self._samples:
+            self._samples[key] = draw_sample(self.monitored_model(), self.axes, self._training, key)
+        return self._samples[key]
+
+    def colouring(self, color: Any) -> Colouring:
+        """Colour the rows of `sample` by a column, or by an array with one entry for each row."""
+        if isinstance(color, str):
+            name = self.column_name(color)
+            return colouring(name, self.sample(name).columns[name])
+        values, sample = np.asarray(color), self.sample()
+        if values.shape != (sample.n_read,):
+            raise FewdimsError(
+                f"color must be a column's name or hold one entry for each of the {sample.n_read:,} rows, "
+                f"and has shape {values.shape}."
+            )
+        return colouring(str(getattr(color, "name", None) or ""), values[sample.positions])
+
+    @cached_property
+    def _monitored(self) -> Model:
+        return monitored(self._host, self._training)
+
+    @cached_property
+    def _rows(self) -> tuple[NDArray[np.floating], NDArray[np.float64], Any]:
+        scores, weights, index = [], [], RowIndex()
+        for chunk in self._training.chunks(labels=True):
+            scores.append(plain_scores(self._host, chunk))
+            weights.append(chunk.weights)
+            index.add(chunk)
+        return np.concatenate(scores), np.concatenate(weights), index.whole()
+
+    def _by_variable(self, values: NDArray[np.float64]) -> "DataFrame":
+        typed = values.astype(self.model.axes.dtype)
+        return frame(typed, list(variable_names(self.model)), self.component_names)
+
+    def _by_key(self, rows: Mapping[Any, NDArray[np.float64]], levels: Sequence[str] | None) -> "DataFrame":
+        import pandas as pd
+
+        index = pd.MultiIndex.from_tuples(list(rows), names=levels) if levels else list(rows)
+        values = np.array(list(rows.values())).reshape(len(rows), len(self.component_names))
+        return frame(values, index, self.component_names)

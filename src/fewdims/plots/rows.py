@@ -1,0 +1,109 @@
+"""Figures of the rows: scores, the biplot, the outlier map, and the two lines through two variables."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from fewdims.analysis import Analysis
+from fewdims.analysis.colouring import Colouring
+from fewdims.analysis.lines import two_lines
+from fewdims.analysis.sample import CONFIDENCE
+from fewdims.errors import FewdimsError
+from fewdims.plots.canvas import cross_at_origin, footnote, legend_above, literal, new_axes, prepare
+from fewdims.plots.labelling import Labeller
+from fewdims.plots.points import draw_ellipses, point_style, scatter
+from fewdims.plots.style import BLUE, GRID, INK, MOST_NAMED_OUTLIERS, MOST_NAMED_ROWS, MUTED, PALE, RED
+from fewdims.plots.variables import draw_arrows
+
+
+def draw_scores(
+    analysis: Analysis,
+    pair: list[int],
+    colouring: Colouring | None,
+    ax: Axes | None,
+    *,
+    ellipses: bool,
+    names: bool | None,
+    arrows: bool,
+) -> Axes:
+    sample, titles = analysis.sample(), analysis.axes.titles
+    points = sample.scores[:, pair]
+    ax = prepare(ax, titles[pair[0]], titles[pair[1]], (7.4, 5.4))
+    cross_at_origin(ax)
+    scatter(ax, points, colouring)
+    if ellipses and colouring is not None:
+        draw_ellipses(ax, points, colouring, sample)
+    labeller = Labeller(ax)
+    if arrows:
+        loadings = analysis.axes.loadings[:, pair]
+        reach = np.quantile(np.hypot(*points[sample.random].T), 0.99)
+        draw_arrows(ax, analysis, loadings * (reach / (np.hypot(*loadings.T).max() or 1)), labeller)
+    if names or (names is None and sample.named and len(points) <= MOST_NAMED_ROWS):
+        order = np.argsort(-np.hypot(*points.T))[: 5 * MOST_NAMED_ROWS]
+        labeller.add(points[order], [sample.names[at] for at in order], MUTED, 8, far=False)
+    ax.margins(0.12 if arrows else 0.06)
+    narrow, wide = sorted(points.std(axis=0))
+    if wide < 4 * narrow:  # distances are true to scale, unless that would flatten the cloud to a line
+        ax.set_aspect("equal", adjustable="box" if ax.get_shared_x_axes().get_siblings(ax)[1:] else "datalim")
+    footnote(ax, sample.statement)
+    return ax
+
+
+def draw_scores3d(analysis: Analysis, triple: list[int], colouring: Colouring | None, ax: Any) -> Any:
+    if ax is None:
+        ax = new_axes((7.4, 5.8), "3d")
+    elif ax.name != "3d":
+        raise FewdimsError('scores3d needs axes made with projection="3d".')
+    sample = analysis.sample()
+    scatter(ax, sample.scores[:, triple], colouring)
+    for axis, component in zip((ax.xaxis, ax.yaxis, ax.zaxis), triple, strict=True):
+        axis.set_label_text(analysis.axes.titles[component], color=INK)
+        axis.set_pane_color((GRID, 0.3))
+        axis.line.set_color(PALE)
+    ax.tick_params(labelsize=8, labelcolor=MUTED, grid_color=GRID, color=PALE)
+    ax.locator_params(nbins=5)
+    ax.set_box_aspect(None, zoom=0.88)
+    ax.text2D(0.5, 0, sample.statement, transform=ax.transAxes, ha="center", fontsize=8, color=MUTED)
+    return ax
+
+
+def draw_outliers(analysis: Analysis, ax: Axes | None) -> Axes:
+    sample = analysis.sample()
+    points, flagged = np.column_stack([sample.t2, sample.spe]), sample.excess > 1
+    ax = prepare(
+        ax, "Hotelling's T²: distance along the components", "Squared prediction error: distance from them"
+    )
+    style = point_style(len(points))
+    ax.scatter(*points[~flagged].T, color=BLUE, label="Within both limits", **style)
+    ax.scatter(*points[flagged].T, color=RED, marker="D", label=f"Outliers ({sample.n_outliers:,})", **style)
+    label: str | None = f"{CONFIDENCE:.0%} limits"
+    for limit, values, line, set_scale, set_range in (
+        (sample.limits.t2, sample.t2, ax.axvline, ax.set_xscale, ax.set_xlim),
+        (sample.limits.spe, sample.spe, ax.axhline, ax.set_yscale, ax.set_ylim),
+    ):
+        if np.isfinite(limit):
+            line(limit, color=INK, linestyle="--", linewidth=0.9, label=label)
+            label, top = None, max(limit, values.max())
+            if top > 8 * limit:  # a far outlier would press all other rows into a corner
+                set_scale("symlog", linthresh=10 ** np.ceil(np.log10(limit)))
+            set_range(0, top * (2 if top > 8 * limit else 1.1))
+    worst = sample.worst[:MOST_NAMED_OUTLIERS]
+    Labeller(ax).add(points[worst], [sample.names[at] for at in worst], INK, 8.5)
+    legend_above(ax, 3)
+    footnote(ax, sample.statement)
+    return ax
+
+
+def draw_lines(analysis: Analysis, ax: Axes | None) -> Axes:
+    lines = two_lines(analysis.model, analysis.sample())
+    ax = prepare(ax, literal(lines.names[0]) + lines.unit, literal(lines.names[1]) + lines.unit, (6.4, 6.0))
+    ax.scatter(*lines.points.T, color=INK, zorder=3, **point_style(4 * len(lines.points)))
+    for fitted, colour, dashes in ((lines.axis, BLUE, "-"), (lines.least_squares, RED, "--")):
+        ax.add_collection(LineCollection(list(fitted.residuals), colors=colour, linewidths=0.7, alpha=0.55))
+        ax.plot(*fitted.ends.T, color=colour, linestyle=dashes, linewidth=1.8, label=fitted.title)
+    ax.set_aspect("equal", adjustable="datalim")
+    legend_above(ax, 1)
+    footnote(ax, lines.statement)
+    return ax

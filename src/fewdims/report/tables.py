@@ -1,0 +1,167 @@
+"""The report's tables, as rows of text with a tint that shows each number's sign and size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewdims.analysis import Analysis
+from fewdims.analysis.axes import Floats, percent, ratio, variable_names
+from fewdims.analysis.summary import number_format
+from fewdims.analysis.variables import strongest
+from fewdims.report.figures import MOST_COMPONENTS
+
+_MOST_ROWS = 60
+_MOST_OUTLIERS = 20
+_RULE_NAMES = {
+    "kaiser": "Kaiser",
+    "broken-stick": "Broken stick",
+    "parallel": "Parallel analysis",
+    "gavish-donoho": "Gavish–Donoho",
+    "mle": "Minka's MLE",
+    "cv": "Cross-validation",
+    "auto": "Automatic choice",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    tint: float = 0.0  # from -1 to 1
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The first cell of each row names it."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    note: str = ""
+    prose: bool = False  # whether the last column holds words
+
+
+def rules_table(analysis: Analysis) -> Grid:
+    choices = analysis.dimensions.choices
+    rows = [[Cell(_RULE_NAMES[name]), Cell(f"{choice.count:,}")] for name, choice in choices.items()]
+    rows.append([Cell("Kept here"), Cell(f"{analysis.model.n_components:,}", 0.4)])
+    note = "" if "cv" in choices else "Rules that would be slow on this data are left out."
+    return Grid("What each rule would keep", ["Rule", "Components"], rows, note)
+
+
+def variance_table(analysis: Analysis, most: int = _MOST_ROWS) -> Grid:
+    axes = analysis.axes
+    variances = (axes.loadings[:, :most] ** 2).sum(axis=0)
+    rows = [
+        [
+            Cell(name),
+            Cell(f"{variance:,.4g}" if variance < 1e3 or variance > 1e12 else f"{variance:,.0f}"),
+            Cell(percent(share)),
+            Cell(percent(running)),
+        ]
+        for name, variance, share, running in zip(
+            axes.names, variances, axes.shares, np.cumsum(axes.shares), strict=False
+        )
+    ]
+    note = f"The first {most} of {len(axes.names):,} components." if len(axes.names) > most else ""
+    return Grid("Variance", ["Component", "Variance", "Share", "Cumulative"], rows, note)
+
+
+def variable_tables(analysis: Analysis, most: int = _MOST_ROWS) -> list[Grid]:
+    axes, names = analysis.axes, variable_names(analysis.model)
+    shown = strongest(axes.loadings[:, :MOST_COMPONENTS], most)
+    cut = f" The {len(shown)} strongest of {len(names):,} variables." if len(shown) < len(names) else ""
+    meaning = (
+        "Each component's entries times its spread."
+        if not (analysis.model.scaled and analysis.model.centered)
+        else "The correlation of each variable with each component."
+    )
+    return [
+        _numbers(
+            analysis, title, "Variable", [names[at] for at in shown], values[shown], note + cut, decimals
+        )
+        for title, values, note, decimals in (
+            ("Loadings", axes.loadings, meaning, None),
+            (
+                "Contributions",
+                axes.contributions,
+                "Each variable's part in each component, in percent.",
+                None,
+            ),
+            ("cos²", axes.correlations**2, "The share of each variable that each component accounts for.", 2),
+        )
+        if len(shown)
+    ]
+
+
+def supplementary_tables(analysis: Analysis) -> list[Grid]:
+    related, grids = analysis.related, []
+    for title, entries, note, decimals in (
+        ("Correlations", related.correlations, "The correlation of each column with each component.", 2),
+        (
+            "Category v-tests",
+            related.v_tests,
+            "Standard errors from the centre of all rows; beyond ±2 is notable.",
+            1,
+        ),
+        ("Category centres", related.centres, "The mean scores of each category.", None),
+    ):
+        names = [key if isinstance(key, str) else ": ".join(key) for key in entries]
+        if names and analysis.component_names:
+            cut = f" The first {_MOST_ROWS} of {len(names):,}." if len(names) > _MOST_ROWS else ""
+            values = np.array(list(entries.values()))[:_MOST_ROWS]
+            grids.append(
+                _numbers(analysis, title, "Column", names[:_MOST_ROWS], values, note + cut, decimals)
+            )
+    return grids
+
+
+def scores_table(analysis: Analysis) -> Grid:
+    sample = analysis.sample()
+    shown = strongest(sample.scores[:, :MOST_COMPONENTS], _MOST_ROWS)
+    note = f"The {len(shown)} plotted rows that lie farthest out." if len(shown) < sample.n_rows else ""
+    return _numbers(analysis, "Scores", "Row", [sample.names[at] for at in shown], sample.scores[shown], note)
+
+
+def outliers_table(analysis: Analysis) -> Grid:
+    sample = analysis.sample()
+    multiples = np.column_stack([sample.t2 / sample.limits.t2, ratio(sample.spe, sample.limits.spe)])
+    rows = [
+        [
+            Cell(sample.names[at]),
+            *(Cell(f"{multiple:,.2f}", -0.5 * (multiple > 1)) for multiple in multiples[at]),
+            Cell(sample.drivers[at]),
+        ]
+        for at in sample.worst[:_MOST_OUTLIERS]
+    ]
+    note = "Both distances are multiples of their limits."
+    if len(rows) < sample.n_outliers:
+        note += f" The {len(rows)} most extreme of {sample.n_outliers:,}."
+    return Grid("The outliers", ["Row", "T²", "Error", "Driven by"], rows, note, prose=True)
+
+
+def _numbers(
+    analysis: Analysis,
+    title: str,
+    corner: str,
+    names: Sequence[str],
+    values: Floats,
+    note: str,
+    decimals: int | None = None,
+) -> Grid:
+    values = values[:, :MOST_COMPONENTS]
+    form = number_format(values) if decimals is None else f"z.{decimals}f"
+    tints = ratio(values, np.abs(values).max(initial=0.0))
+    rows = [
+        [
+            Cell(name),
+            *(
+                Cell(format(value, form).replace("-", "−"), tint)
+                for value, tint in zip(row, shades, strict=True)
+            ),
+        ]
+        for name, row, shades in zip(names, values, tints, strict=True)
+    ]
+    if len(analysis.component_names) > MOST_COMPONENTS:
+        note += f" The first {MOST_COMPONENTS} components."
+    return Grid(title, [corner, *analysis.component_names[:MOST_COMPONENTS]], rows, note.strip())

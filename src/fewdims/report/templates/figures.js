@@ -1,0 +1,316 @@
+// The figures, and the controls that redraw them.
+
+const { rows, variables, titles } = data;
+const everyRow = [...rows.names.keys()];
+const rowNames = rows.names.map((name) => `<b>${literal(name)}</b>`);
+const POINT = {
+  size: Math.max(3.5, Math.min(8, 30 / everyRow.length ** 0.25)),
+  opacity: everyRow.length < 1000 ? 0.85 : 0.6,
+};
+// Those that Plotly has in three dimensions too, each with its sign for the legend.
+const MARKS = [["circle", "●"], ["square", "■"], ["diamond", "◆"]];
+const hiddenGroups = new Set();
+
+const chosen = (id) => Number(element(id)?.value ?? 0);
+const colouring = () => data.colourings[chosen("color")];
+const scoresOn = (component) => rows.scores[component] ?? rows.numbers;
+const titleOf = (component) => titles[component] ?? "Row number";
+const members = (code) => everyRow.filter((at) => colouring().values[at] === code);
+const number = (value) => String(Number(value.toPrecision(4)));
+const ring = (point) => {
+  const points = Array.from({ length: 121 }, (_, step) => point((step * Math.PI) / 60));
+  return [points.map(([x]) => x), points.map(([, y]) => y)];
+};
+
+function drawLegend() {
+  const buttons = (colouring()?.levels ?? []).map((level, code) => {
+    const button = Object.assign(document.createElement("button"), { textContent: shortened(level) });
+    button.dataset.mark = MARKS[code % MARKS.length][1];
+    button.style.setProperty("--colour", GROUP_COLOURS[code]);
+    button.ariaPressed = true;
+    button.onclick = () => {
+      button.ariaPressed = hiddenGroups.delete(code) || !hiddenGroups.add(code);
+      drawRows();
+    };
+    return button;
+  });
+  hiddenGroups.clear();
+  element("legend").replaceChildren(...buttons);
+}
+
+function rowTraces(components, kind) {
+  const colours = colouring();
+  const trace = (positions, marker, describe) => ({
+    type: kind,
+    mode: "markers",
+    ...Object.fromEntries(components.map((component, at) => ["xyz"[at], pick(scoresOn(component), positions)])),
+    marker: { ...POINT, ...(kind === "scatter3d" && { size: POINT.size / 2 }), ...marker },
+    hoverinfo: "text",
+    hovertext: positions.map((at) => rowNames[at] + (describe ? `<br>${literal(describe(at))}` : "")),
+  });
+  if (!colours) return [trace(everyRow, { color: BLUE })];
+  if (colours.levels) {
+    // Many points go down in layers, so that the last group does not bury the others.
+    const layers = everyRow.length > 1000 && kind === "scatter" ? [0, 1, 2, 3] : [0];
+    return layers.flatMap((layer) =>
+      colours.levels.flatMap((level, code) => {
+        const marker = { color: GROUP_COLOURS[code], symbol: MARKS[code % MARKS.length][0] };
+        const positions = members(code).filter((at) => at % layers.length === layer);
+        return hiddenGroups.has(code) ? [] : trace(positions, marker, () => `${colours.name}: ${level}`);
+      }),
+    );
+  }
+  const write = colours.times ? (time) => new Date(time).toISOString().slice(0, 10) : String;
+  const known = everyRow.filter((at) => colours.values[at] !== null);
+  const color = pick(colours.values, known);
+  const ends = [Math.min(...color), Math.max(...color)];
+  const colorbar = {
+    title: { text: literal(shortened(colours.name)), side: "right" },
+    thickness: 10,
+    len: 0.7,
+    outlinewidth: 0,
+    ...(colours.times && { tickvals: ends, ticktext: ends.map(write) }),
+  };
+  const marker = { color, colorscale: "Viridis", showscale: kind === "scatter", colorbar };
+  return [
+    trace(members(null), { color: PALE }),
+    trace(known, marker, (at) => `${colours.name}: ${write(colours.values[at])}`),
+  ];
+}
+
+// Rows that are shown only for being outliers have no weight here.
+function moments(x, y, positions) {
+  const total = sum(pick(rows.weights, positions));
+  const mean = (term) => sum(positions.map((at) => rows.weights[at] * term(at))) / total;
+  const [mx, my] = [mean((at) => x[at]), mean((at) => y[at])];
+  const unbiased = 1 / (1 - mean((at) => rows.weights[at]) / total);
+  const covary = (a, ma, b, mb) => unbiased * mean((at) => (a[at] - ma) * (b[at] - mb));
+  return { mx, my, xx: covary(x, mx, x, mx), xy: covary(x, mx, y, my), yy: covary(y, my, y, my) };
+}
+
+function ellipses(x, y) {
+  const { levels, lumped } = colouring() ?? {};
+  return (levels ?? []).slice(0, lumped ? -1 : undefined).flatMap((_, code) => {
+    const positions = members(code).filter((at) => rows.weights[at]);
+    if (positions.length < 4 || hiddenGroups.has(code)) return [];
+    const { mx, my, xx, xy, yy } = moments(x, y, positions);
+    const lag = Math.acos(Math.max(-1, Math.min(1, xy / Math.sqrt(xx * yy) || 0)));
+    const [width, height] = [xx, yy].map((variance) => Math.sqrt(data.style.ELLIPSE_CHI2 * variance));
+    const outline = ring((angle) => [mx + width * Math.cos(angle), my + height * Math.cos(angle + lag)]);
+    const fill = levels.length <= 5 && { fill: "toself", fillcolor: `${GROUP_COLOURS[code]}12` };
+    return line(...outline, { color: GROUP_COLOURS[code], width: 1.2 }, fill);
+  });
+}
+
+// The arrows to draw, longest first: all of a few, or else the longest that point in different directions.
+function spreadOut(x, y) {
+  const order = descending(x.map((_, at) => Math.hypot(x[at], y[at])));
+  if (order.length <= data.style.MOST_ARROWS) return order;
+  const apart = (a, b) => Math.cos(Math.atan2(y[a], x[a]) - Math.atan2(y[b], x[b])) <= data.style.ARROW_COSINE;
+  const picked = [];
+  for (const at of order) {
+    if (picked.length < data.style.MOST_ARROWS && picked.every((other) => apart(at, other))) picked.push(at);
+  }
+  return picked;
+}
+
+function drawScores() {
+  const pair = [chosen("x"), chosen("y")];
+  const [x, y] = pair.map(scoresOn);
+  const traces = [...(element("ellipses").checked ? ellipses(x, y) : []), ...rowTraces(pair, "scatter")];
+  const radii = everyRow.map((at) => Math.hypot(x[at], y[at]));
+  const farthest = descending(radii);
+  const labels = [];
+  if (element("arrows").checked) {
+    const [u, v] = pick(variables.loadings, pair);
+    const picked = spreadOut(u, v);
+    const typical = farthest.filter((at) => rows.weights[at]);
+    const stretch = radii[typical[Math.floor(typical.length / 100)]] / Math.hypot(u[picked[0]], v[picked[0]]) || 0;
+    labels.push(...picked.map((at) => ({ x: u[at] * stretch, y: v[at] * stretch, text: variables.names[at], color: INK })));
+    // Unseen points beyond the tips make room for the arrows and their names.
+    const beyond = (key) => labels.map((tip) => 1.15 * tip[key]);
+    traces.push({ x: beyond("x"), y: beyond("y"), mode: "markers", opacity: 0, hoverinfo: "skip" });
+  }
+  const annotations = labels.map((tip) => arrow(tip.x, tip.y, "#48545f"));
+  if (rows.named && everyRow.length <= data.style.MOST_NAMED_ROWS) {
+    const visible = farthest.filter((at) => !hiddenGroups.has(colouring()?.values[at]));
+    labels.push(...visible.map((at) => ({ x: x[at], y: y[at], text: rows.names[at], color: MUTED, minor: true })));
+  }
+  // Distances are true to scale, unless that would flatten the cloud to a line.
+  const { xx, yy } = moments(x, y, everyRow);
+  const trueScale = titles.length > 1 && Math.max(xx, yy) < 16 * Math.min(xx, yy) && { scaleanchor: "x" };
+  const layout = { xaxis: axis(titleOf(pair[0])), yaxis: axis(titleOf(pair[1]), trueScale), annotations };
+  return draw("scores", traces, layout, labels);
+}
+
+function drawScores3d() {
+  const triple = ["x", "y", "z"].map(chosen);
+  const wall = (at) => axis(titles[triple[at]], { nticks: 6, showspikes: false, gridcolor: "#d9e0e6" });
+  const camera = { eye: { x: 1.35, y: -1.7, z: 0.85 }, center: { x: 0, y: 0, z: -0.12 } };
+  const scene = { xaxis: wall(0), yaxis: wall(1), zaxis: wall(2), aspectmode: "cube", camera, dragmode: "turntable" };
+  return draw("scores3d", rowTraces(triple, "scatter3d"), { scene, uirevision: 1, margin: { l: 0, r: 0, t: 0, b: 0 } });
+}
+
+function drawScree() {
+  const { shares, noise, kept } = data.scree;
+  const x = shares.map((_, at) => at + 1);
+  const running = shares.map((_, at) => sum(shares.slice(0, at + 1)));
+  const hover = { hovertemplate: "%{y:.1%}" };
+  const bars = (name, color, ...part) => ({
+    type: "bar",
+    name,
+    x: x.slice(...part),
+    y: shares.slice(...part),
+    marker: { color },
+    ...hover,
+  });
+  const traces = [
+    bars("Kept", BLUE, 0, kept),
+    bars("Left out", PALE, kept),
+    {
+      name: "Cumulative",
+      x,
+      y: running,
+      mode: x.length <= 30 ? "lines+markers" : "lines",
+      line: { color: INK, width: 1.5 },
+      marker: { size: 5 },
+      ...hover,
+    },
+    { name: "Noise", x, y: noise, mode: "lines", line: { color: RED, width: 1.5, dash: "dash" }, ...hover },
+  ];
+  return draw("scree", traces, {
+    xaxis: axis("Component", { showgrid: false, zeroline: false, range: [0.4, x.length + 0.6], ...(x.length <= 15 && { dtick: 1, tickangle: 0 }) }),
+    yaxis: axis("Share of the variance", { tickformat: "~%", rangemode: "tozero" }),
+    barmode: "overlay",
+    hovermode: "x unified",
+    ...LEGEND_ABOVE,
+  });
+}
+
+function drawCircle() {
+  const pair = [chosen("first"), chosen("second")];
+  const [x, y] = pick(variables.correlations, pair);
+  const tips = spreadOut(x, y).map((at) => ({ x: x[at], y: y[at], text: variables.names[at], color: INK }));
+  const annotations = tips.map((tip) => arrow(tip.x, tip.y, BLUE));
+  for (const { name, correlations } of variables.supplementary) {
+    const [across, up] = pick(correlations, pair);
+    tips.unshift({ x: across, y: up, text: name, color: RED });
+    annotations.push(arrow(across, up, RED));
+  }
+  const dots = {
+    x,
+    y,
+    mode: "markers",
+    marker: { color: BLUE, size: x.length > 100 ? 3.5 : 6, opacity: x.length > data.style.MOST_ARROWS ? 0.4 : 0 },
+    hoverinfo: "text",
+    hovertext: variables.names.map((name, at) => `<b>${literal(name)}</b><br>${x[at].toFixed(2)}, ${y[at].toFixed(2)}`),
+  };
+  const rim = line(...ring((angle) => [Math.cos(angle), Math.sin(angle)]), { color: MUTED, width: 1 });
+  const side = { range: [-1.15, 1.15], showgrid: false, tickvals: [-1, -0.5, 0, 0.5, 1] };
+  const layout = { xaxis: axis(titles[pair[0]], side), yaxis: axis(titles[pair[1]], { ...side, scaleanchor: "x" }) };
+  return draw("circle", [rim, dots], { ...layout, annotations }, tips);
+}
+
+function drawLoadings() {
+  const { names, places, loadings } = variables;
+  const pair = [chosen("first"), chosen("second")];
+  const [first, second] = pick(loadings, pair);
+  const strength = names.map((_, at) => Math.max(Math.abs(first[at]), Math.abs(second[at])));
+  const strongest = descending(strength).slice(0, data.style.MOST_BARS);
+  const shown = places ? [...names.keys()] : strongest.sort((a, b) => first[b] - first[a]);
+  const traces = loadings.map((values, component) => ({
+    name: titles[component].split(" ")[0],
+    visible: pair.includes(component) || "legendonly",
+    hoverinfo: "text",
+    hovertext: shown.map((at) => `<b>${literal(names[at])}</b><br>${number(values[at])}`),
+    ...(places
+      ? { x: places, y: values, mode: "lines", line: { color: GROUP_COLOURS[component], width: 1.8 } }
+      : { type: "bar", orientation: "h", x: pick(values, shown), marker: { color: GROUP_COLOURS[component] } }),
+  }));
+  const longest = element("loadings").clientWidth < 450 ? 17 : undefined;
+  const ticks = { tickvals: [...shown.keys()], ticktext: shown.map((at) => literal(shortened(names[at], longest))) };
+  const layout = places
+    ? { xaxis: axis("Variable", { zeroline: false }), yaxis: axis("Loading") }
+    : {
+        xaxis: axis("Loading"),
+        yaxis: axis("", { ...ticks, range: [shown.length - 0.5, -0.5], zeroline: false, tickfont: { size: 11 } }),
+      };
+  return draw("loadings", traces, { ...layout, bargap: 0.3, ...LEGEND_ABOVE });
+}
+
+function drawLines() {
+  const { titles: names, rows: named, points, fits } = data.lines;
+  const traces = fits.flatMap(({ title, ends, residuals }, at) => {
+    const color = [BLUE, RED][at];
+    const joined = (side) => residuals.flatMap(([point, foot]) => [point[side], foot[side], null]);
+    return [
+      line(joined(0), joined(1), { color, width: 0.8 }, { opacity: 0.55, legendgroup: title }),
+      line(...ends, { color, dash: ["solid", "dash"][at] }, { name: literal(title), legendgroup: title, showlegend: true }),
+    ];
+  });
+  const marker = { ...POINT, size: Math.min(POINT.size, 6), color: INK };
+  const hover = { hoverinfo: "text", hovertext: named.map(literal) };
+  traces.push({ x: points[0], y: points[1], mode: "markers", marker, showlegend: false, ...hover });
+  return draw("lines", traces, { xaxis: axis(names[0]), yaxis: axis(names[1], { scaleanchor: "x" }), ...LEGEND_ABOVE });
+}
+
+function drawOutliers() {
+  const flagged = new Set(rows.worst);
+  const trace = (positions, marker) => ({
+    x: pick(rows.t2, positions),
+    y: pick(rows.spe, positions),
+    mode: "markers",
+    marker: { ...POINT, ...marker },
+    hoverinfo: "text",
+    hovertext: positions.map((at) => rowNames[at] + (flagged.has(at) ? `<br>${literal(rows.drivers[at])}` : "")),
+  });
+  const side = (title, values, limit) => {
+    const top = Math.max(limit, ...values);
+    // A far outlier would press all other rows into a corner.
+    if (limit && top > 8 * limit) return axis(title, { type: "log", dtick: top > 100 * limit ? 1 : "D2", minorloglabels: "complete" });
+    return axis(title, { range: [-0.02 * top, 1.1 * top || 1] });
+  };
+  const [t2, spe] = rows.limits;
+  const dashed = { type: "line", line: { color: INK, width: 1, dash: "dash" } };
+  const shapes = [
+    t2 && { ...dashed, x0: t2, x1: t2, yref: "paper", y0: 0, y1: 1 },
+    spe && { ...dashed, y0: spe, y1: spe, xref: "paper", x0: 0, x1: 1 },
+  ].filter(Boolean);
+  const labels = rows.worst
+    .slice(0, data.style.MOST_NAMED_OUTLIERS)
+    .map((at) => ({ x: rows.t2[at], y: rows.spe[at], text: rows.names[at], color: INK }));
+  const usual = everyRow.filter((at) => !flagged.has(at));
+  const traces = [trace(usual, { color: BLUE }), trace(rows.worst, { color: RED, symbol: "diamond" })];
+  const layout = { xaxis: side("Hotelling's T²", rows.t2, t2), yaxis: side("Squared prediction error", rows.spe, spe), shapes };
+  return draw("outliers", traces, layout, labels);
+}
+
+const FIGURES = {
+  scores: drawScores,
+  scree: drawScree,
+  circle: drawCircle,
+  loadings: drawLoadings,
+  lines: drawLines,
+  outliers: drawOutliers,
+  scores3d: drawScores3d, // last, as WebGL is slow to start
+};
+
+// One figure at a time, so that the page shows and scrolls from the first.
+async function redraw(ids) {
+  document.body.ariaBusy = true;
+  for (const id of ids.filter(element)) {
+    await FIGURES[id]();
+    await new Promise((resume) => setTimeout(resume));
+  }
+  document.body.ariaBusy = false;
+}
+
+const drawRows = () => redraw(["scores", "scores3d"]);
+const onChange = (ids, action) => ids.forEach((id) => element(id)?.addEventListener("change", action));
+onChange(["color"], drawLegend);
+onChange(["x", "y", "color"], drawRows);
+onChange(["z"], () => redraw(["scores3d"]));
+onChange(["ellipses", "arrows"], () => redraw(["scores"]));
+onChange(["first", "second"], () => redraw(["circle", "loadings"]));
+if (element("legend")) drawLegend();
+redraw(Object.keys(FIGURES));
