@@ -39,7 +39,7 @@ def chunks(table: Table, labels: bool = False) -> Iterator[Table]:
         if table.weights is not None:
             extras["weights"] = table.weights[rows]
         if labels and table.row_names is not None:
-            extras["row_names"] = table.row_names[rows]
+            extras |= {"row_names": table.row_names[rows], "named_by": table.named_by}
         if labels and table.labels:
             extras["labels"] = LazyLabels(
                 {name: partial(_cut, table.labels, name, rows) for name in table.labels}
@@ -78,8 +78,8 @@ def gather(table: Table, *, on_disk: bool = False) -> Table:
     if first.weights is not None:
         whole.weights = np.concatenate([piece.weights for piece in rest])
     if first.row_names is not None:
-        twin = next((name for name, label in first.labels.items() if label is first.row_names), None)
-        whole.row_names = whole.labels[twin] if twin else np.concatenate([piece.row_names for piece in rest])
+        whole.named_by = first.named_by
+        whole.row_names = np.concatenate([piece.row_names for piece in rest])
     return whole
 
 

@@ -118,7 +118,7 @@ def extract(source: Columns, choice: Choice, naming: str | None, *, labels: bool
         if choice.labels:
             table.labels = LazyLabels({name: partial(source.label, at) for name, at in choice.labels.items()})
         if naming is not None and table.row_names is None:
-            table.row_names = table.labels[naming]
+            table.row_names, table.named_by = table.labels[naming], naming
     return table
 
 

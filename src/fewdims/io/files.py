@@ -81,13 +81,15 @@ def _natural(name: str) -> list[Any]:
 
 def read_files(paths: Sequence[PathLike], options: ReadOptions) -> Table:
     memory = memory_budget(options.memory)
-    paths = expand_paths(paths)
+    paths = [
+        file for path in paths for file in ([path] if isinstance(path, Source) else expand_paths([path]))
+    ]
     if len(paths) == 1 and os.path.isdir(paths[0]):
         from fewdims.io.pictures import read_folder
         from fewdims.io.selection import select
 
         return select(read_folder(paths[0]), options)
-    sources = [Source(path) for path in paths]
+    sources = [path if isinstance(path, Source) else Source(path) for path in paths]
     table = _read_one(sources[0], options, memory) if len(sources) == 1 else _join(sources, options, memory)
     if isinstance(table.values, FileStream) and table.values.nbytes <= memory // 4:
         return gather(table)
@@ -187,10 +189,19 @@ class _Joined(FileStream):
         self._sources, self._options, self._memory, self._kept = sources, options, memory, kept
 
     def chunks(self, *, labels: bool = False) -> Iterator[Table]:
+        naming: tuple[str | None, bool] | None = None
         for at, source in enumerate(self._sources):
             table = self._kept.get(at) or _read_one(source, self._options, self._memory)
             for chunk in chunks(table, labels=labels):
                 if labels:
                     absent = np.full(chunk.values.shape[0], None)
-                    chunk.labels = {name: absent for name in self.labels} | dict(chunk.labels)
+                    chunk.labels = dict.fromkeys(self.labels, absent) | dict(chunk.labels)
+                    # The first file decides how rows are named, so that all pieces have the same columns.
+                    if naming is None:
+                        naming = chunk.named_by, chunk.row_names is not None
+                    chunk.named_by, named = naming
+                    if chunk.named_by or not named:
+                        chunk.row_names = chunk.labels.get(chunk.named_by or "")
+                    elif chunk.row_names is None:
+                        chunk.row_names = absent
                 yield chunk

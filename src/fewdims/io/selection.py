@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import as_numbers, side_by_side
-from fewdims.io.choice import EMPTY, Choice, choose_columns, selects
+from fewdims.io.choice import Choice, choose_columns, selects
 from fewdims.io.chunking import chunks, gather, is_sparse
 from fewdims.io.columns import Columns, extract
 from fewdims.io.disk import DiskArray
@@ -85,6 +85,7 @@ def select(table: Table, options: ReadOptions) -> Table:
 
 def _apply(table: Table, aside: Sequence[str], choice: Choice, *, labels: bool = True) -> Table:
     chosen = extract(_TableColumns(table, aside), choice, None, labels=labels)
+    chosen.named_by = table.named_by
     if chosen.weights is None:
         chosen.weights = table.weights
     if labels and not aside and table.labels:
@@ -120,9 +121,10 @@ def transpose(table: Table) -> Table:
             *(
                 f"Column {name!r} ({why}) was left out before transposing."
                 for name, why in table.set_aside.items()
-                if why == EMPTY or table.labels.get(name) is not table.row_names
+                if name != table.named_by
             ),
         ),
+        named_by=None,
         picture_shape=None,
         map_shape=None,
     )

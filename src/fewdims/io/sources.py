@@ -62,6 +62,9 @@ class Source:
         stem = Path(self.path.stem) if self.path.suffix.lower() in _COMPRESSED_SUFFIXES else self.path
         self.suffix = stem.suffix.lower()
 
+    def __fspath__(self) -> str:
+        return self.name
+
     def _keep(self, pipe: IO[bytes]) -> None:
         from tempfile import TemporaryFile
 

@@ -1,0 +1,3 @@
+from fewdims.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,73 @@
+"""The `fewdims` command."""
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from fewdims import __version__
+from fewdims.errors import FewdimsError
+
+# A command's module is imported only when it runs.
+_COMMANDS = {
+    "fit:fit": "Fit a PCA and say what it found.",
+    "transform:transform": "Apply a saved model to new rows.",
+    "image:image": "See PCA reduce a picture and recover it.",
+    "archive:compress": "Store a picture, a cube or a matrix as a small archive.",
+    "archive:restore": "Unpack an archive.",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    app = App(
+        name="fewdims",
+        help="Exact, fast principal component analysis.",
+        version=__version__,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for place, (target, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"{__name__}.{target}", name=target.split(":")[1], help=summary, sort_key=place)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    if arguments is None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that scratch files are removed
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        _complain(f"error: {error} See --help.")
+        return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (FewdimsError, MemoryError, OSError) as error:
+        _complain(f"error: {_describe(error)}")
+        return 1
+    except KeyboardInterrupt:
+        _complain("interrupted")
+        return 130
+    return 0
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, FewdimsError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}."
+    return f"Out of memory. Ask for fewer components with -k, or use fewer columns. {error}"
+
+
+def _complain(message: str) -> None:
+    from fewdims.model.printing import printable
+
+    print("fewdims:", "\n".join(map(printable, message.strip().split("\n"))), file=sys.stderr)

@@ -1,0 +1,171 @@
+"""`fewdims fit`."""
+
+import json
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from cyclopts import Parameter
+
+from fewdims.analysis import Analysis, analyze
+from fewdims.cli.guard import check_outputs
+from fewdims.cli.inputs import Reading, opened, origin_of
+from fewdims.cli.progress import showing_progress
+from fewdims.errors import FewdimsError
+from fewdims.io import chunks
+from fewdims.io.atomic import replacing
+from fewdims.io.files import expand_paths
+from fewdims.io.writers import STANDARD_OUTPUT, Block, is_array_file, write_rows
+
+_OUTPUT = Parameter(group="Output")
+
+
+def fit(
+    data: list[str],
+    /,
+    *,
+    n_components: Annotated[str, Parameter(name=["--n-components", "-k"])] = "auto",
+    center: Annotated[bool, Parameter(negative="--no-center")] = True,
+    scale: bool = False,
+    whiten: bool = False,
+    ddof: float = 1,
+    retain: Literal["variance", "singular_values"] = "variance",
+    solver: Literal["auto", "covariance", "covariance_svd", "svd", "krylov"] = "auto",
+    missing: Literal["impute", "drop", "error"] = "impute",
+    weights: str | None = None,
+    columns: list[str] | None = None,
+    supplementary: list[str] | None = None,
+    rotation: Literal["varimax"] | None = None,
+    model: Annotated[Path | None, _OUTPUT] = None,
+    scores: Annotated[Path | None, _OUTPUT] = None,
+    report: Annotated[Path | None, _OUTPUT] = None,
+    color: Annotated[str | None, _OUTPUT] = None,
+    as_json: Annotated[bool, _OUTPUT, Parameter(name="--json")] = False,
+    reading: Reading | None = None,
+) -> None:
+    """Fit a PCA and say what it found.
+
+    Parameters
+    ----------
+    data
+        Files with the same columns, a pattern for them, a folder, or - for standard input.
+    n_components
+        A count, a fraction such as 0.9, "all", or a rule: auto, parallel, kaiser, broken-stick,
+        gavish-donoho, mle or cv.
+    center
+        Subtract each column's mean.
+    scale
+        Divide each column by its standard deviation. Use it when the columns have different units.
+    whiten
+        Give scores of unit variance.
+    ddof
+        Variances divide by the number of rows minus this.
+    retain
+        What a fraction for -k measures.
+    solver
+        The algorithm.
+    missing
+        Estimate the gaps, use complete rows only, or stop at the first gap.
+    weights
+        The column of row weights.
+    columns
+        The variables: names or numbers from 1 (a,b,7), a range (a:f) or a pattern (wl*). May be repeated.
+    supplementary
+        Columns that stay out of the fit and are then related to the components.
+    rotation
+        Rotate the components, so that each variable loads on few of them.
+    model
+        Save the model, for "fewdims transform".
+    scores
+        Write the scores and labels: .csv, .tsv, .parquet, .xlsx, .npy, .h5ad, .tif, or - for standard output.
+    report
+        Write a report as one HTML page.
+    color
+        The column that colours the rows in the report.
+    as_json
+        Print one JSON object in place of the summary.
+    """
+    reading = reading or Reading()
+    paths = data if reading.scheduler else expand_paths(data)
+    check_outputs(paths, [model, scores, report])
+    piped = str(scores) == STANDARD_OUTPUT
+    if STANDARD_OUTPUT in (str(model), str(report)) or (piped and as_json):
+        raise FewdimsError("Standard output takes either --json or --scores. Name a file for the others.")
+    if color is not None and report is None:
+        raise FewdimsError("--color colours the report. Add --report FILE.html.")
+    labelled = scores is not None and not is_array_file(scores)
+    options = reading.options() | {"columns": columns, "weights": weights}
+
+    # Every output is put in place only when all of them have been written.
+    with ExitStack() as stack:
+        model_file, scores_file, report_file = (
+            path if path is None or str(path) == STANDARD_OUTPUT else stack.enter_context(replacing(path))
+            for path in (model, scores, report)
+        )
+        with showing_progress("Fitting"):
+            analysis = analyze(
+                stack.enter_context(opened(paths, reading.scheduler, options)),
+                _count(n_components),
+                supplementary=supplementary,
+                rotation=rotation,
+                center=center,
+                scale=scale,
+                whiten=whiten,
+                ddof=ddof,
+                retain=retain,
+                solver=solver,
+                missing=missing,
+                **options,
+            )
+            if report_file is not None:
+                analysis.to_html(report_file, color=color)
+            if model_file is not None:
+                analysis.monitored_model().save(model_file)
+            text = _json(analysis) if as_json else analysis.summary(scale_hint="--scale")
+        if scores_file is not None:
+            names = analysis.component_names
+            blocks = (Block(analysis.project(rows), names, rows) for rows in chunks(analysis.table, labelled))
+            with showing_progress("Writing the scores", unless=piped):
+                write_rows(scores_file, blocks, origin_of(analysis.table, paths, reading))
+    print(text, file=sys.stderr if piped else sys.stdout)
+    if rotation and model:
+        print("The saved model is not rotated: `fewdims transform` gives PC1, PC2, ...", file=sys.stderr)
+
+
+def _count(text: str) -> int | float | str:
+    try:
+        return int(text) if text.lstrip("-+").isdecimal() else float(text)
+    except ValueError:
+        return text
+
+
+def _json(analysis: Analysis) -> str:
+    model, diagnostics = analysis.model, analysis.model.diagnostics
+    result = {
+        "n_samples": model.n_samples,
+        "n_features": model.n_features,
+        "n_components": model.n_components,
+        "feature_names": model.feature_names,
+        "explained_variance": _numbers(model.explained_variance),
+        "explained_variance_ratio": _numbers(model.explained_variance_ratio),
+        "singular_values": _numbers(model.singular_values),
+        "components": _numbers(model.components),
+        "mean": _numbers(model.mean),
+        "scale": None if model.scale is None else _numbers(model.scale),
+        "choice": model.choice,
+        **vars(diagnostics),
+        "estimated_error": _numbers(diagnostics.estimated_error),
+        "set_aside": dict(diagnostics.set_aside),
+    }
+    if analysis.rotation:
+        result["rotated_loadings"] = _numbers(analysis.axes.loadings.T)
+    return json.dumps(result, allow_nan=False, default=lambda scalar: scalar.item())
+
+
+def _numbers(values: Any) -> Any:
+    """As nested lists, with null for what JSON cannot spell."""
+    array = np.asarray(values, dtype=float)
+    finite = np.isfinite(array)
+    return (array if finite.all() else np.where(finite, array.astype(object), None)).tolist()  # type: ignore[call-overload]

@@ -1,0 +1,35 @@
+"""Keeping a command from destroying files."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from fewdims.errors import FewdimsError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_outputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
+    """Refuse, before any work, an output that is an input, another output, or not an ordinary file."""
+    read = {_identity(path) for path in inputs if path is not None}
+    written = set()
+    for path in outputs:
+        if path is None or os.fspath(path) == "-":
+            continue
+        identity = _identity(path)
+        if identity in read:
+            raise FewdimsError(f"{path} is an input, and is never written over. Choose another name.")
+        if identity in written:
+            raise FewdimsError(f"{path} is named for two outputs. Give each its own name.")
+        if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+            raise FewdimsError(f"{path} is a device or a pipe. Name an ordinary file.")
+        written.add(identity)
+
+
+def _identity(path: PathLike) -> object:
+    """The same for every name of one file: links, other case, and a file redirected to standard input."""
+    try:
+        status = os.fstat(0) if os.fspath(path) == "-" else os.stat(path)
+    except OSError:
+        return os.path.normcase(Path(path).resolve())
+    return status.st_dev, status.st_ino

@@ -1,0 +1,80 @@
+"""What `fit` and `transform` share: the options for reading, and the data that they name."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from fewdims.errors import FewdimsError
+from fewdims.io import ReadOptions, Table
+from fewdims.io.sources import Source
+from fewdims.io.writers import Origin
+
+
+@Parameter(name="*", group="Reading")
+@dataclass(frozen=True)
+class Reading:
+    """How to read the files.
+
+    Parameters
+    ----------
+    exclude
+        Columns that are not variables, given as for --columns.
+    transpose
+        The observations are the columns of the file.
+    sheet
+        The sheet of a workbook, the array of a .npz file or the layer of an .h5ad file.
+    na
+        Another spelling of a gap, such as -999. May be repeated.
+    sep
+        The separator: one character, "tab" or "space".
+    decimal
+        The decimal mark: "." or ",".
+    encoding
+        The encoding of a text file, such as cp1251.
+    header
+        Whether the table's first row names the columns.
+    memory
+        The budget for data read from files, such as 2GB. Larger files are streamed. [default: 256MB]
+    scheduler
+        The address of a Dask scheduler, whose workers then read the files.
+    """
+
+    exclude: list[str] | None = None
+    transpose: bool = False
+    sheet: str | None = None
+    na: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    memory: str | None = None
+    scheduler: str | None = None
+
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "scheduler"}
+
+
+@contextmanager
+def opened(paths: Sequence[str], scheduler: str | None, options: dict[str, Any]) -> Iterator[Any]:
+    """What to give the library, which may read it more than once. Takes from `options` what it has applied."""
+    if not paths:
+        raise FewdimsError("Name a data file, or - for standard input.")
+    if scheduler is None:
+        yield [path if os.path.isfile(path) or os.path.isdir(path) else Source(path) for path in paths]
+        return
+    from fewdims.io.cluster import connected, read_on_workers
+
+    with connected(scheduler):
+        table = read_on_workers(paths, ReadOptions(**options))
+        options.clear()
+        yield table
+
+
+def origin_of(table: Table, paths: Sequence[str], reading: Reading) -> Origin:
+    annotated = len(paths) == 1 and paths[0].lower().endswith(".h5ad") and not reading.transpose
+    return Origin(table.map_shape, Path(paths[0]) if annotated else None)

@@ -1,0 +1,124 @@
+"""`fewdims transform`."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import numpy as np
+from cyclopts import Parameter
+
+from fewdims.cli.guard import check_outputs
+from fewdims.cli.inputs import Reading, opened, origin_of
+from fewdims.cli.progress import showing_progress
+from fewdims.errors import FewdimsError
+from fewdims.io import ReadOptions, Table, chunks, read
+from fewdims.io.chunking import gather
+from fewdims.io.files import expand_paths
+from fewdims.io.names import positional_name
+from fewdims.io.writers import STANDARD_OUTPUT, Block, Origin, is_array_file, write_rows
+from fewdims.model import Model, load
+
+
+def transform(
+    model: Path,
+    data: list[str],
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    inverse: bool = False,
+    outliers: bool = False,
+    confidence: float = 0.99,
+    reading: Reading | None = None,
+) -> None:
+    """Apply a saved model to new rows.
+
+    Parameters
+    ----------
+    model
+        A file that "fewdims fit --model" wrote.
+    data
+        Files with the model's columns in any order, a pattern, a folder, or - for standard input.
+    output
+        Where to write: .csv, .tsv, .parquet, .xlsx, .npy, .h5ad, .tif, or - for standard output.
+        With --inverse and a model of pictures, also a new folder.
+    inverse
+        Take scores, and give the rows that they stand for.
+    outliers
+        Add each row's T² and prediction error, their limits, a verdict, and the variables behind it.
+    confidence
+        The share of ordinary rows that each limit of --outliers lets pass.
+    """
+    reading = reading or Reading()
+    paths = data if reading.scheduler else expand_paths(data)
+    check_outputs([model, *paths], [output])
+    fitted = load(model)
+    piped = str(output) == STANDARD_OUTPUT
+    as_pictures = inverse and fitted.picture_shape and not piped and (output.is_dir() or not output.suffix)
+    labelled = as_pictures or not is_array_file(output)
+    if outliers and inverse:
+        raise FewdimsError("--outliers judges rows of data, and --inverse takes scores. Use one at a time.")
+    if outliers and not labelled:
+        raise FewdimsError("--outliers adds columns, so it needs a table such as .csv, .parquet or .xlsx.")
+    options = reading.options()
+    with showing_progress("Transforming", unless=piped), opened(paths, reading.scheduler, options) as source:
+        if not inverse:
+            table = fitted.read(source, **options)
+            blocks = _scores(fitted, table, bool(labelled), confidence if outliers else None)
+            write_rows(output, blocks, origin_of(table, paths, reading))
+        elif as_pictures:
+            _write_pictures(fitted, gather(_read_scores(fitted, source, options)), output)
+        else:
+            table = _read_scores(fitted, source, options)
+            write_rows(output, _rows(fitted, table, bool(labelled)), Origin(table.map_shape))
+
+
+def _component_names(model: Model) -> tuple[str, ...]:
+    return tuple(f"PC{number}" for number in range(1, model.n_components + 1))
+
+
+def _scores(model: Model, table: Table, labelled: bool, confidence: float | None) -> Iterator[Block]:
+    for rows in chunks(table, labelled):
+        extras = {}
+        if confidence is not None:
+            from fewdims.analysis.outliers import outlier_columns
+
+            extras = outlier_columns(model, rows, confidence)
+        yield Block(model.transform(rows), _component_names(model), rows, extras)
+
+
+def _read_scores(model: Model, source: Any, options: dict[str, Any]) -> Table:
+    """By the names PC1, PC2, ... where the file has them, else by position."""
+    table = read(source, ReadOptions(**options))
+    if "RC1" in (table.names or ()):
+        raise FewdimsError(
+            "These scores are rotated, and the model is not. Use scores from `fewdims transform`."
+        )
+    if "PC1" in (table.names or ()):
+        table = read(source, ReadOptions(**options, expect=_component_names(model)))
+    return replace(table, names=None)
+
+
+def _rows(model: Model, scores: Table, labelled: bool) -> Iterator[Block]:
+    names = model.feature_names or [positional_name(at) for at in range(model.n_features)]
+    # A row of data is wider than its scores, so the pieces are cut smaller in proportion.
+    memory = scores.memory * model.n_components // model.n_features
+    for piece in chunks(scores, labelled):
+        for rows in chunks(replace(piece, memory=memory), labelled):
+            yield Block(model.inverse_transform(rows.values), names, rows)
+
+
+def _write_pictures(model: Model, scores: Table, folder: Path) -> None:
+    from fewdims.io.pictures import write_pictures
+
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FewdimsError(
+            f"{folder} is in use, and pictures there could be written over. Name a new folder."
+        )
+    rows = np.asarray(model.inverse_transform(scores.values))
+    folder = folder.resolve()
+    with TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+        write_pictures(Path(scratch, "pictures"), rows, scores.row_names, model.picture_shape or ())
+        os.replace(Path(scratch, "pictures"), folder)

@@ -1,0 +1,101 @@
+"""CSV and Parquet."""
+
+import gzip
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from io import BytesIO
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+from numpy.typing import NDArray
+
+from fewdims.io.writers.block import Block, Origin
+
+# A spreadsheet runs text that starts like this, unless it is a signed quantity or has only signs.
+_FORMULA = r"^(?:\s*[-+=@]|[\t\r])"
+_HARMLESS = r"^(?:[-+][0-9.][\w.,°% ]*|[-+][0-9.]+[eE][-+][0-9]+|[-+/]+|[=@])$"
+
+
+def _series(name: str, values: NDArray[Any]) -> pl.Series:
+    if values.dtype.kind == "f":
+        return pl.Series(name, values if values.itemsize == 4 else values.astype(float), nan_to_null=True)
+    if values.dtype.kind in "iub":
+        return pl.Series(name, values)
+    cells = values.tolist()
+    try:
+        series = pl.Series(name, cells)
+    except (TypeError, ValueError, OverflowError):
+        series = None
+    if series is None or series.dtype == pl.Object:
+        return pl.Series(
+            name, [None if cell is None or cell != cell else str(cell) for cell in cells], pl.String
+        )
+    return series
+
+
+def _frame(block: Block) -> tuple[pl.DataFrame, list[str]]:
+    """The block's columns, and the names of those that are labels."""
+    labels = block.labels()
+    columns = labels | dict(zip(block.names, block.values.T, strict=True)) | dict(block.extras)
+    return pl.DataFrame([_series(name, values) for name, values in columns.items()]), list(labels)
+
+
+def _inert(text: str) -> str:
+    return f"'{text}" if re.match(_FORMULA, text) and not re.match(_HARMLESS, text) else text
+
+
+def _as_text(series: pl.Series) -> pl.Series:
+    if series.dtype.is_float():
+        return series.cast(pl.String).str.strip_suffix(".0")
+    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration):
+        series = pl.Series(series.name, [None if cell is None else str(cell) for cell in series.to_list()])
+    if series.dtype == pl.String:
+        risky = series.str.contains(_FORMULA).arg_true()
+        if len(risky):
+            return series.scatter(risky, [_inert(text) for text in series.gather(risky)])
+        return series.replace("", None)
+    return series
+
+
+def write_text(path: Path | None, blocks: Iterable[Block], origin: Origin | None) -> None:
+    suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
+    separator = "\t" if suffixes[-1:] in ([".tsv"], [".txt"]) or suffixes[-2:] == [".tsv", ".gz"] else ","
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
+        if suffixes[-1:] == [".gz"]:
+            file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+        for at, block in enumerate(blocks):
+            frame, labels = _frame(block)
+            texts = [*labels, *(name for name, values in block.extras.items() if values.dtype.kind == "O")]
+            frame = frame.with_columns(_as_text(frame[name]) for name in texts)
+            # Through a buffer, so that a full disk or a closed pipe raises Python's own error.
+            buffer = BytesIO()
+            frame.rename(_inert).write_csv(buffer, include_header=at == 0, separator=separator)
+            file.write(buffer.getbuffer())
+        file.flush()
+
+
+def write_parquet(path: Path, blocks: Iterable[Block], origin: Origin) -> None:
+    """A label may change its type on the way, as when it starts empty. Such runs are joined at the end."""
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (_frame(block)[0].to_arrow(compat_level=pl.CompatLevel.oldest()) for block in blocks)
+    with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        parts: list[Path] = []
+        for schema, run in groupby(tables, key=lambda table: table.schema):
+            parts.append(Path(folder, str(len(parts))))
+            texts = [field.name for field in schema if "string" in str(field.type)]
+            with parts[-1].open("wb") as file, ParquetWriter(file, schema, use_dictionary=texts) as writer:
+                for table in run:
+                    writer.write_table(table)
+        if len(parts) > 1:
+            runs = [pl.scan_parquet(part, glob=False) for part in parts]
+            parts = [Path(folder, "joined")]
+            pl.concat(runs, how="vertical_relaxed").sink_parquet(parts[0])
+        parts[0].chmod(path.stat().st_mode)
+        parts[0].replace(path)
