@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+_LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 _SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
 
 
@@ -17,6 +17,20 @@ def split_alpha(picture: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | Non
     return layers[..., 0] if channels < 3 else layers[..., :3], None if channels % 2 else layers[..., -1]
 
 
+def opaque_value(dtype: np.dtype[Any]) -> int:
+    """Return the value of white, which is also the alpha of an opaque pixel."""
+    return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
+
+
+def on_white(colours: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
+    """Return the colours as they show on a white page: the same array, if they are opaque."""
+    white = opaque_value(colours.dtype)
+    if (alpha == white).all():
+        return colours
+    cover = alpha / white if colours.ndim == 2 else alpha[..., None] / white
+    return _as_type(colours * cover + white * (1 - cover), colours.dtype)
+
+
 def to_grey(colours: NDArray[Any]) -> NDArray[Any]:
     """Return the luma of a picture without alpha, in its own type."""
     if colours.ndim == 2:
@@ -25,8 +39,7 @@ def to_grey(colours: NDArray[Any]) -> NDArray[Any]:
         from PIL import Image
 
         return np.asarray(Image.fromarray(colours).convert("L"))
-    luma: NDArray[Any] = colours @ _LUMA
-    return luma if colours.dtype.kind == "f" else np.rint(luma).astype(colours.dtype)
+    return _as_type(colours @ _LUMA, colours.dtype)
 
 
 def to_srgb(picture: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
@@ -45,8 +58,7 @@ def inks_to_srgb(inks: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
     if profile is not None and _describes(profile, 4):
         return _transform(inks, profile)
     light = (~inks).astype(np.float32)
-    shown: NDArray[Any] = np.rint(light[..., :3] * light[..., 3:] / np.iinfo(inks.dtype).max)
-    return shown.astype(inks.dtype)
+    return _as_type(light[..., :3] * light[..., 3:] / opaque_value(inks.dtype), inks.dtype)
 
 
 def telling_profile(picture: NDArray[Any], profile: bytes | None) -> bytes | None:
@@ -55,6 +67,10 @@ def telling_profile(picture: NDArray[Any], profile: bytes | None) -> bytes | Non
         return None
     channels = 1 if split_alpha(picture)[0].ndim == 2 else 3
     return profile if _describes(profile, channels) and not _acts_as_srgb(profile, channels) else None
+
+
+def _as_type(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.asarray(values if dtype.kind == "f" else np.rint(values), dtype)
 
 
 def _describes(profile: bytes, channels: int) -> bool:

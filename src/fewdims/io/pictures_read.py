@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -52,8 +51,8 @@ def read_tiff(path: str | os.PathLike[str]) -> NDArray[Any]:
 
 def read_stored(path: str | os.PathLike[str]) -> Stored:
     """Read a picture or a TIFF cube, leaving grey and RGB values in their own colour space."""
-    decode = _decode_tiff if Path(path).suffix.lower() in TIFF_SUFFIXES else _decode_picture
     with open(path, "rb") as file, _decoding(path):
+        decode = _decode_tiff if file.peek(2)[:2] in (b"II", b"MM") else _decode_picture
         pixels, profile, orientation = decode(file)
         pixels = _upright(pixels, orientation)
         return Stored(pixels, telling_profile(pixels, profile))
@@ -79,7 +78,7 @@ def _decode_picture(file: BinaryIO) -> tuple[NDArray[Any], bytes | None, int]:
         image: Any = Image.open(file, formats=_PILLOW_FORMATS)
     except UnidentifiedImageError:
         raise FewdimsError(
-            "is not a PNG, JPEG, WebP, BMP, GIF or PNM picture. Convert it to PNG or TIFF."
+            "is not a PNG, JPEG, TIFF, WebP, BMP, GIF or PNM picture. Convert it to PNG."
         ) from None
     # The further frames of a phone's JPEG (MPO) are previews and depth maps.
     if image.format != "MPO" and getattr(image, "is_animated", False):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
-from fewdims.io.pictures_colour import split_alpha
+from fewdims.io.pictures_colour import opaque_value, split_alpha
 from fewdims.io.pictures_read import PICTURE_SUFFIXES, read_picture
 from fewdims.io.pictures_write import write_png, write_tiff
 from fewdims.io.table import Table
@@ -113,7 +113,7 @@ def _check_alike(pictures: list[NDArray[Any]], files: list[Path]) -> None:
 def _stack(pictures: list[NDArray[Any]]) -> NDArray[Any]:
     layers = [split_alpha(picture) for picture in pictures]
     depth = pictures[0].dtype
-    opaque = np.iinfo(depth).max if depth.kind in "iu" else 1
+    opaque = opaque_value(depth)
     n_colours = 3 if any(colours.ndim == 3 for colours, _ in layers) else 1
     has_alpha = any(alpha is not None and (alpha != opaque).any() for _, alpha in layers)
     stack = np.empty((len(pictures), *pictures[0].shape[:2], n_colours + has_alpha), depth)

@@ -1,0 +1,116 @@
+"""`compress` and `restore`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fewdims.compression.archive import Archive, Extras, pack
+from fewdims.compression.checks import check_count, check_quality, checked_array
+from fewdims.compression.encoder import Source, quantise_axes, quantise_within
+from fewdims.compression.layouts import Layout, candidate_tiles, mosaic
+from fewdims.compression.psnr import is_8_bit, peak
+from fewdims.compression.ranges import Range
+from fewdims.compression.tiling import Tiling
+from fewdims.errors import FewdimsError
+
+_DEFAULT_PSNR_8_BIT = 44
+_DEFAULT_PSNR = 50
+_HIGHEST_FLOAT32_PSNR = 70
+_UNEVEN_COLUMNS = 4  # the whole range over the narrowest column's
+_MOST_COLUMN_RANGES = 10**6  # as many as the header has room for
+
+
+def compress(
+    array: ArrayLike,
+    *,
+    psnr: float | None = None,
+    n_components: int | float | str | None = None,
+    layout: Layout = "auto",
+) -> bytes:
+    """Compress a picture, a cube or a numeric matrix, with a loss that you choose.
+
+    Parameters
+    ----------
+    array : array_like
+        Real, finite numbers with two or more axes.
+    psnr : float, optional
+        The least peak signal-to-noise ratio of the restored array, in dB. The peak is 255 for 8-bit data and
+        max − min otherwise. The default is 44 dB for 8-bit data and otherwise 50 dB; where columns or bands
+        differ much in range, the default measures each against its own, so that the narrow ones survive.
+    n_components : int, float or str, optional
+        Instead of `psnr`: the components to keep, as in `fit`. They are stored so finely that the result is
+        within 0.2 dB of the plain truncation's, or at about 100 dB.
+    layout : {"auto", "rows", "patches", "bands"}
+        What PCA takes as a row: each entry of the first axis, small tiles over all channels, or each pixel's
+        bands. "auto" tries those that suit the shape. With `n_components` it means rows for a matrix or
+        grey picture, 8 × 8 patches for a colour picture and bands for a cube.
+
+    Returns
+    -------
+    bytes
+        The archive, which `restore` reads.
+    """
+    return compress_with_extras(array, Extras(), psnr, n_components, layout)
+
+
+def restore(archive: bytes | bytearray | memoryview | str | os.PathLike[str]) -> NDArray[Any]:
+    """Return the array that an archive holds, in its original shape and dtype.
+
+    Parameters
+    ----------
+    archive : bytes or path
+        What `compress` returned, or a file that holds it.
+    """
+    return open_archive(archive).array()
+
+
+def open_archive(archive: bytes | bytearray | memoryview | str | os.PathLike[str]) -> Archive:
+    if isinstance(archive, str | os.PathLike):
+        return Archive(Path(archive).read_bytes(), os.fspath(archive))
+    if not isinstance(archive, bytes | bytearray | memoryview):
+        raise FewdimsError(f"An archive is bytes or a path, not {type(archive).__name__}.")
+    return Archive(bytes(archive))
+
+
+def compress_with_extras(
+    data: ArrayLike, extras: Extras, psnr: float | None, n_components: Any, layout: str
+) -> bytes:
+    """As `compress`, keeping what a file holds besides its numbers."""
+    check_quality(psnr, n_components)
+    array, dtype = checked_array(data)
+    tiles = candidate_tiles(array.shape, layout, n_components)
+    range_ = Range.of(array)
+    if n_components is not None:
+        check_count(n_components, Tiling(array.shape, tiles[0]))
+        source = Source(array, tiles[0], range_, np.float32 if array.itemsize == 1 else np.float64)
+        return pack(quantise_axes(source, source.fit(n_components)), dtype, extras)
+
+    peak_in_ranges = peak(dtype, range_, range_)
+    if psnr is None:
+        psnr = _DEFAULT_PSNR_8_BIT if is_8_bit(dtype) else _DEFAULT_PSNR
+        range_ = range_ if is_8_bit(dtype) else _fair_range(array, range_)
+    budget = peak_in_ranges**2 / 10 ** (float(psnr) / 10)
+    precision = np.float32 if is_8_bit(dtype) or psnr <= _HIGHEST_FLOAT32_PSNR else np.float64
+
+    def archive(values: NDArray[Any], tile: tuple[int, ...], range_: Range) -> bytes:
+        return pack(quantise_within(Source(values, tile, range_, precision), budget), dtype, extras)
+
+    if len(tiles) > 1:
+        sample = mosaic(array)
+        if sample is array:
+            return min((archive(array, tile, range_) for tile in tiles), key=len)
+        sample_range = range_ if len(range_.low) == 1 else Range.of(sample, each_column=True)
+        sizes = [len(archive(sample, tile, sample_range)) for tile in candidate_tiles(sample.shape, layout)]
+        tiles = [tiles[np.argmin(sizes)]]
+    return archive(array, tiles[0], range_)
+
+
+def _fair_range(array: NDArray[Any], whole: Range) -> Range:
+    """Return each column's own range if one range for all would drown the narrow columns."""
+    columns = Range.of(array, each_column=True)
+    widths = whole.to_fractions(columns.high, np.float64) - whole.to_fractions(columns.low, np.float64)
+    uneven = np.any((columns.low < columns.high) & (widths < 1 / _UNEVEN_COLUMNS))
+    return columns if uneven and len(widths) <= _MOST_COLUMN_RANGES else whole

@@ -1,0 +1,177 @@
+"""The classic demonstration: PCA of one picture, with its rows of pixels as observations."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fewdims.compression.archive import Extras, pack
+from fewdims.compression.checks import check_count, checked_array
+from fewdims.compression.encoder import Axes, Source, all_rows_equal, quantise_axes
+from fewdims.compression.psnr import measure_psnr
+from fewdims.compression.ranges import Range
+from fewdims.compression.tiling import Tiling
+from fewdims.errors import FewdimsError
+from fewdims.io import Table
+from fewdims.io.pictures import is_picture, read_picture, write_png
+from fewdims.io.pictures_colour import on_white, split_alpha, to_grey
+
+PICTURE_FILES = ("grey.png", "reduced.png", "recovered.png")
+
+
+@dataclass(frozen=True, eq=False)
+class ImageReduction:
+    """One picture, reduced to k components and recovered from them.
+
+    Attributes
+    ----------
+    grey : ndarray of shape (height, width), or (height, width, 3) with `rgb`
+        The picture that was reduced.
+    mean : ndarray of shape (d,)
+        The column means; d is the width times the channels.
+    components : ndarray of shape (k, d)
+    scores : ndarray of shape (height, k)
+    spectrum : ndarray
+        Every singular value of the centred picture.
+    notes : tuple of str
+    """
+
+    grey: NDArray[Any] = field(repr=False)
+    mean: NDArray[Any] = field(repr=False)
+    components: NDArray[Any] = field(repr=False)
+    scores: NDArray[Any] = field(repr=False)
+    spectrum: NDArray[Any] = field(repr=False)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def n_components(self) -> int:
+        return len(self.components)
+
+    @property
+    def variance_kept(self) -> float:
+        """The share of Σσ² that the components keep."""
+        return self._share(self.spectrum**2)
+
+    @property
+    def singular_values_kept(self) -> float:
+        """The share of Σσ that the components keep."""
+        return self._share(self.spectrum)
+
+    @cached_property
+    def reduced(self) -> NDArray[np.uint8]:
+        """The scores as a picture of height × k, each column stretched from black to white."""
+        scores = self.scores if self.n_components else np.zeros((len(self.scores), 1))
+        fractions = Range.of(scores, each_column=True).to_fractions(scores, float)
+        return np.asarray(np.rint(255 * fractions), np.uint8)
+
+    @cached_property
+    def recovered(self) -> NDArray[Any]:
+        """The picture that the scores give back, in the shape and dtype of `grey`."""
+        rows = self.scores @ self.components
+        rows += self.mean
+        if self.grey.dtype.kind != "f":
+            limits = np.iinfo(self.grey.dtype)
+            np.clip(np.rint(rows, out=rows), limits.min, limits.max, out=rows)
+        return np.asarray(rows, self.grey.dtype).reshape(self.grey.shape)
+
+    @cached_property
+    def psnr(self) -> float:
+        """The PSNR of `recovered` against `grey`, in dB."""
+        return measure_psnr(self.grey, self.recovered)
+
+    def truncate(self, k: int) -> "ImageReduction":
+        """Return the reduction to the first k of these components."""
+        return replace(self, components=self.components[:k], scores=self.scores[:, :k])
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write grey.png, reduced.png and recovered.png."""
+        pictures = (self.for_png(self.grey), self.reduced, self.for_png(self.recovered))
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(write_png, [Path(folder, name) for name in PICTURE_FILES], pictures))
+
+    def for_png(self, picture: NDArray[Any]) -> NDArray[Any]:
+        """Return `grey` or `recovered` in 8 or 16 bits; other types are stretched to fill 16."""
+        if picture.dtype in (np.uint8, np.uint16):
+            return picture
+        range_ = Range.of(self.grey)
+        fractions = range_.to_fractions(picture.clip(range_.low, range_.high), float)
+        return np.asarray(np.rint(65535 * fractions), np.uint16)
+
+    def archive(self) -> bytes:
+        """Return the mean, components and scores as an archive, which `fewdims.restore` reads."""
+        grey, range_ = self.grey, Range.of(self.grey)
+        low = float(range_.low[0])
+        span = float(range_.high[0]) - low or 1.0
+        axes = Axes((self.mean - low) / span, self.components, self.spectrum[: self.n_components] / span)
+        source = Source(grey, (1, *grey.shape[1:]), range_, np.float64)
+        return pack(quantise_axes(source, axes), grey.dtype, Extras())
+
+    def __str__(self) -> str:
+        height, width = self.grey.shape[:2]
+        return "\n".join(
+            [
+                f"{width:,} × {height:,} pixels, k = {self.n_components:,} of {len(self.spectrum):,}",
+                f"Kept: {self.variance_kept:.2%} of the variance, "
+                f"{self.singular_values_kept:.2%} of the singular values",
+                f"PSNR: {self.psnr:.2f} dB",
+                *self.notes,
+            ]
+        )
+
+    def _share(self, amounts: NDArray[Any]) -> float:
+        return float(amounts[: self.n_components].sum() / amounts.sum()) if amounts.any() else 1.0
+
+
+def reduce_image(
+    picture: str | os.PathLike[str] | ArrayLike,
+    n_components: int | float | str | None,
+    *,
+    retain: Literal["variance", "singular_values"] = "variance",
+    rgb: bool = False,
+) -> ImageReduction:
+    """Take a picture's rows as observations, project them on k components, and project them back.
+
+    Parameters
+    ----------
+    picture : path or array_like of shape (height, width) or (height, width, channels)
+    n_components : int, float, str or None
+        A count, a fraction or a rule, as in `fit`.
+    retain : {"variance", "singular_values"}
+        What a fraction measures. 0.99 of the singular values is the classic rule.
+    rgb : bool
+        Keep the colours: a row is then every channel of every pixel in it.
+
+    Returns
+    -------
+    ImageReduction
+        `print` it for the figures, or call its `save(folder)`.
+    """
+    from fewdims.fitting.options import Options  # `restore` needs no solver
+    from fewdims.fitting.pipeline import fit_table
+
+    options = Options(n_components, retain=retain, spectrum=True)
+    pixels, _ = checked_array(read_picture(picture) if isinstance(picture, str | os.PathLike) else picture)
+    if not is_picture(pixels):
+        raise FewdimsError(f"An array of shape {pixels.shape} is not a picture. For a cube, use `fit`.")
+    colours, alpha = split_alpha(pixels)
+    shown = colours if alpha is None else on_white(colours, alpha)
+    notes: tuple[str, ...] = (
+        () if shown is colours else ("The picture is partly transparent, and was put on white.",)
+    )
+    grey = np.array(shown if rgb else to_grey(shown), order="C")
+    rows = grey.reshape(len(grey), -1)
+    if all_rows_equal(rows):
+        nothing = np.zeros((0, rows.shape[1]))
+        notes += ("All rows are the same, so the mean is the whole picture.",)
+        spectrum = np.zeros(min(rows.shape))
+        return ImageReduction(grey, rows[0].astype(float), nothing, rows @ nothing.T, spectrum, notes)
+    check_count(n_components, Tiling(grey.shape, (1, *grey.shape[1:])))
+    model, _ = fit_table(Table(rows), options)
+    assert model.spectrum is not None
+    return ImageReduction(grey, model.mean, model.components, model.transform(rows), model.spectrum, notes)
