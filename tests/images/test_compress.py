@@ -35,6 +35,7 @@ def test_any_shape_type_and_psnr(seed):
     target = rng.choice([5, 30, 45, 60, 75, 100, 150, 200])
     restored = restore(compress(original, psnr=target))
     assert psnr(original, restored) >= target
+    assert psnr(original, restore(compress(original))) >= 44
     assert measure_psnr(original, restored) == pytest.approx(psnr(original, restored), abs=0.01)
 
 
@@ -53,6 +54,7 @@ def test_any_shape_type_and_psnr(seed):
 )
 def test_extreme_values(original):
     assert psnr(original, restore(compress(original, psnr=80))) >= 80
+    assert psnr(original, restore(compress(original))) >= 50
 
 
 @pytest.mark.parametrize("options", [{}, {"psnr": 30}, {"n_components": 1}])
@@ -164,3 +166,23 @@ def test_a_photograph_beats_a_jpeg_of_the_same_psnr(shared, name):
     assert (
         len(compress(original, psnr=psnr(original, np.asarray(Image.open(jpeg))))) < jpeg.getbuffer().nbytes
     )
+
+
+def test_the_default_keeps_detail_amid_a_blank_page():
+    page = np.full((400, 400, 3), 255, np.uint8)
+    page[:40, :40] = np.random.default_rng(0).integers(0, 256, (40, 40, 3))
+    assert psnr(page[:40, :40], restore(compress(page))[:40, :40]) >= 37
+
+
+@pytest.mark.parametrize("extreme", [np.s_[3, 4, 5], np.s_[:12]], ids=["hot pixel", "no-data border"])
+def test_the_default_keeps_ordinary_values_beside_extreme_ones(extreme):
+    cube = low_rank(30, 30, 8, noise=0.2).astype(np.float32)
+    cube[extreme] = -99999
+    assert psnr(cube[12:, :, 5], restore(compress(cube))[12:, :, 5]) >= 28
+
+
+def test_the_default_refuses_a_fill_value_that_would_drown_the_rest():
+    cube = low_rank(30, 30, 8).astype(np.float32)
+    cube[:12] = np.finfo(np.float32).min
+    with pytest.raises(FewdimsError, match="fill the gaps first"):
+        compress(cube)

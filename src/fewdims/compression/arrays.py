@@ -1,5 +1,6 @@
 """`compress` and `restore`."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fewdims.compression.archive import Archive, Extras, pack
 from fewdims.compression.checks import check_count, check_quality, checked_array
+from fewdims.compression.defaults import LOOSEST_STEP, default_quality
 from fewdims.compression.encoder import Source, quantise_axes, quantise_within
 from fewdims.compression.layouts import Layout, candidate_tiles, mosaic
 from fewdims.compression.psnr import is_8_bit, peak
@@ -16,11 +18,7 @@ from fewdims.compression.ranges import Range
 from fewdims.compression.tiling import Tiling
 from fewdims.errors import FewdimsError
 
-_DEFAULT_PSNR_8_BIT = 44
-_DEFAULT_PSNR = 50
 _HIGHEST_FLOAT32_PSNR = 70
-_UNEVEN_COLUMNS = 4  # the whole range over the narrowest column's
-_MOST_COLUMN_RANGES = 10**6  # as many as the header has room for
 
 
 def compress(
@@ -38,8 +36,8 @@ def compress(
         Real, finite numbers with two or more axes.
     psnr : float, optional
         The least peak signal-to-noise ratio of the restored array, in dB. The peak is 255 for 8-bit data and
-        max − min otherwise. The default is 44 dB for 8-bit data and otherwise 50 dB; where columns or bands
-        differ much in range, the default measures each against its own, so that the narrow ones survive.
+        max − min otherwise. The default is 44 dB for 8-bit data and otherwise 50 dB, or more where that would
+        lose detail amid flat areas, narrow columns beside wide ones, or ordinary values beside extreme ones.
     n_components : int, float or str, optional
         Instead of `psnr`: the components to keep, as in `fit`. They are stored so finely that the result is
         within 0.2 dB of the plain truncation's, or at about 100 dB.
@@ -89,14 +87,14 @@ def compress_with_extras(
         return pack(quantise_axes(source, source.fit(n_components)), dtype, extras)
 
     peak_in_ranges = peak(dtype, range_, range_)
+    loosest = math.inf
     if psnr is None:
-        psnr = _DEFAULT_PSNR_8_BIT if is_8_bit(dtype) else _DEFAULT_PSNR
-        range_ = range_ if is_8_bit(dtype) else _fair_range(array, range_)
+        (psnr, range_), loosest = default_quality(array, dtype, range_), LOOSEST_STEP
     budget = peak_in_ranges**2 / 10 ** (float(psnr) / 10)
     precision = np.float32 if is_8_bit(dtype) or psnr <= _HIGHEST_FLOAT32_PSNR else np.float64
 
     def archive(values: NDArray[Any], tile: tuple[int, ...], range_: Range) -> bytes:
-        return pack(quantise_within(Source(values, tile, range_, precision), budget), dtype, extras)
+        return pack(quantise_within(Source(values, tile, range_, precision), budget, loosest), dtype, extras)
 
     if len(tiles) > 1:
         sample = mosaic(array)
@@ -106,11 +104,3 @@ def compress_with_extras(
         sizes = [len(archive(sample, tile, sample_range)) for tile in candidate_tiles(sample.shape, layout)]
         tiles = [tiles[np.argmin(sizes)]]
     return archive(array, tiles[0], range_)
-
-
-def _fair_range(array: NDArray[Any], whole: Range) -> Range:
-    """Return each column's own range if one range for all would drown the narrow columns."""
-    columns = Range.of(array, each_column=True)
-    widths = whole.to_fractions(columns.high, np.float64) - whole.to_fractions(columns.low, np.float64)
-    uneven = np.any((columns.low < columns.high) & (widths < 1 / _UNEVEN_COLUMNS))
-    return columns if uneven and len(widths) <= _MOST_COLUMN_RANGES else whole

@@ -11,7 +11,7 @@ from fewdims.compression.ranges import plain_type
 from fewdims.compression.tiling import Tiling
 from fewdims.errors import FewdimsError, TooLargeError
 
-_HIGHEST_PSNR = 200
+HIGHEST_PSNR = 200
 
 
 def checked_array(data: ArrayLike) -> tuple[NDArray[Any], np.dtype[Any]]:
@@ -45,16 +45,16 @@ def checked_array(data: ArrayLike) -> tuple[NDArray[Any], np.dtype[Any]]:
 def check_quality(psnr: Any, n_components: Any) -> None:
     if psnr is not None and n_components is not None:
         raise FewdimsError("Give either a PSNR or a number of components, not both.")
-    if psnr is not None and not (isinstance(psnr, numbers.Real) and 0 < float(psnr) <= _HIGHEST_PSNR):
-        raise FewdimsError(f"The PSNR must be above 0 and at most {_HIGHEST_PSNR} dB, not {psnr!r}.")
+    if psnr is not None and not (isinstance(psnr, numbers.Real) and 0 < float(psnr) <= HIGHEST_PSNR):
+        raise FewdimsError(f"The PSNR must be above 0 and at most {HIGHEST_PSNR} dB, not {psnr!r}.")
 
 
 def check_count(n_components: Any, tiling: Tiling) -> None:
     most = min(tiling.n_rows, tiling.n_columns)
     if isinstance(n_components, numbers.Integral) and not 1 <= int(n_components) <= most:
         raise FewdimsError(
-            f"The layout {tiling.layout!r} gives {tiling.n_rows:,} rows of {tiling.n_columns:,} values, so it "
-            f"has 1 to {most:,} components, not {n_components}. Ask for one of those."
+            f"The layout {tiling.layout!r} gives {tiling.n_rows:,} rows of {tiling.n_columns:,} values, so "
+            f"it has 1 to {most:,} components, not {n_components}. Ask for one of those."
         )
 
 

@@ -18,7 +18,7 @@ from fewdims.compression.entropy import rough_bits
 from fewdims.compression.quantised import Basis, Quantised
 from fewdims.compression.ranges import Range
 from fewdims.compression.search import coarsest_step
-from fewdims.compression.tiling import Strip, Tiling
+from fewdims.compression.tiling import Strip, Tiling, evenly_spread
 from fewdims.matrices.threads import own_threads
 
 _DEAD_ZONE = 0.62  # in steps: smaller values become 0, which costs far fewer bits than 1
@@ -72,14 +72,17 @@ def all_rows_equal(rows: NDArray[Any]) -> bool:
     return all((some == rows[0]).all() for some in (rows[:: 1 + len(rows) // 16], rows))
 
 
-def quantise_within(source: Source, budget: float) -> Quantised:
-    """Quantise with a mean squared error of at most `budget`, in fractions of the range."""
+def quantise_within(source: Source, budget: float, loosest: float) -> Quantised:
+    """Quantise with a mean squared error of at most `budget`, in fractions of the range.
+
+    The step is at most `loosest` times the one that would give that error if no score were near 0.
+    """
     step = math.sqrt(12 * budget)
     if min(source.rows.shape) > 16 * _FIRST_GUESS:
         few = _Quantiser(source, source.fit(_FIRST_GUESS))
         if few.worth_keeping(step) < _FIRST_GUESS and few.truncation_error() < budget * 0.9:
-            return few.search(budget, step)
-    return _Quantiser(source, source.fit(None)).search(budget, step)
+            return few.search(budget, step, loosest * step)
+    return _Quantiser(source, source.fit(None)).search(budget, step, loosest * step)
 
 
 def quantise_axes(source: Source, axes: Axes) -> Quantised:
@@ -98,22 +101,20 @@ class _Quantiser:
         self._source, self._singular_values = source, axes.singular_values.astype(float)
         n_rows, n_columns = source.rows.shape
         wanted = max(_SAMPLE_ROWS, _SAMPLE_VALUES // n_columns)
-        # Multiples of the golden ratio spread evenly and never fall into step with a picture's width.
-        spread = (np.arange(wanted) * (math.sqrt(5) - 1) / 2 % 1 * n_rows).astype(int)
-        self._sample = source.rows[np.sort(spread)] if n_rows > 2 * wanted else source.rows
+        self._sample = source.rows[evenly_spread(n_rows, wanted)] if n_rows > 2 * wanted else source.rows
         self._sample_squares = np.square((self._sample - axes.mean) @ axes.components.T)
         self._cosine_axes = self._best_cosine_axes(axes)
         self._vectors = cosine_transform(
             np.vstack([axes.mean, axes.components]), source.tiling.tile, self._cosine_axes
         )
 
-    def search(self, budget: float, step: float) -> Quantised:
+    def search(self, budget: float, step: float, most: float = math.inf) -> Quantised:
         budget *= _MARGIN
         # Between the strips' threads, BLAS's own would spin, and gain nothing on a small basis.
         with own_threads() if len(self._vectors) <= _SMALL_BASIS else nullcontext():
             if self._sample is not self._source.rows:
-                step, _ = coarsest_step(self._attempt_on_sample, budget * 0.99, step, slack=0.01)
-            return coarsest_step(self._attempt, budget, step, slack=0.025)[1]
+                step, _ = coarsest_step(self._attempt_on_sample, budget * 0.99, step, most, slack=0.01)
+            return coarsest_step(self._attempt, budget, step, most, slack=0.025)[1]
 
     def truncation_error(self) -> float:
         return self._attempt(math.sqrt(_NEGLIGIBLE_ERROR) / 100)[0]

@@ -117,8 +117,8 @@ class ImageReduction:
         return "\n".join(
             [
                 f"{width:,} × {height:,} pixels, k = {self.n_components:,} of {len(self.spectrum):,}",
-                f"Kept: {self.variance_kept:.2%} of the variance, "
-                f"{self.singular_values_kept:.2%} of the singular values",
+                f"Kept: {percent(self.variance_kept)} of the variance, "
+                f"{percent(self.singular_values_kept)} of the singular values",
                 f"PSNR: {self.psnr:.2f} dB",
                 *self.notes,
             ]
@@ -126,6 +126,11 @@ class ImageReduction:
 
     def _share(self, amounts: NDArray[Any]) -> float:
         return float(amounts[: self.n_components].sum() / amounts.sum()) if amounts.any() else 1.0
+
+
+def percent(share: float) -> str:
+    """Write a share with the digits that it takes to tell it from 100%."""
+    return f"{share:.2%}" if share < 0.9995 or share >= 1 else f"{share:.4%}"
 
 
 def reduce_image(

@@ -14,13 +14,14 @@ _PATIENCE = 6  # attempts after which any step within the budget will do
 
 
 def coarsest_step(
-    attempt: Callable[[float], tuple[float, T]], budget: float, step: float, slack: float
+    attempt: Callable[[float], tuple[float, T]], budget: float, step: float, most: float, slack: float
 ) -> tuple[float, T]:
-    """Return a step and its result, with an error at most `budget` and, if it can be, within `slack` of it.
+    """Return a step up to `most` and its result, whose error is below `budget` by no more than `slack`.
 
     `attempt(step)` gives the error and the result. Secant steps on logarithmic scales find the step; the
-    error is only roughly monotonic, so the answer is always one that was tried.
+    error is only roughly monotonic, so the answer is always one that was tried, and may have more to spare.
     """
+    most = min(most, _COARSEST_STEP)
     best: tuple[float, T] | None = None
     too_coarse, slope, attempts = math.inf, 1.4, 0
     last: tuple[float, float] | None = None
@@ -31,9 +32,7 @@ def coarsest_step(
             best = step, result
         else:
             too_coarse = step
-        if best and (
-            budget * (1 - slack) <= error <= budget or attempts >= _PATIENCE or step > _COARSEST_STEP
-        ):
+        if best and (budget * (1 - slack) <= error <= budget or attempts >= _PATIENCE or step >= most):
             return best
         if step < FINEST_STEP:
             raise FewdimsError("That PSNR is beyond the precision of this data's type. Ask for a lower one.")
@@ -43,5 +42,6 @@ def coarsest_step(
         last = here
         move = min(max(-here[1] / slope, -1), 1)
         step *= math.exp(min(move, -0.01 * 2 ** (attempts - _PATIENCE)) if attempts >= _PATIENCE else move)
+        step = min(step, most)
         if best and not best[0] < step < too_coarse:
             step = math.sqrt(best[0] * too_coarse)

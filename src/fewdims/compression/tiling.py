@@ -84,3 +84,10 @@ class Tiling:
     @property
     def _grid_first(self) -> list[int]:
         return [*range(0, 2 * len(self.shape), 2), *range(1, 2 * len(self.shape), 2)]
+
+
+def evenly_spread(length: int, count: int) -> NDArray[np.intp]:
+    """Return up to `count` places, by the golden ratio, which falls into step with no picture's width."""
+    if length <= count:
+        return np.arange(length)
+    return np.sort((np.arange(count) * (math.sqrt(5) - 1) / 2 % 1 * length).astype(np.intp))

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from numpy.typing import NDArray
 from PIL import Image
 
-from fewdims.compression import ImageReduction, reduce_image
+from fewdims.compression.reduction import ImageReduction, percent, reduce_image
 from fewdims.io import chunks
 from fewdims.io.pictures_colour import split_alpha
 from fewdims.io.table import Table
@@ -28,7 +28,7 @@ _MOST_EXAMPLES = 6
 _LONGEST_SIDE = 320
 _COMPARED_SIDE = 640
 _LOSSLESS_PIXELS = 160**2
-_COMPARED_MULTIPLES = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
+_COMPARED_COUNTS = 5
 _BLUE_WHITE_RED = np.array([(33, 102, 172), (247, 247, 247), (178, 24, 43)])
 
 
@@ -60,13 +60,12 @@ def picture_section(model: "Model", table: Table) -> Markup:
 def comparison_page(reduction: ImageReduction, title: str) -> str:
     """Return a self-contained page with the picture recovered from several k, beside the error curve."""
     chosen, grey = reduction.n_components, reduction.grey
-    most = max(1, len(reduction.spectrum))
-    counts = sorted({chosen, *(min(max(1, round(chosen * m)), most) for m in _COMPARED_MULTIPLES)})
-    widest = reduce_image(grey, counts[-1], rgb=True)
+    counts = _counts_around(chosen, len(reduction.spectrum))
+    widest = reduce_image(grey, max(1, counts[-1]), rgb=True)
     shown = [(_eight_bits(reduction.for_png(grey)), "Original")]
     for k in counts:
         part = widest.truncate(k)
-        caption = f"k = {k}: {part.psnr:.1f} dB, {part.variance_kept:.2%} of the variance"
+        caption = f"k = {k}: {part.psnr:.1f} dB, {percent(part.variance_kept)} of the variance"
         shown.append((_eight_bits(part.for_png(part.recovered)), caption))
     galleries = [_Gallery("Recovered", "", [_figure(p, text, _COMPARED_SIDE) for p, text in shown], 300)]
     if max(grey.shape[:2]) > _LONGEST_SIDE:
@@ -76,6 +75,14 @@ def comparison_page(reduction: ImageReduction, title: str) -> str:
     return _template("picture_comparison.html").render(
         title=title, summary=str(reduction), curve=_error_curve(reduction, counts), galleries=galleries
     )
+
+
+def _counts_around(chosen: int, most: int) -> list[int]:
+    """Return a ladder of counts that has the chosen one, and starts low enough to show some harm."""
+    top = min(max(4 * chosen, 16), most)
+    ladder = np.geomspace(max(1, min(top / 16, most / 50)), top, _COMPARED_COUNTS).round().astype(int)
+    ladder[np.abs(ladder - chosen).argmin()] = chosen
+    return sorted(set(ladder.tolist()))
 
 
 def _picture_galleries(model: "Model", table: Table, shape: tuple[int, ...]) -> Iterator[_Gallery]:
