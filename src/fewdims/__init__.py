@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fewdims.errors import AccuracyWarning, FewdimsError
+from fewdims.errors import AccuracyWarning, FewdimsError, TooLargeError
 
 if TYPE_CHECKING:
     from fewdims.analysis import Analysis, analyze
-    from fewdims.compression import compress, reduce_image, restore
+    from fewdims.compression import ImageReduction, compress, reduce_image, restore
     from fewdims.estimator import PCA
     from fewdims.fitting import covariance, fit, from_covariance
     from fewdims.model import Diagnostics, Model, load
@@ -19,7 +19,9 @@ __all__ = [
     "Analysis",
     "Diagnostics",
     "FewdimsError",
+    "ImageReduction",
     "Model",
+    "TooLargeError",
     "analyze",
     "compress",
     "covariance",
@@ -33,7 +35,7 @@ __all__ = [
 # Each name is imported on first use: scikit-learn alone takes longer to load than most fits take.
 _HOMES = {
     "analysis": ("Analysis", "analyze"),
-    "compression": ("compress", "reduce_image", "restore"),
+    "compression": ("ImageReduction", "compress", "reduce_image", "restore"),
     "estimator": ("PCA",),
     "fitting": ("covariance", "fit", "from_covariance"),
     "model": ("Diagnostics", "Model", "load"),

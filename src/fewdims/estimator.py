@@ -134,7 +134,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """Add a batch of any size. The result is that of one fit on all rows, solved when first asked for."""
         options, first = self._options(), not self.__sklearn_is_fitted__()
         table = self._table(X, sample_weight) if first else self._matched(X, sample_weight)
-        width = _width(table)
+        width = table.n_columns
         if (options.count or 0) > width:
             raise FewdimsError(f"n_components={options.count} must be at most the {width} columns.")
         batches = Batches(Summary.empty(width)) if first else self._batches()
@@ -242,7 +242,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _current(self) -> Model:
         """The model, with whatever the caller has since done to `whiten` or to the fitted attributes."""
-        model, changes = self.model_, {}
+        model = self.model_
+        changes: dict[str, Any] = {}
         if self.whiten != model.whiten:
             changes["whiten"] = self.whiten
         for name in _EDITABLE:
@@ -271,12 +272,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _remember_columns(self, X: Any, table: Table) -> None:
         if table.names is None:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         elif _is_read(X):
             self.feature_names_in_ = np.array(table.names, dtype=object)
         else:
             validate_data(self, X, skip_check_array=True)
-        self.n_features_in_ = _width(table)
+        self.n_features_in_ = table.n_columns
 
     def _matched(self, X: Any, weights: Any = None) -> Table:
         """Later data, which must have the same columns in the same order."""
@@ -286,7 +287,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             validate_data(self, X, reset=False, skip_check_array=True)
         elif not same and names is not None and table.names is not None:
             raise FewdimsError("The feature names should match those that were passed during fit, in order.")
-        if (width := _width(table)) != self.n_features_in_:
+        if (width := table.n_columns) != self.n_features_in_:
             raise FewdimsError(
                 f"X has {width} features, but {type(self).__name__} is expecting {self.n_features_in_} "
                 "features as input."
@@ -302,10 +303,6 @@ def _dtypes(X: Any) -> Any:
     return (
         "numeric" if getattr(getattr(X, "dtype", None), "kind", "O") in "fiubc" else [np.float64, np.float32]
     )
-
-
-def _width(table: Table) -> int:
-    return int(getattr(table.values, "n_columns", None) or table.values.shape[1])
 
 
 def _edited(model: Model, name: str, value: Any) -> dict[str, Any]:

@@ -34,13 +34,14 @@ class Counter:
                 self._data.measure()  # too few rows, and the like, are the more basic faults
                 self._check_count(count)
             self._check_memory(count)
-            return Request(count)
+            return Request(count, whole_spectrum=self._options.spectrum)
         if wanted == "auto" and shorter_side(self._data) > _SPECTRUM_AFFORDABLE:
             return Request(AUTO_MOST + 1)
         if wanted == "auto":
             return Request(everything, self._choose_from_all, whole_spectrum=True)
         if isinstance(wanted, float):
-            return Request(everything, self._choose, whole_spectrum=self._options.retain != "variance")
+            whole = self._options.spectrum or self._options.retain != "variance"
+            return Request(everything, self._choose, whole)
         # The named rules weigh the smallest eigenvalues too, so these must be as exact as the largest.
         return Request(everything, whole_spectrum=True)
 

@@ -30,6 +30,7 @@ class Options:
     retain: str = "variance"
     solver: str = "auto"
     missing: str = "impute"
+    spectrum: bool = False  # whether the model must hold every singular value, whatever it keeps
 
     def __post_init__(self) -> None:
         self.n_components = _checked_count(self.n_components)

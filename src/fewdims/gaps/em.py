@@ -79,7 +79,8 @@ class Expectation:
         self._absent = (observed.row_weight - observed.weight) * ~self.empty
         self._base = _standardizer(summary, observed, others)
         assert self._base.factor is not None
-        self._varies = self._base.factor > 0
+        self._factor = self._base.factor
+        self._varies = self._factor > 0
         _, self._rows = others.sift(partial(_prepare, standardizer=self._base), operator.add)
         width, size = len(self.empty), int(self._varies.sum())
         self._size, self._freedom = size, max(self._weight, count) - 1
@@ -128,7 +129,7 @@ class Expectation:
         squares, product = squares + doubt.variances.sum(), product + doubt.times(axes)
         if self._complete is not None:
             about, summary = self._about(state.mean), self._summary
-            away = ((summary.shift - about.mean) + (summary.offset - about.remainder)) * about.factor
+            away = ((summary.shift - about.mean) + (summary.offset - about.remainder)) * self._factor
             moments = replace(summary, scatter=summary.diagonal)
             sums, squares = sums + summary.weight * away, squares + gram_of(moments, about).sum()
             product = product + self._complete.normal_product(about, axes, False)

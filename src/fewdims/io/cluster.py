@@ -74,7 +74,7 @@ def read_on_workers(paths: Sequence[str | os.PathLike[str]], options: ReadOption
 
     from fewdims.io.lazy import read_parts
 
-    if options.transpose or "-" in map(os.fspath, paths):
+    if options.transpose or "-" in paths:
         raise FewdimsError("Workers cannot transpose a table or read standard input. Leave out --scheduler.")
     files = delayed(_matching)([os.path.abspath(path) for path in paths]).compute()
     return read_parts(files, options)

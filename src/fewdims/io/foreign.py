@@ -37,7 +37,7 @@ def is_narrow_float(array: Any) -> bool:
 def to_host(data: Any) -> NDArray[Any]:
     """Any array as a NumPy array, with half-precision floats from a device as float32."""
     if not is_on_device(data):
-        return np.asanyarray(data)
+        return np.asarray(data)
     from array_api_compat import array_namespace, is_cupy_array, is_torch_array
 
     xp = array_namespace(data)

@@ -45,16 +45,18 @@ def read_dask(data: Any, options: ReadOptions) -> Table:
 def read_parts(parts: Sequence[Any], options: ReadOptions) -> Table:
     """One lazy table from data frames or files with the same columns. No rows come to this process."""
     survey = dask.delayed(_survey)
-    first = survey(parts[0], options).compute()
+    first: Table | None = survey(parts[0], options).compute()
     if first is None or EMPTY in first.set_aside.values():  # another part may have numbers there
-        surveys = [found for found in dask.compute(*(survey(part, options) for part in parts)) if found]
+        surveys: list[Table] = [
+            found for found in dask.compute(*(survey(part, options) for part in parts)) if found
+        ]
         if not surveys:
             raise FewdimsError("The data is empty: it has no rows.")
         first = max(surveys, key=lambda found: found.values.shape[1])
         late = {name for found in surveys for name in found.names or () if first.set_aside.get(name) == EMPTY}
         first.set_aside = {name: why for name, why in first.set_aside.items() if name not in late}
         if late:
-            first.names = (*first.names, *sorted(late))
+            first.names = (*(first.names or ()), *sorted(late))
     width = first.values.shape[1] if first.names is None else len(first.names)
     # A later part may have a gap or a decimal where the first has whole numbers.
     dtype = np.dtype(np.float32 if first.values.dtype == np.float32 else np.float64)

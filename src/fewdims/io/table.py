@@ -48,6 +48,11 @@ class Table:
     picture_shape: tuple[int, ...] | None = None  # each row is a picture of this shape
     map_shape: tuple[int, int] | None = None  # the rows are the pixels of a height × width cube
     memory: int = DEFAULT_MEMORY  # bytes that data read from files may take up
+
+    @property
+    def n_columns(self) -> int:
+        return self.values.n_columns if isinstance(self.values, RowStream) else int(self.values.shape[1])
+
     named_by: str | None = None  # the label that the row names repeat
 
 

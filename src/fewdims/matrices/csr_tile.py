@@ -1,19 +1,19 @@
 """Rows of a CSR matrix that multiply like a dense tile, on all threads and without a copy."""
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from fewdims.matrices.panels import LANES, SHORT_SUM, aligned_zeros, panels_of
 from fewdims.matrices.summary import Floats
 from fewdims.matrices.threads import own_threads, share, spans
 
 R = TypeVar("R")
 
-_LANES = 16
 _THREADED_CELLS = 50_000
 
 
@@ -27,6 +27,10 @@ class CsrTile:
         self._starts = matrix.indptr[rows.start : rows.stop + 1]
         self._compiled = compiled
         self.shape = (len(self._starts) - 1, matrix.shape[1])
+
+    @property
+    def T(self) -> "_Transposed":
+        return _Transposed(self)
 
     def share(self, work: Callable[[Iterable[slice]], R], most_cells: int) -> list[R]:
         """Share runs of rows with equal numbers of stored cells among the threads."""
@@ -54,9 +58,9 @@ class CsrTile:
         dtype, count = operand.dtype, operand.shape[1]
         out = np.empty((self.shape[0], count), dtype)
         if self._compiled:
-            from fewdims.matrices.csr_kernels import gather
+            from fewdims.matrices.kernels import gather
 
-            panels = _panels(operand)
+            panels = panels_of(operand, dtype)
         else:
             operand = np.ascontiguousarray(operand)
 
@@ -66,7 +70,7 @@ class CsrTile:
                     out[rows] = self.view(rows, dtype) @ operand
                     continue
                 for lanes, panel in panels:
-                    scores = _aligned_zeros(rows.stop - rows.start, dtype)
+                    scores = aligned_zeros(rows.stop - rows.start, dtype)
                     gather(*self._arrays(rows), panel, scores)
                     out[rows, lanes] = scores[:, : lanes.stop - lanes.start]
 
@@ -74,39 +78,36 @@ class CsrTile:
         return out
 
     def __rmatmul__(self, vectors: Floats) -> Floats:
-        dtype, width = vectors.dtype, self.shape[1]
+        work = self._scattered if self._compiled else self._scattered_by_scipy
+        product: Floats = reduce(np.add, self.share(partial(work, vectors), max(2**21, 64 * self.shape[1])))
+        return product.T
 
-        def work(parts: Iterable[slice]) -> Floats:
-            total = np.zeros((width, len(vectors)))
-            for rows in parts:
-                if not self._compiled:
-                    total += self.view(rows, dtype, transposed=True) @ vectors[:, rows].T
-                    continue
-                from fewdims.matrices.csr_kernels import scatter
+    def _scattered_by_scipy(self, vectors: Floats, parts: Iterable[slice]) -> Any:
+        return sum(self.view(rows, np.float64, transposed=True) @ vectors[:, rows].T for rows in parts)
 
-                for lanes, panel in _panels(vectors[:, rows].T):
-                    sums = _aligned_zeros(width, dtype)
-                    scatter(*self._arrays(rows), panel, sums)
-                    total[:, lanes] += sums[:, : lanes.stop - lanes.start]
-            return total
+    def _scattered(self, vectors: Floats, parts: Iterable[slice]) -> Floats:
+        from fewdims.matrices.kernels import scatter
 
-        # Short float32 sums, added up in float64, keep the rounding independent of the number of rows.
-        product: Floats = reduce(np.add, self.share(work, max(2**20, 256 * width))).T
-        return product
-
-
-def _aligned_zeros(rows: int, dtype: Any) -> Floats:
-    """Zeros whose rows do not straddle cache lines."""
-    raw = np.zeros((rows + 1) * _LANES, dtype)
-    start = -raw.ctypes.data % 64 // raw.itemsize
-    return raw[start : start + rows * _LANES].reshape(rows, _LANES)
+        width, cells = self.shape[1], int(self._starts[-1] - self._starts[0])
+        # Short float32 sums pay only if the rows of each hold many cells for every column.
+        single = vectors.dtype == np.float32 and SHORT_SUM * cells > 8 * width * self.shape[0]
+        totals = [aligned_zeros(width, np.float64) for _ in range(0, len(vectors), LANES)]
+        short = aligned_zeros(width * single, np.float32)
+        for rows in parts:
+            panels = panels_of(vectors[:, rows].T, np.float32 if single else np.float64)
+            for (_, panel), total in zip(panels, totals, strict=True):
+                scatter(*self._arrays(rows), panel, short if single else total, SHORT_SUM * single, total)
+        return (totals[0] if len(totals) == 1 else np.hstack(totals))[:, : len(vectors)]
 
 
-def _panels(columns: Floats) -> list[tuple[slice, Floats]]:
-    panels = []
-    for start in range(0, columns.shape[1], _LANES):
-        lanes = slice(start, min(start + _LANES, columns.shape[1]))
-        panel = _aligned_zeros(len(columns), columns.dtype)
-        panel[:, : lanes.stop - start] = columns[:, lanes]
-        panels.append((lanes, panel))
-    return panels
+class _Transposed:
+    __array_ufunc__ = None
+
+    def __init__(self, tile: CsrTile) -> None:
+        self.T = tile
+
+    def __matmul__(self, operand: Floats) -> Floats:
+        return (operand.T @ self.T).T
+
+    def __rmatmul__(self, vectors: Floats) -> Floats:
+        return (self.T @ vectors.T).T

@@ -1,14 +1,19 @@
 """NumPy arrays, and anything that gives one when sliced, such as an array on disk."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fewdims.matrices.panels import SHORT_SUM, aligned_zeros, panels_of
+from fewdims.matrices.protocol import Costs
 from fewdims.matrices.standardizer import Reading
 from fewdims.matrices.summary import Floats
-from fewdims.matrices.tiled import Tiled, Tiles
+from fewdims.matrices.tiled import Multiply, Tiled, Tiles
 
+# From this size, the passes of a Lanczos run repay the third of a second that Numba takes to load.
+COMPILED_BYTES = 3e8
 _EXACT_IN_FLOAT32 = 2.0**24
 _EXACT_IN_FLOAT64 = 2.0**53
 
@@ -50,9 +55,37 @@ class Dense(Tiled):
 
         return tile
 
-    def _times(self, tile: Any, operand: Any) -> Any:
-        # OpenBLAS is a third faster on thin float64 products when the thin side comes first.
-        return (operand.T @ tile.T).T if tile.dtype == np.float64 else tile @ operand
+    def compiled_side(self, single: bool) -> str | None:
+        values = self.values
+        if not isinstance(values, np.ndarray) or min(values.shape) < 1000:
+            return None
+        if values.size * (4 if single else 8) < COMPILED_BYTES:
+            return None
+        return "columns" if abs(values.strides[0]) < abs(values.strides[1]) else "rows"
+
+    def costs(self, single: bool) -> Costs:
+        costs = super().costs(single)
+        return replace(costs, product=0.45 * costs.product) if self.compiled_side(single) else costs
+
+    def _multiplier(self, reading: Reading, operand: Any, transposed: bool) -> tuple[Multiply, int]:
+        if self.compiled_side(reading.dtype is np.float32) != ("columns" if transposed else "rows"):
+            return super()._multiplier(reading, operand, transposed)
+        from fewdims.matrices.kernels import there_and_back
+
+        panels = panels_of(operand, reading.dtype)
+
+        def multiply(tile: Any, scores: Any, weights: Any) -> tuple[Any, Any]:
+            tile, products = np.ascontiguousarray(tile).view(), []
+            tile.setflags(write=False)  # Numba would compile once more for each kind of array
+            for (lanes, panel), (_, part) in zip(panels, panels_of(scores, tile.dtype), strict=True):
+                product, count = aligned_zeros(len(panel), tile.dtype), lanes.stop - lanes.start
+                there_and_back(tile, panel, part, np.array(weights[:, 0]), product)
+                scores[:, lanes] = part[:, :count]
+                products.append(product[:, :count])
+            return scores, (products[0] if len(products) == 1 else np.hstack(products)).T
+
+        in_place = reading.shift is None and self.values.dtype == reading.dtype and self.values.flags.forc
+        return multiply, SHORT_SUM if in_place else 120
 
     def _rows(self, rows: slice) -> Any:
         return self.values[rows, self._columns]

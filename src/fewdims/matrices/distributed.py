@@ -113,6 +113,7 @@ def dask_matrix(values: Any, weights: Any) -> Stacked:
     if not aligned or (weights is not None and n_rows < values.shape[1]):
         weights = checked_weights(weights.compute() if is_dask(weights) else weights, n_rows)
     blocks = row_blocks(values)
+    shares: list[Any]
     if weights is None or is_dask(weights):
         shares = [None] * len(blocks) if weights is None else list(weights.to_delayed())
     else:

@@ -81,6 +81,10 @@ class Matrix(ABC):
         """The same data cut by columns, if it can be."""
         return None
 
+    def compiled_side(self, single: bool) -> str | None:
+        """Gives "rows" if `normal_product` has a faster, compiled form, and "columns" if `row_product` has."""
+        return None
+
     def costs(self, single: bool) -> Costs:
         cells = float(self.n_rows) * self.n_columns * (0.5 if single else 1)
         return Costs(cells * (min(self.n_rows, self.n_columns) + 100), cells * 170, cells * 150)
@@ -111,4 +115,4 @@ class Transposable(ABC):
 
 def stack_triangles(upper: Floats, lower: Floats) -> Floats:
     """Merge the R factors of two blocks of rows."""
-    return np.linalg.qr(np.concatenate([upper, lower]), mode="r")
+    return np.asarray(np.linalg.qr(np.concatenate([upper, lower]), mode="r"))

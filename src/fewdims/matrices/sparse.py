@@ -111,7 +111,7 @@ class Sparse(Tiled):
     @cached_property
     def _sparse_gram_cost(self) -> float:
         lengths = np.diff(self.values.indptr).astype(np.float64)
-        return 500 * float(lengths @ lengths) + 2000 * self.values.nnz
+        return 500 * float(lengths @ lengths) + 2000 * int(self.values.nnz)
 
     def costs(self, single: bool) -> Costs:
         stored, gram = self.values.nnz, super().costs(single).gram + 300.0 * self.n_rows * self.n_columns

@@ -9,7 +9,7 @@ import numpy as np
 from fewdims.errors import FewdimsError
 from fewdims.matrices.protocol import Matrix
 from fewdims.matrices.standardizer import Standardizer
-from fewdims.matrices.summarized import gram_of
+from fewdims.matrices.summarized import gram_of, stretch_of
 from fewdims.matrices.summary import Floats, Summary, power_of_two, scale_both_sides
 
 
@@ -46,10 +46,13 @@ class Standardized:
         self._measured = False
         if summary is not None:
             self._adopt(summary)
-        wide = matrix.n_rows < matrix.n_columns and not self.has_gram
-        self._across = matrix.transposable() if wide else None
+        self.turn(matrix.n_rows < matrix.n_columns and not self.has_gram)
+
+    def turn(self, wide: bool) -> None:
+        """Work from the side of the rows, where the matrix allows it, or from that of the columns."""
+        self._across = self.matrix.transposable() if wide else None
         self.wide = self._across is not None
-        if summary is not None:
+        if self._measured:
             self._set_size()
 
     def measure(self, *, full: bool = False, single: bool = False) -> None:
@@ -121,10 +124,9 @@ class Standardized:
             self.passes += 1
             return Gram(self._across.row_gram(self.standardizer, single), np.zeros(self.size), single)
         self.measure(full=True, single=single)
-        summary, factor = self.summary, self.standardizer.factor
+        summary = self.summary
         matrix, drift = gram_of(summary, self.standardizer), summary.drift
-        if factor is not None or summary.unit is not None:
-            stretch = np.multiply(*(1.0 if part is None else part for part in (factor, summary.unit)))
+        if (stretch := stretch_of(summary, self.standardizer)) is not None:
             drift = scale_both_sides(drift, stretch)
         if self.varying is not None:
             matrix = matrix[np.ix_(self.varying, self.varying)]
@@ -132,7 +134,7 @@ class Standardized:
 
     def product(self, vectors: Floats, single: bool) -> Floats:
         """Each vector times the Gram matrix, which is not formed."""
-        self.passes += 1 + self.wide
+        self.passes += 1
         if self._across is not None:
             return self._across.row_product(self.standardizer, vectors, single)
         return self._varying_part(

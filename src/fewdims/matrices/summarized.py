@@ -11,10 +11,15 @@ from fewdims.matrices.standardizer import Standardizer
 from fewdims.matrices.summary import Floats, Summary, scale_both_sides
 
 
+def stretch_of(summary: Summary, standardizer: Standardizer) -> Floats | None:
+    """What takes each column from the summary's units to standardised ones."""
+    factor = standardizer.factor
+    return factor if summary.unit is None else summary.unit * (1.0 if factor is None else factor)
+
+
 def gram_of(summary: Summary, standardizer: Standardizer) -> Floats:
     """YᵀY, or its diagonal, for rows with this summary. It may be the summary's own array."""
-    factor = standardizer.factor
-    stretch = factor if summary.unit is None else summary.unit * (1.0 if factor is None else factor)
+    factor, stretch = standardizer.factor, stretch_of(summary, standardizer)
     gram = summary.scatter if stretch is None else scale_both_sides(summary.scatter, stretch)
     if standardizer.about_mean:
         return gram

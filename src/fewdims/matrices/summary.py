@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
+Floats = NDArray[Any]  # float64, or float32 where a step runs in single precision
 
 # Spreads outside this range have squares that overflow or underflow when summed.
 SAFE_RANGE = (1e-120, 1e120)

@@ -16,6 +16,7 @@ from fewdims.matrices.threads import own_threads, share, spans
 
 R = TypeVar("R")
 Tiles = Callable[[slice, slice], Any]  # each call may overwrite the tile of the call before
+Multiply = Callable[[Any, Any, Any], tuple[Any, Any]]
 
 # A shift further than 4 spreads from the mean cancels too many digits.
 _MOST_DRIFT = 16.0
@@ -247,7 +248,7 @@ class Tiled(Matrix, Transposable):
         height = self._height(min(self.n_columns, self.panel))
         if self.n_rows <= height:
             scores = self._projected(self._tiles(reading), slice(0, self.n_rows), operand, bias)
-            return self._due(scores) if single else scores
+            return self._due(scores)
         scores = self._empty((self.n_rows, len(vectors)), reading.dtype)
 
         def work(parts: Iterable[slice]) -> None:
@@ -256,7 +257,7 @@ class Tiled(Matrix, Transposable):
                 scores[rows, :] = self._projected(tiles, rows, operand, bias)
 
         self._run(self.n_rows, max(height, min(4 * len(vectors), 1024)), work)
-        return self._due(scores) if single else scores
+        return self._due(scores)
 
     def expand(self, vectors: Floats, origin: Floats) -> Any:
         """The origin plus each row's combination of the vectors."""
@@ -310,20 +311,49 @@ class Tiled(Matrix, Transposable):
     def normal_product(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Floats:
         reading = self._reading(standardizer, single)
         operand, bias = self._projector(reading, vectors)
-        weights = None if self.weights is None else self._put(self.weights[:, None], reading.dtype)
+        weights = np.ones(self.n_rows) if self.weights is None else self.weights
+        product, sums = self._there_and_back(reading, operand, bias, np.ones(self.n_rows), weights, False)
+        return self._unshifted(reading, product, sums)
 
-        def terms(tiles: Tiles, rows: slice) -> tuple[Any, Any]:
-            tile = tiles(rows, self._columns)
-            scores = self._times(tile, operand)
-            scores -= bias
-            if weights is not None:
-                scores *= weights[rows, :]
-            return scores.T @ tile, self.xp.sum(scores, axis=0, dtype=self.xp.float64)
+    def row_product(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Floats:
+        reading = self._reading(standardizer, single)
+        roots = 1.0 if self._roots is None else self._roots
+        vectors = vectors * roots
+        operand, bias = (
+            self._put(part, reading.dtype) for part in (vectors.T, vectors.sum(axis=1, dtype=float))
+        )
+        weights = np.ones(self.n_columns) if reading.factor is None else np.square(reading.factor)
+        product, sums = self._there_and_back(reading, operand, bias, reading.rest, weights, True)
+        return (product - sums[:, None]) * roots
 
-        return self._unshifted(reading, *self._sum(reading, self.n_rows, self._height(self.n_columns), terms))
+    def _there_and_back(
+        self, reading: Reading, operand: Any, bias: Any, offsets: Any, weights: Any, transposed: bool
+    ) -> list[Any]:
+        """ZᵀM and Zᵀ·offsets for Z = diag(weights)(M·operand − offsets·biasᵀ), reading M once.
 
-    def _times(self, tile: Any, operand: Any) -> Any:
-        return tile @ operand
+        M is the tiles one above another or, if `transposed`, their transposes.
+        """
+        length, side = (self.n_columns, self.n_rows) if transposed else (self.n_rows, self.n_columns)
+        offsets, weights = (self._put(column[:, None], reading.dtype) for column in (offsets, weights))
+        whole, (multiply, height) = slice(0, side), self._multiplier(reading, operand, transposed)
+
+        def terms(tiles: Tiles, part: slice) -> tuple[Any, Any]:
+            tile = tiles(whole, part).T if transposed else tiles(part, whole)
+            scores, product = multiply(tile, -offsets[part, :] * bias, weights[part, :])
+            return product, self.xp.sum(scores * offsets[part, :], axis=0, dtype=self.xp.float64)
+
+        return self._sum(reading, length, height, terms)
+
+    def _multiplier(self, reading: Reading, operand: Any, transposed: bool) -> tuple[Multiply, int]:
+        """How to multiply one tile there and back, and the length of tile that suits it."""
+
+        def multiply(tile: Any, scores: Any, weights: Any) -> tuple[Any, Any]:
+            # OpenBLAS is a third faster on thin float64 products when the thin side comes first.
+            scores += (operand.T @ tile.T).T if reading.dtype is np.float64 else tile @ operand
+            scores *= weights
+            return scores, scores.T @ tile
+
+        return multiply, self._slab_width() if transposed else self._height(self.n_columns)
 
     def projected_gram(self, standardizer: Standardizer, vectors: Floats) -> Floats:
         reading = self._reading(standardizer, False)
@@ -357,11 +387,6 @@ class Tiled(Matrix, Transposable):
 
     def _slab_width(self) -> int:
         return max(512, self.tile_cells // self.n_rows)
-
-    def row_product(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Floats:
-        half_way = self.back_project(standardizer, vectors, single)
-        product: Floats = self._get(self.project(standardizer, half_way, single)).T
-        return product if self._roots is None else product * self._roots
 
     # Operations on fully standardised tiles
 

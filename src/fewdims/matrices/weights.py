@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fewdims.errors import FewdimsError
+from fewdims.io.arrays import as_array
 from fewdims.io.foreign import to_host
 from fewdims.matrices.summary import Floats
 
@@ -14,7 +15,7 @@ def checked_weights(weights: Any, n_rows: int | None, first_row: int | None = 0)
     if weights is None:
         return None
     try:
-        weights = np.ma.filled(to_host(weights), np.nan) if hasattr(weights, "mask") else to_host(weights)
+        weights = as_array(weights) if type(weights).__name__ == "MaskedArray" else to_host(weights)
         checked: Floats = weights.astype(
             np.float64, casting="same_kind" if weights.dtype != object else "unsafe"
         )

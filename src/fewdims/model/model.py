@@ -64,7 +64,7 @@ class Model:
 
     @property
     def n_components(self) -> int:
-        return self.axes.shape[0]
+        return len(self.axes)
 
     @property
     def n_features(self) -> int:
@@ -115,7 +115,8 @@ class Model:
     @property
     def shares(self) -> Floats:
         """Each component's share of the variance, in float64 on the host."""
-        return np.minimum(np.square(self.deviations / self.total_deviation), 1.0)
+        shares: Floats = np.minimum(np.square(self.deviations / self.total_deviation), 1.0)
+        return shares
 
     @property
     def total_variance(self) -> float:
@@ -154,8 +155,7 @@ class Model:
         """Read data as `fewdims.fit` would, with its columns matched to this model's."""
         plain = self.feature_names is None and not read_options
         table = read(data, None if plain else ReadOptions(expect=self.feature_names, **read_options))
-        width = table.values.n_columns if hasattr(table.values, "n_columns") else table.values.shape[1]
-        if width != self.n_features:
+        if (width := table.n_columns) != self.n_features:
             raise FewdimsError(
                 f"The data has {width:,} columns of numbers, but the model was fitted on {self.n_features:,}. "
                 "Give the same columns in the same order."

@@ -84,14 +84,15 @@ def _heaviest(model: "Model") -> Iterator[str]:
 
 def _notes(model: "Model", scale_hint: str) -> Iterator[str]:
     diagnostics = model.diagnostics
-    for note in (*_dominance(model, scale_hint), *diagnostics.notes):
+    for note in (*dominance(model, scale_hint), *diagnostics.notes):
         yield _wrapped(f"Note: {note}")
     passes = f"{diagnostics.passes:,} pass{'' if diagnostics.passes == 1 else 'es'} over the data"
     error = f"estimated relative error {diagnostics.estimated_error:.0e}"
     yield _wrapped(f"Solver: {diagnostics.solver}; {passes}; {error}. {diagnostics.reason}")
 
 
-def _dominance(model: "Model", scale_hint: str) -> Iterator[str]:
+def dominance(model: "Model", scale_hint: str) -> Iterator[str]:
+    """A sentence, if one or two unscaled columns hold nearly all the variance."""
     if model.scaled:
         return
     shares = np.square(model.column_spread / model.total_deviation)

@@ -81,7 +81,7 @@ class Projection:
         )
         return Factors.of(axes, shares, noise)
 
-    def over(self, table: Table, what: str, *, refuse_gaps: bool = False) -> Any:
+    def over(self, table: Table, what: str, *, refuse_gaps: bool = False, first_row: int = 0) -> Any:
         """The "scores", "residuals" or "filled" rows of a table of any kind."""
         values, of_rows = table.values, partial(self._of_rows, what, table.names, refuse_gaps)
         if is_dask(values):
@@ -90,8 +90,8 @@ class Projection:
             width = {"scores": self._model.n_components, "residuals": None, "filled": self._model.n_features}
             return map_rows(values, partial(of_rows, None), width[what])
         if not isinstance(values, RowStream | DiskArray):
-            return of_rows(0, values)
-        results, row = [], 0
+            return of_rows(first_row, values)
+        results, row = [], first_row
         for chunk in chunks(table):
             results.append(of_rows(row, chunk.values))
             row += chunk.values.shape[0]

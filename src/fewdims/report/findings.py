@@ -9,7 +9,7 @@ from fewdims.analysis import Analysis
 from fewdims.analysis.axes import Floats, percent, variable_names
 from fewdims.analysis.sample import CONFIDENCE
 from fewdims.analysis.variables import curve_positions, weightiest
-from fewdims.model.printing import _dominance
+from fewdims.model.printing import dominance
 from fewdims.plots.style import shortened
 
 _MOST_DESCRIBED = 5
@@ -44,7 +44,7 @@ def findings(analysis: Analysis) -> list[Finding]:
 
 
 def _units(analysis: Analysis) -> Finding | None:
-    text = "".join(_dominance(analysis.model, "--scale, or scale=True in Python"))
+    text = "".join(dominance(analysis.model, "--scale, or scale=True in Python"))
     return Finding("Caution", "", [text]) if text else None
 
 
@@ -112,7 +112,10 @@ def _related(analysis: Analysis) -> Finding | None:
         return None
     for column, values in related.correlations.items():
         best = int(np.abs(values).argmax())
-        sentences.append(f"{shortened(column)} correlates most with {names[best]} (r = {values[best]:.2f}).")
+        verb = (
+            "correlates most with" if abs(values[best]) >= 0.2 else "is hardly related to any component, even"
+        )
+        sentences.append(f"{shortened(column)} {verb} {names[best]} (r = {values[best]:.2f}).")
     for column in dict.fromkeys(column for column, _ in related.v_tests):
         tests = {level: values for (owner, level), values in related.v_tests.items() if owner == column}
         level = max(tests, key=lambda level: round(np.abs(tests[level]).max(), 9))
@@ -140,7 +143,7 @@ def _outliers(analysis: Analysis) -> Finding:
     chance = f"about {expected:,.0f}" if expected >= 0.5 else "most likely none"
     details = [f"Of Gaussian rows, {chance} would."]
     if sample.n_outliers > 3 * expected + 10:
-        details[0] += " These have heavier tails, so trust the outliers' order more than their number."
+        details[0] += " These have heavier tails: trust the ranking more than the count."
     worst = [shortened(sample.names[at]) for at in sample.worst[:3]]
     if analysis.model.picture_shape is None:
         worst[0] += f" (mostly through {sample.drivers[sample.worst[0]][:90]})"

@@ -12,7 +12,7 @@ from fewdims.solvers.contract import Contract
 from fewdims.solvers.costs import eigen_cost, gram_product_cost, lanczos_cost
 from fewdims.solvers.covariance import careful_covariance, covariance
 from fewdims.solvers.covariance_svd import covariance_svd
-from fewdims.solvers.krylov import budgeted_krylov, krylov
+from fewdims.solvers.krylov import budgeted_krylov, krylov, runs_single
 from fewdims.solvers.lanczos import WIDTH
 from fewdims.solvers.solution import Request, Solution
 from fewdims.solvers.svd import svd
@@ -72,7 +72,8 @@ def _automatic(data: Standardized, request: Request, contract: Contract) -> Solu
             reason = f"Block Lanczos would have taken longer on this spectrum than the {kind}."
     check_square_fits(size)
     # float32 sums are twice as fast, but too coarse for a rule that weighs the smallest eigenvalues.
-    single = matrix.float32 and not request.whole_spectrum and matrix.n_rows * matrix.n_columns * size > 2e7
+    large = size >= 16 and matrix.n_rows * matrix.n_columns * size > 2e7
+    single = matrix.float32 and large and not request.whole_spectrum
     solution = careful_covariance(data, request, contract, single and not data.has_gram)
     solution.reason = reason
     return solution
@@ -80,7 +81,7 @@ def _automatic(data: Standardized, request: Request, contract: Contract) -> Solu
 
 def _krylov_budget(data: Standardized, request: Request, contract: Contract) -> float:
     """The work that block Lanczos may take before it yields to the Gram matrix; 0 if it should not start."""
-    size, single = shorter_side(data), data.matrix.float32
+    size, single = shorter_side(data), runs_single(data)
     counted = request.count_from is None
     count = request.most if counted else 2 * WIDTH
     square = _SQUARE_COPIES * 8 * size**2

@@ -22,7 +22,7 @@ def solve_gram(
     count = request.count(system.values if chooses else np.empty(0), True, data.rank_bound)
     values, vectors = system.leading(count or data.rank_bound)
     errors = gram_noise(gram, float(values[0]), vectors, _terms(data))
-    spectrum = system.values if "values" in vars(system) else None
+    spectrum = system.values if request.whole_spectrum or "values" in vars(system) else None
     return Solution("covariance", values, vectors, errors, spectrum, gram.single)
 
 

@@ -19,19 +19,29 @@ def krylov(data: Standardized, request: Request, contract: Contract) -> Solution
     return solution
 
 
+def runs_single(data: Standardized) -> bool:
+    """Narrow data has long tiles, and long float32 sums of repeated values round all the same way."""
+    return data.matrix.float32 and data.matrix.n_columns >= 1000
+
+
 def budgeted_krylov(
     data: Standardized, request: Request, contract: Contract, alternative: float
 ) -> Solution | None:
     """None if convergence proves so slow that a route costing `alternative` would finish sooner."""
-    single = data.matrix.float32
+    single, wide, matrix = runs_single(data), data.wide, data.matrix
     data.measure(single=single)
+    # The side that lies along memory is twice as fast, which outweighs a longer basis.
+    if side := matrix.compiled_side(single):
+        data.turn(side == "columns")
     cost = data.matrix.costs(single).product
     operator = Operator(
         lambda v: data.product(v, single), data.size, np.float32 if single else np.float64, cost
     )
     rounding = SINGLE_ROUNDING / 2 if single else 4 * DOUBLE_ROUNDING
     solution = _in_rounds(operator, rounding, request, contract, data.rank_bound, Budget(alternative))
-    if solution is not None:
+    if solution is None:
+        data.turn(wide)
+    else:
         solution.single = single
     return solution
 
@@ -41,7 +51,7 @@ def krylov_on_gram(
 ) -> Solution | None:
     """A few eigenpairs of a large Gram matrix, where that beats reducing all of it."""
     size, placement = data.size, data.matrix.placement
-    if size < 1000 or request.count_from is not None or (placement and not placement.on_cpu):
+    if size < 1000 or request.count_from or request.whole_spectrum or (placement and not placement.on_cpu):
         return None
     cost, alternative = gram_product_cost(size), eigen_cost(size, request.most)
     if lanczos_cost(cost, size, request.most, contract, np.float64) > alternative:

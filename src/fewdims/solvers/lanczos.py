@@ -187,9 +187,11 @@ class _Process:
         """Take the basis's directions out of the vectors, in place, and return the amounts."""
         threads = self.threads if basis.size > 2**19 else 1
         parts = spans(basis.shape[1], basis.shape[1], threads)
-        amounts: Floats = reduce(
-            np.add, share(parts, lambda own: sum(vectors[:, s] @ basis[:, s].T for s in own), threads)
-        )
+
+        def overlaps(own: Any) -> Any:
+            return sum(vectors[:, columns] @ basis[:, columns].T for columns in own)
+
+        amounts: Floats = reduce(np.add, share(parts, overlaps, threads))
 
         def subtract(own: Any) -> None:
             for columns in own:
@@ -203,7 +205,9 @@ class _Process:
         count = min(self.width, self.room - self.used)
         if not count:
             return vectors[:0]
-        vectors, _ = _normalized(vectors, count)
+        vectors, squares = _normalized(vectors, count)
+        if squares[0] < 1e-12 * squares[-1]:  # the weakest directions are still short, and not yet lost
+            vectors, _ = _normalized(vectors, count)
         while True:
             for basis in (self.locked, self.basis[: self.used]):
                 if len(basis):
