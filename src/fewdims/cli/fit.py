@@ -90,6 +90,8 @@ def fit(
     reading = reading or Reading()
     paths = data if reading.scheduler else expand_paths(data)
     check_outputs(paths, [model, scores, report])
+    if folders := [path for path in (model, scores, report) if path and path.is_dir()]:
+        raise FewdimsError(f"{folders[0]} is a folder. Name a file.")
     piped = str(scores) == STANDARD_OUTPUT
     if STANDARD_OUTPUT in (str(model), str(report)) or (piped and as_json):
         raise FewdimsError("Standard output takes either --json or --scores. Name a file for the others.")

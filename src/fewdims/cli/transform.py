@@ -80,13 +80,16 @@ def _component_names(model: Model) -> tuple[str, ...]:
 
 
 def _scores(model: Model, table: Table, labelled: bool, confidence: float | None) -> Iterator[Block]:
+    done = 0
     for rows in chunks(table, labelled):
+        scores = model.projection.over(rows, "scores", first_row=done)
+        done += len(scores)
         extras = {}
         if confidence is not None:
             from fewdims.analysis.outliers import outlier_columns
 
             extras = outlier_columns(model, rows, confidence)
-        yield Block(model.transform(rows), _component_names(model), rows, extras)
+        yield Block(scores, _component_names(model), rows, extras)
 
 
 def _read_scores(model: Model, source: Any, options: dict[str, Any]) -> Table:

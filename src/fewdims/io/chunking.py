@@ -1,4 +1,4 @@
-"""Any local table as pieces of bounded size, and pieces as one table."""
+"""Any table as pieces of bounded size, and pieces as one table."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,16 +28,18 @@ def chunk_bytes(memory: int) -> int:
 
 def chunks(table: Table, labels: bool = False) -> Iterator[Table]:
     """Yield a table as in-memory pieces in row order, with their labels and row names if asked."""
+    from fewdims.io.foreign import to_host
+
     values = table.values
     pieces = values.chunks(labels=labels) if isinstance(values, RowStream) else _slices(table)
-    start = 0
+    weights, start = None if table.weights is None else to_host(table.weights), 0
     for piece in pieces:
         rows = slice(start, start + piece.values.shape[0])
         start = rows.stop
         # What the whole table carries, such as weights given as an array, is shared out among its pieces.
         extras: dict[str, Any] = {}
-        if table.weights is not None:
-            extras["weights"] = table.weights[rows]
+        if weights is not None:
+            extras["weights"] = weights[rows]
         if labels and table.row_names is not None:
             extras |= {"row_names": table.row_names[rows], "named_by": table.named_by}
         if labels and table.labels:
@@ -52,14 +54,17 @@ def _cut(labels: Mapping[str, NDArray[Any]], name: str, rows: slice) -> NDArray[
 
 
 def _slices(table: Table) -> Iterator[Table]:
-    values = table.values
-    n_rows, row_cells = values.shape
+    from fewdims.io.foreign import host_blocks
+
+    values, row_cells = table.values, table.n_columns
     if is_sparse(values):
         values = values.tocsr()
-        row_cells = max(64, 2 * values.nnz // max(1, n_rows))
+        row_cells = max(64, 2 * values.nnz // max(1, values.shape[0]))
     step = max(1, chunk_bytes(table.memory) // (8 * max(1, row_cells)))
-    for start in range(0, n_rows, step):
-        yield Table(values[start : start + step, :], picture_shape=table.picture_shape)
+    blocks = host_blocks(values, step) or (
+        values[at : at + step, :] for at in range(0, values.shape[0], step)
+    )
+    return (Table(block, picture_shape=table.picture_shape) for block in blocks)
 
 
 def gather(table: Table, *, on_disk: bool = False) -> Table:
@@ -73,7 +78,8 @@ def gather(table: Table, *, on_disk: bool = False) -> Table:
 
     values = spool(blocks()) if on_disk else stack(list(blocks()))
     first = rest[0]
-    whole = replace(table, values=values)
+    notes = (*table.notes, *(note for piece in rest for note in piece.notes))
+    whole = replace(table, values=values, notes=tuple(dict.fromkeys(notes)))
     whole.labels = {name: np.concatenate([piece.labels[name] for piece in rest]) for name in first.labels}
     if first.weights is not None:
         whole.weights = np.concatenate([piece.weights for piece in rest])

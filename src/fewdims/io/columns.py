@@ -4,12 +4,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.io.choice import EMPTY, IDENTIFIER, ROW_NAMES, TEXT, Choice, choose_columns
+from fewdims.io.choice import DATES, EMPTY, IDENTIFIER, ROW_NAMES, TEXT, Choice, choose_columns
 from fewdims.io.names import ROW_NAME
 from fewdims.io.table import ReadOptions, Table
 
@@ -21,8 +22,9 @@ _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uu?id|identifier)|id[\W_].*)|.*[a-z
 _SERIAL = re.compile(
     r"(?i)(#|index|idx|key|no|nr|row|obs|observation|case|record|sample|subject|participant|patient|"
     r"respondent|serial|s\.? ?no|sl\.? ?no)([ ._]?(no|nr|number|#))?\.?|"
-    r"(row|case|record|sample|subject|participant|patient|customer|user|student|item|product)id|date"
+    r"(row|case|record|sample|subject|participant|patient|customer|user|student|item|product)id"
 )
+_DATE = re.compile(r"(?i)(.*[\W_])?(date|datum|fecha)")
 
 
 class LazyLabels(Mapping[str, NDArray[Any]]):
@@ -80,7 +82,9 @@ def classify(source: Columns) -> dict[int, str]:
     for at, name in enumerate(source.names or ()):
         if unfit.get(at) == EMPTY:
             continue
-        if _ROW_NAMES.fullmatch(name):
+        if at not in unfit and _DATE.fullmatch(name) and _are_dates(_finite(source.sample(at))):
+            unfit[at] = DATES
+        elif _ROW_NAMES.fullmatch(name):
             unfit[at] = ROW_NAMES
         elif (sure := _IDENTIFIER.fullmatch(name)) or _SERIAL.fullmatch(name):
             if at in unfit:
@@ -90,9 +94,18 @@ def classify(source: Columns) -> dict[int, str]:
     return unfit
 
 
+def _finite(sample: NDArray[Any]) -> NDArray[np.float64]:
+    values = np.array([value for value in sample.tolist() if isinstance(value, Real)], dtype=float)
+    return values[np.isfinite(values)]
+
+
+def _are_dates(values: NDArray[np.float64]) -> bool:
+    """Such as 202401, 20240131, or a spreadsheet's count of days."""
+    return bool(((values >= 10_000) & (values < 100_000_000)).all())
+
+
 def _counts_rows(sample: NDArray[Any], *, distinct: bool) -> bool:
-    values = np.array([value for value in sample.tolist() if isinstance(value, int | float)], dtype=float)
-    values = values[np.isfinite(values)]
+    values = _finite(sample)
     return bool((values == values.round()).all()) and not (distinct and len(set(values)) < len(values))
 
 

@@ -114,15 +114,13 @@ def _read_one(source: Source, options: ReadOptions, memory: int) -> Table:
     return replace(table, source=Path(source.name).name, memory=memory)
 
 
-def _shape(table: Table) -> tuple[int, int]:
-    """The number of variables, and their size in bytes."""
+def _size(table: Table) -> int:
+    """Of its variables in memory, in bytes."""
     values = table.values
-    if isinstance(values, FileStream):
-        return values.n_columns, values.nbytes
     if isinstance(values, RowStream):
-        return values.n_columns, table.memory
+        return values.nbytes if isinstance(values, FileStream) else table.memory
     cells = 2 * values.nnz if is_sparse(values) else values.shape[0] * values.shape[1]
-    return values.shape[1], cells * values.dtype.itemsize
+    return int(cells * values.dtype.itemsize)
 
 
 def _join(sources: Sequence[Source], options: ReadOptions, memory: int) -> Table:
@@ -130,16 +128,15 @@ def _join(sources: Sequence[Source], options: ReadOptions, memory: int) -> Table
     outlines, kept, nbytes = [], {}, 0
     for at, source in enumerate(sources):
         table = _read_one(source, options, memory)
-        width, size = _shape(table)
-        nbytes += size
+        nbytes += _size(table)
         if nbytes <= memory // 4 or is_sparse(table.values):
             kept[at] = table
-        values = np.empty((0, width), table.values.dtype)
+        values = np.empty((0, table.n_columns), table.values.dtype)
         outlines.append(Table(values, table.names, set_aside=table.set_aside, notes=table.notes))
     names = _shared_names(outlines, sources)
     kept = {at: table for at, table in kept.items() if table.names == names}
     stream = _Joined(sources, replace(options, expect=names or options.expect), memory, kept)
-    stream.n_columns = len(names) if names else outlines[0].values.shape[1]
+    stream.n_columns = len(names) if names else outlines[0].n_columns
     stream.dtype, stream.nbytes = np.result_type(*(outline.values for outline in outlines)), nbytes
     set_aside = {name: why for outline in outlines for name, why in outline.set_aside.items()}
     for name in names or ():
@@ -158,10 +155,10 @@ def _shared_names(outlines: Sequence[Table], sources: Sequence[Source]) -> tuple
     first = outlines[0]
     if first.names is None or any(outline.names is None for outline in outlines):
         for outline, source in zip(outlines, sources, strict=True):
-            if outline.values.shape[1] != first.values.shape[1]:
+            if outline.n_columns != first.n_columns:
                 raise FewdimsError(
-                    f"{source.name} has {outline.values.shape[1]:,} variables, "
-                    f"but {sources[0].name} has {first.values.shape[1]:,}."
+                    f"{source.name} has {outline.n_columns:,} variables, "
+                    f"but {sources[0].name} has {first.n_columns:,}."
                 )
         return first.names
     identifiers = {

@@ -57,7 +57,7 @@ def select(table: Table, options: ReadOptions) -> Table:
         return table
     values = table.values
     streamed = isinstance(values, RowStream | DiskArray)
-    width = values.n_columns if isinstance(values, RowStream) else values.shape[1]
+    width = table.n_columns
     if not selects(options) and table.names is None and len(options.expect or ()) == width:
         return table
     if isinstance(values, RowStream) and not values.repeatable:

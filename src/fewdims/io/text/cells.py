@@ -17,10 +17,14 @@ from fewdims.io.text.layout import Layout, Row, extent, is_comment
 from fewdims.io.text.notation import NUMBER, TRUTH, WORD, Notation, is_number, loose_value
 
 _DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d\d?:\d\d.*|\d{4}-\d\d")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\D{1,8}")
+_SUM_OR_MEAN = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average|avg)[.:]?")
 _FOOTNOTE = re.compile(r"(?i)[*†‡©]|(sources?|notes?|total|end)\b|.*:(\s|$)|(\S+\s+){4}|.*\s\S+\.$")
-_SUMMARY = re.compile(
-    r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|min|max|sd|std|st\.? ?dev|count)[.:]?"
-)
+_SUMMARY = re.compile(rf"{_SUM_OR_MEAN.pattern}|(median|min|max|sd|std|st\.? ?dev|count)[.:]?")
+
+
+def _first_cell(row: Row) -> str:
+    return next(filter(None, map(str.strip, row.cells)))
 
 
 @dataclass
@@ -116,18 +120,24 @@ class CellColumns(TextColumns):
                 end = at
         if end < len(rows):
             self.context.notes.append(
-                f"Skipped the notes below the table, from {self._place(rows[end].line)}."
+                f"Skipped the notes below the table, from {_first_cell(rows[end])[:40]!r} on."
             )
         return rows[:end]
 
     def _without_summaries(self, rows: list[Row], whole: bool) -> list[Row]:
         """Drop totals and means. Where all rows are at hand, the sums must bear the name out."""
         end = len(rows)
-        while end > 2 and _SUMMARY.fullmatch(next(filter(None, map(str.strip, rows[end - 1].cells)))):
+        while end > 2 and _SUMMARY.fullmatch(_first_cell(rows[end - 1])):
             end -= 1
-        if end == len(rows) or (whole and not self._sums_up(rows[:end], rows[end:])):
+        if not any(_SUM_OR_MEAN.fullmatch(_first_cell(row)) for row in rows[end:]):
             return rows
-        self.context.notes.append(f"Skipped the totals or means in {self._place(rows[end].line)}.")
+        if whole and not self._sums_up(rows[:end], rows[end:]):
+            self.context.notes.append(
+                f"{_first_cell(rows[end])!r} in {self._place(rows[end].line)} is not the sum or the mean of "
+                "the rows above, so it was kept as data."
+            )
+            return rows
+        self.context.notes.append(f"Skipped the row {_first_cell(rows[end])!r} below the table.")
         return rows[:end]
 
     def _sums_up(self, rows: list[Row], summaries: list[Row]) -> bool:
@@ -192,6 +202,11 @@ class CellColumns(TextColumns):
         numbers = [cell.strip() for cell, shape in shapes.items() if shape == NUMBER]
         words = [cell.strip() for cell, shape in shapes.items() if shape == WORD]
         if not numbers:
+            if len(words) > 5 and all(map(_WITH_UNIT.fullmatch, words)):
+                context.notes.append(
+                    f"Column {context.name(at)!r} holds numbers with units, such as {min(words)!r}, and was "
+                    "taken as a label. To make it a variable, move the unit to the header."
+                )
             return EMPTY if not words else DATES if all(map(_DATE.fullmatch, words[:20])) else TEXT
         n_numbers, n_words = (sum(shapes[cell] == shape for cell in cells) for shape in (NUMBER, WORD))
         codes = len(words) > 20 and 10 * n_words > n_numbers
@@ -228,9 +243,7 @@ class CellColumns(TextColumns):
 
     def _stray(self, row: int, at: int) -> FewdimsError:
         context, cell = self.context, self._cells[row, at].strip()
-        remedy = (
-            f"If it marks a gap, use {flag('na', cell[:20])}; to leave the column out, {flag('exclude')}."
-        )
+        remedy = f"Correct it, declare it a gap with {flag('na')}, or leave the column out with --exclude."
         if is_number(cell):
             remedy = f"The decimal mark is {context.notation.decimal!r}; {flag('decimal')} sets it."
         elif row == 0 and self.names is None:

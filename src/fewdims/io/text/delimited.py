@@ -1,6 +1,7 @@
 """CSV, TSV and text aligned by spaces."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -106,7 +107,7 @@ class _TextStream(FileStream):
                 or context.layout.width > _WIDEST_FAST
                 or not stays_empty(text, self._separator, context, empty)
             ):
-                self._cells(text, context, line, last).survey(empty)
+                self._cells(text, replace(context, notes=[]), line, last).survey(empty)
             line += count_lines(text)
 
     def chunks(self, *, labels: bool = False) -> Iterator[Table]:
@@ -139,7 +140,8 @@ class _TextStream(FileStream):
     def _untidy(self, text: bytes, last: bool, labels: bool, line: int) -> Iterator[Table]:
         from fewdims.io.text.fast import parse_tidy
 
-        wide = self.plan.context.layout.width > _WIDEST_FAST
+        context = replace(self.plan.context, notes=[])
+        wide = context.layout.width > _WIDEST_FAST
         while text:
             end = len(text) if last or wide or len(text) <= _CAREFUL_BYTES else row_end(text, _CAREFUL_BYTES)
             part, text = (text[:end], text[end:]) if end else (text, b"")
@@ -150,6 +152,6 @@ class _TextStream(FileStream):
             )
             if table is not None:
                 yield table
-            elif len(columns := self._cells(part, self.plan.context, line, last)):
-                yield self.plan.table(columns, labels=labels)
+            elif len(columns := self._cells(part, context, line, last)):
+                yield replace(self.plan.table(columns, labels=labels), notes=tuple(context.notes))
             line += count_lines(part)

@@ -99,11 +99,11 @@ class _Grid:
 
     def __init__(self, rows: Sequence[Row], notation: Notation, source: str) -> None:
         shapes: list[list[int]] = []
-        widths: Counter[int] = Counter()
+        widths: Counter[int] = Counter()  # cells, for each length of row
         for _, cells in rows:
             shapes.append([notation.shape(cell) for cell in cells])
             if NUMBER in shapes[-1]:
-                widths[len(cells)] += len(cells) * (0.01 if is_comment(cells) else 1)  # type: ignore[assignment]
+                widths[len(cells)] += 1 if is_comment(cells) else len(cells)
                 if widths.total() > _SAMPLE_CELLS and len(shapes) >= _SAMPLE_ROWS:
                     break
         if not widths:
@@ -133,43 +133,52 @@ class _Grid:
 
     def continues_data(self, at: int) -> bool:
         """Whether a sparse or spoiled row, just above the data of a file with no header, is data too."""
-        adjacent = self.rows[at].line + 1 == self.rows[at + 1].line
-        return bool(
-            adjacent and self.lengths[at] == self.width and self.numbers[at] and not self.comments[at]
-        )
+        line, cells = self.rows[at]
+        if line + 1 != self.rows[at + 1].line or len(cells) != self.width or self.comments[at]:
+            return False
+        return bool(self.numbers[at] or (not self.words[at] and any(cells[c].strip() for c in self.numeric)))
 
     def worded_header(self, solid: int) -> int | None:
         """Of the rows of words above the data, the one that tells most columns apart."""
-        best, best_rank = None, (False, 0, 0)
-        block = 0
+        best, best_rank, paragraph = None, (False, 0, 0, 0), 0
         for at in range(solid):
+            paragraph += at > 0 and self.rows[at].line > self.rows[at - 1].line + 1
             cells = [cell.strip() for cell in self.rows[at].cells]
-            block += at > 0 and self.rows[at].line > self.rows[at - 1].line + 1
-            names = {cell for cell in cells if cell}
-            # "# a b c", as NumPy writes it, is a header if it has a name for each column.
-            if self.comments[at] and (
-                at + 1 < solid or len(names - {"#"}) not in (self.width, self.width - 1)
-            ):
+            if not self._may_be_header(at, cells, just_above=at + 1 == solid):
                 continue
-            named = sum(bool(cell) for cell in cells) > len(self.numeric) / 2 and len(cells) >= self.width - 1
-            worded = self.words[at] >= max(1, self.numbers[at]) or not self.numbers[at]
-            worded |= len(cells) == self.width - 1 and not any(map(is_number, cells))
-            spoiled = self.words[at] == self.numbers[at] and any("." in n and is_number(n) for n in names)
-            if named and worded and not spoiled and any(not is_number(name) for name in names):
-                filled = sum(bool(cell) for cell in cells[: self.width])
-                distinct = len({name for name in names if not _UNIT.fullmatch(name)})
-                rank = (
-                    not self.comments[at],
-                    min(filled, self.width - 1) + min(distinct, self.width - 1),
-                    block,
-                )
-                if best is None or rank > best_rank:
-                    best, best_rank = at, rank
+            shifted = [""] * (self.width - len(cells)) + cells
+            over_numbers = {
+                shifted[c] for c in self.numeric if shifted[c] and not _UNIT.fullmatch(shifted[c])
+            }
+            filled = min(sum(map(bool, cells)), self.width - 1)
+            rank = (
+                not self.comments[at],
+                min(len(over_numbers), max(2, len(self.numeric) // 2)),
+                filled,
+                paragraph,
+            )
+            if best is None or rank > best_rank:
+                best, best_rank = at, rank
         return best
+
+    def _may_be_header(self, at: int, cells: list[str], *, just_above: bool) -> bool:
+        names = [cell for cell in cells if cell not in ("", "#")]
+        if len(cells) < self.width - 1 or 2 * len(names) <= len(self.numeric):
+            return False
+        # "# a b c", as NumPy writes it, is a header if it has a name for each column.
+        if self.comments[at] and not (just_above and len(names) == self.width):
+            return False
+        if len(cells) < self.width:
+            return not any(map(is_number, names)) and (self.width > 2 or (just_above and bool(self.textual)))
+        if self.words[at] == self.numbers[at]:  # data with a stray word, unless its numbers could be names
+            return bool(self.words[at]) and not any("." in name and is_number(name) for name in names)
+        return bool(self.words[at] > self.numbers[at])
 
     def is_subheading(self, at: int) -> bool:
         """Whether a row between the header and the data holds units or the like."""
         cells = [cell.strip() for cell in self.rows[at].cells]
+        if not "".join(cells).strip("-=:–—"):
+            return True
         if self.numbers[at] or self.comments[at] or not self.words[at]:
             return False
         labelled = any(at < len(cells) and cells[at] not in ("", "-") for at in self.textual)

@@ -34,6 +34,7 @@ _TO_PLAIN = {
     ".": str.maketrans(_SPELLING | {",": None}),
     ",": str.maketrans(_SPELLING | {".": None, ",": "."}),
 }
+_FULL_WIDTH = str.maketrans("．，－＋", ".,-+")
 
 
 class Stored(str):
@@ -139,7 +140,7 @@ class Notation:
         return numbers
 
     def _cell(self, cell: str, truth: bool) -> float | None:
-        text = cell.strip().casefold()
+        text = cell.strip().casefold().translate(_FULL_WIDTH)
         if text in self.gaps:
             if len(self.seen_gaps) < 64:
                 self.seen_gaps = self.seen_gaps | {cell}

@@ -77,7 +77,7 @@ def _find_sheet(book: CalamineWorkbook, wanted: str | int | None, source: str) -
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     first = sheet.start[0] + 1 if sheet.start else 1
     rows = (Row(line, list(map(_text, cells))) for line, cells in enumerate(sheet.to_python(), first))
     return [row for row in rows if any(map(str.strip, row.cells))]
