@@ -1,7 +1,7 @@
 """Whole processes on files: `fewdims` against pandas or Polars with scikit-learn. Needs Linux or macOS.
 
 python benchmarks/files.py            time and peak memory beside the peers
-python benchmarks/files.py --large    peak memory on ten times the rows (about 10 GB of disk), and on a wide file
+python benchmarks/files.py --large    peak memory on ten times the rows (10 GB of disk) and on a wide file
 python benchmarks/files.py --quick    both, on small files
 """
 

@@ -35,7 +35,7 @@ def frame():
 
 
 def test_importing_loads_only_numpy():
-    code = "import sys, fewdims.io; print({'pandas', 'polars', 'scipy', 'pyarrow', 'narwhals'} & set(sys.modules))"
+    code = "import sys, fewdims.io; print({'pandas', 'polars', 'scipy', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

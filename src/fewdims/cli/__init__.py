@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from fewdims import __version__
 from fewdims.errors import FewdimsError
 
 # A command's module is imported only when it runs.
@@ -27,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     app = App(
         name="fewdims",
         help="Exact, fast principal component analysis.",
-        version=__version__,
+        version=_version,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
@@ -57,6 +56,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _complain("interrupted")
         return 130
     return 0
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("fewdims")
 
 
 def _describe(error: Exception) -> str:

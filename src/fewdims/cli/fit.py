@@ -10,6 +10,7 @@ import numpy as np
 from cyclopts import Parameter
 
 from fewdims.analysis import Analysis, analyze
+from fewdims.cli.count import parse_count
 from fewdims.cli.guard import check_outputs
 from fewdims.cli.inputs import Reading, opened, origin_of
 from fewdims.cli.progress import showing_progress
@@ -109,7 +110,7 @@ def fit(
         with showing_progress("Fitting"):
             analysis = analyze(
                 stack.enter_context(opened(paths, reading.scheduler, options)),
-                _count(n_components),
+                parse_count(n_components),
                 supplementary=supplementary,
                 rotation=rotation,
                 center=center,
@@ -134,13 +135,6 @@ def fit(
     print(text, file=sys.stderr if piped else sys.stdout)
     if rotation and model:
         print("The saved model is not rotated: `fewdims transform` gives PC1, PC2, ...", file=sys.stderr)
-
-
-def _count(text: str) -> int | float | str:
-    try:
-        return int(text) if text.lstrip("-+").isdecimal() else float(text)
-    except ValueError:
-        return text
 
 
 def _json(analysis: Analysis) -> str:

@@ -61,7 +61,7 @@ class Reading:
 
 @contextmanager
 def opened(paths: Sequence[str], scheduler: str | None, options: dict[str, Any]) -> Iterator[Any]:
-    """What to give the library, which may read it more than once. Takes from `options` what it has applied."""
+    """Data that the library can read more than once. Takes from `options` what it has applied."""
     if not paths:
         raise FewdimsError("Name a data file, or - for standard input.")
     if scheduler is None:

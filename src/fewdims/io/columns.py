@@ -96,7 +96,7 @@ def classify(source: Columns) -> dict[int, str]:
 
 def _finite(sample: NDArray[Any]) -> NDArray[np.float64]:
     values = np.array([value for value in sample.tolist() if isinstance(value, Real)], dtype=float)
-    return values[np.isfinite(values)]
+    return np.extract(np.isfinite(values), values)
 
 
 def _are_dates(values: NDArray[np.float64]) -> bool:

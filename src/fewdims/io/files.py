@@ -7,14 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.io.choice import EMPTY, IDENTIFIER, TEXT
 from fewdims.io.chunking import chunks, gather, is_sparse
-from fewdims.io.names import NameIndex, listing
+from fewdims.io.names import NameIndex, listing, natural_key
 from fewdims.io.sources import FileStream, Source
 from fewdims.io.table import DEFAULT_MEMORY, ReadOptions, RowStream, Table
 
@@ -36,7 +35,7 @@ _FORMATS = (
 )
 _TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".npy"}
 _UNREAD = {
-    ".json .jsonl .pkl .pickle .rds .rdata .mat .sav .dta .h5 .hdf5 .zst": "Save the table as CSV or Parquet.",
+    ".json .jsonl .pkl .pickle .rds .rdata .mat .sav .dta .h5 .hdf5 .zst": "Save it as CSV or Parquet.",
     ".zip": "Unpack it first.",
     ".png .jpg .jpeg .bmp .gif .webp": "Give a folder of pictures, or use `fewdims image` for a single one.",
     ".fewdims": "It is a model, where data was expected.",
@@ -64,19 +63,15 @@ def expand_paths(paths: Sequence[PathLike]) -> list[str]:
         if os.path.isdir(path):
             files = [file for file in Path(path).iterdir() if not file.name.startswith((".", "_"))]
             tables = [str(file) for file in files if _TABLE_SUFFIXES.intersection(file.suffixes)]
-            found += sorted(tables, key=_natural) if tables and 2 * len(tables) > len(files) else [path]
+            found += sorted(tables, key=natural_key) if tables and 2 * len(tables) > len(files) else [path]
         elif path == "-" or os.path.exists(path):
             found.append(path)
         elif matches := glob.glob(path, recursive=True):
-            found += sorted(matches, key=_natural)
+            found += sorted(matches, key=natural_key)
         else:
             hint = " Download it first." if "://" in path else ""
             raise FewdimsError(f"There is no file {path!r}.{hint}")
     return found
-
-
-def _natural(name: str) -> list[Any]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def read_files(paths: Sequence[PathLike], options: ReadOptions) -> Table:
@@ -106,7 +101,7 @@ def _read_one(source: Source, options: ReadOptions, memory: int) -> Table:
     by_start = [reader for reader, _, magic in _FORMATS if start.startswith(magic)]
     module, function = [*by_name, *by_start, "text.delimited:read_delimited"][0].split(":")
     try:
-        table = getattr(import_module(f"fewdims.io.{module}"), function)(source, options, memory)
+        table: Table = getattr(import_module(f"fewdims.io.{module}"), function)(source, options, memory)
     except FewdimsError as error:
         if source.name in str(error):
             raise

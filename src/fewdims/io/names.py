@@ -1,5 +1,6 @@
 """Column names: making them unique, and finding the ones that a user or a model asks for."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from numbers import Integral
@@ -29,6 +30,11 @@ def unique_names(names: Iterable[object]) -> tuple[str, ...]:
             given[index] = f"{name}.{repeats[name]}"
         taken.add(given[index])
     return tuple(given)
+
+
+def natural_key(name: str) -> list[int | str]:
+    """Sorts part2 before part10."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name.casefold()))]
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

@@ -13,7 +13,7 @@ def check_claim(nbytes: int, name: str) -> None:
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
     if nbytes > installed:
         raise TooLargeError(
-            f"{name} needs {nbytes / 2**30:,.1f} GB to load, and this machine has {installed / 2**30:,.1f} GB. "
+            f"{name} needs {nbytes / 2**30:,.1f} GB, and the machine has {installed / 2**30:,.1f} GB. "
             "CSV, Parquet, Arrow and 2-D .npy files are read in pieces, at any size."
         )
 

@@ -151,7 +151,7 @@ class CellColumns(TextColumns):
             )
             if data.size and claims.size and np.isfinite(data).all():
                 agreements.append(np.isclose(claims[:, None], [data.sum(), data.mean()], rtol=0.02).any())
-        return 3 * sum(agreements) >= len(agreements)
+        return bool(3 * sum(agreements) >= len(agreements))
 
     def _fitted(self, row: Row) -> list[str]:
         """A row of another length, where no number can have moved to another column."""

@@ -28,7 +28,7 @@ def write_excel(path: Path, blocks: Iterable[Block], origin: Origin) -> None:
             names = [*labels, *block.names, *block.extras]
             if row + len(block.values) > MAX_ROWS or len(names) > MAX_COLUMNS:
                 raise FewdimsError(
-                    f"A sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns at most. Use .csv or .parquet."
+                    f"A sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Use .csv or .parquet."
                 )
             if not row:
                 _write_row(sheet, 0, names)
