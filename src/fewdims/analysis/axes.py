@@ -86,8 +86,12 @@ class Axes:
         """Turn plain projections into the scores that go with `loadings`."""
         if not (self._rotated or self._model.whiten):
             return plain
+        return self.standard(plain).astype(plain.dtype, copy=False)
+
+    def standard(self, plain: NDArray[np.floating]) -> Floats:
+        """Turn plain projections into scores of variance 1."""
         whitened = ratio(plain, self.spreads)
-        return (whitened @ self._turn if self._rotated else whitened).astype(plain.dtype, copy=False)
+        return whitened @ self._turn if self._rotated else whitened
 
     def along(self, plain: NDArray[np.floating]) -> NDArray[np.floating]:
         """Give the rows' coordinates on the perpendicular axes that are nearest to `loadings`."""

@@ -12,9 +12,7 @@ from fewdims.analysis.reducibility import Adequacy, adequacy_of, evidence_of
 from fewdims.analysis.rows import TrainingRows
 from fewdims.errors import FewdimsError
 from fewdims.fitting import covariance, fit
-from fewdims.gaps.sifting import complete_rows
 from fewdims.io.foreign import to_host
-from fewdims.matrices import as_matrix
 from fewdims.model import Model
 from fewdims.rules import Choice, Evidence, by_rule
 from fewdims.rules.choose import SPECTRUM_RULES, structure
@@ -28,8 +26,7 @@ _FEWEST_BARS, _MOST_BARS = 15, 100
 
 class Dimensions:
     def __init__(self, model: Model, training: TrainingRows, fit_options: Mapping[str, Any]) -> None:
-        self._model, self._table, self._fit_options = model, training.table, fit_options
-        self._missing = "drop" if training.drop_gaps else "impute"
+        self._model, self._training, self._fit_options = model, training, fit_options
 
     def _affords(self, budget: tuple[int, float]) -> bool:
         short, long = sorted((self._model.n_samples, self._model.n_features))
@@ -39,7 +36,9 @@ class Dimensions:
     def _evidence(self) -> Evidence:
         if self._model.spectrum is None and self._affords(_SPECTRUM_BUDGET):
             # Every named rule is given the whole spectrum; this one keeps few components.
-            return evidence_of(fit(self._table, "broken-stick", **{**self._fit_options, "solver": "auto"}))
+            return evidence_of(
+                fit(self._training.table, "broken-stick", **{**self._fit_options, "solver": "auto"})
+            )
         return evidence_of(self._model)
 
     @cached_property
@@ -58,9 +57,7 @@ class Dimensions:
         choices, evidence = dict(self.quick_choices), self._evidence
         if evidence.complete and self._affords(_CV_BUDGET):
             with suppress(FewdimsError):  # too few distinct rows to hold any out
-                matrix = as_matrix(self._table)
-                rows = matrix.rebuilt(complete_rows) if self._missing == "drop" else matrix
-                choices["cv"] = by_rule("cv", evidence, rows)
+                choices["cv"] = by_rule("cv", evidence, self._training.matrix())
         if evidence.complete or structure(evidence).count < len(evidence.eigenvalues):
             choices["auto"] = by_rule("auto", evidence)
         return choices
@@ -90,5 +87,6 @@ class Dimensions:
         applies = model.centered and 2 <= varying.sum() < model.n_samples
         if not (applies and self._affords(_SPECTRUM_BUDGET) and model.n_features <= _SPECTRUM_BUDGET[0]):
             return None
-        correlation = to_host(covariance(self._table, model.ddof, scale=True, missing=self._missing))
+        missing = self._fit_options.get("missing", "impute")
+        correlation = to_host(covariance(self._training.table, model.ddof, scale=True, missing=missing))
         return adequacy_of(correlation[np.ix_(varying, varying)], sample_size(model))

@@ -39,7 +39,7 @@ def as_categories(column: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
 
 def as_text(value: object) -> str:
     """Write a label as it was typed: whole numbers without a point, days without a time."""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, unit="auto"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewdims.analysis.axes import column_scales, sample_size, score_spreads
-from fewdims.analysis.residuals import population_shape, residual_moments
+from fewdims.analysis.residuals import residual_moments
 from fewdims.errors import FewdimsError
 from fewdims.model import Model
 
@@ -65,7 +65,7 @@ def _spe_limit(model: Model, rank: int, spare: float, confidence: float, trainin
     rounding = max(3 * epsilon, 1e-12) ** 2 * model.total_variance + float(((epsilon * offsets) ** 2).sum())
     if total <= rounding or rank == model.n_features:
         return 100 * rounding
-    second, third = population_shape(second, third, spare, model.n_features - rank)
+    second, third = _population_shape(second, third, spare, model.n_features - rank)
     # A row's error is scaled by 1 - h if it was fitted and by 1 + h if it is new, h being its leverage.
     if training:
         factor, leverage = spare / rows, 1 / max(spare, 1.0) * math.sqrt(spare / rows)
@@ -73,7 +73,19 @@ def _spe_limit(model: Model, rank: int, spare: float, confidence: float, trainin
         factor = 1 + model.centered / rows + rank / max(spare - 1, 1.0)
         leverage, second = 1 / max(spare - 1, 1.0) / math.sqrt(factor), second * (1 + 1 / spare)
     second += rank * leverage**2
-    third = max(third, second**2)
+    third = min(max(third, second**2), second**1.5)
     degrees = second**3 / third**2
     relative = 1 + (chdtri(degrees, 1 - confidence) - degrees) * third / second
     return float(max(total * _divisor(model) / spare * factor * relative, 100 * rounding))
+
+
+def _population_shape(second: float, third: float, draws: float, dimensions: int) -> tuple[float, float]:
+    """Take out the spread that sampling adds to a spectrum, by estimates unbiased for a Wishart matrix."""
+    if draws <= 3:
+        return second, third
+    # θ₁ is estimated too; dividing by the estimate of its power keeps a lone eigenvalue's shape at 1.
+    square = (draws + 1 - 2 * second) / draws
+    cube = (draws**2 + 3 * draws - 2 - 6 * (draws + 2) * second + 16 * third) / draws**2
+    third = (third - 3 * second / draws + 2 / draws**2) / cube
+    second = max((second - 1 / draws) / square, 1 / dimensions)
+    return second, third

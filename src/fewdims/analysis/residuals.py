@@ -5,17 +5,18 @@
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from fewdims.analysis.axes import Floats, column_scales, ratio
-from fewdims.analysis.rows import TrainingRows, plain_scores, standardised
+from fewdims.analysis.axes import Floats, ratio
+from fewdims.analysis.rows import TrainingRows
 from fewdims.errors import FewdimsError
-from fewdims.io.chunking import is_sparse
-from fewdims.io.table import Table
+from fewdims.matrices import Block, Matrix
 from fewdims.model import Model
 
-_PROBES = 96
+_DIRECTIONS = 32
+_PROBES = 64
 
 
 def residual_moments(model: Model) -> tuple[float, ...]:
@@ -31,47 +32,51 @@ def residual_moments(model: Model) -> tuple[float, ...]:
 
 
 def monitored(model: Model, training: TrainingRows) -> Model:
-    """Give the model what `residual_moments` needs, by one pass over its data if it lacks a spectrum."""
+    """Give the model what `residual_moments` needs, from its data if it lacks a spectrum."""
     if model.spectrum is not None or model.residual_moments is not None:
         return model
-    # Seen through random directions, the residuals have the spectrum of a sample drawn from them.
-    probes = np.random.default_rng(0).standard_normal((model.n_features, _PROBES))
-    probes -= model.axes.T @ (model.axes @ probes)
-    probes /= model.total_deviation
-    gram = np.zeros((_PROBES, _PROBES))
-    for chunk in training.chunks():
-        seen = _probe(model, chunk, probes) * np.sqrt(chunk.weights)[:, None]
-        gram += seen.T @ seen
-    shape = population_shape(*_shape(np.linalg.eigvalsh(gram).astype(np.float64)), _PROBES, model.n_features)
+    matrix = training.matrix()
+    with np.errstate(all="ignore"):
+        sketch = _sketch(model, matrix)
+        if not np.isfinite(sketch).all():
+            sketch = _sketch(model, matrix.rebuilt(partial(_filled, model)))
     share = model.left_share
     if share < 1e-4:  # a difference that has lost its digits
         errors = (np.nansum(model.reconstruction_error(chunk) * chunk.weights) for chunk in training.chunks())
         share = float(sum(errors)) / (model.total_weight - model.ddof) / model.total_variance
-    return replace(model, residual_moments=(share, *shape))
+    sketch = ratio(sketch, share * (model.total_weight - model.ddof))
+    second = float(np.clip((sketch**2).sum(), 1 / model.n_features, 1))
+    return replace(model, residual_moments=(share, second, float((sketch @ sketch * sketch).sum())))
 
 
-def _probe(model: Model, chunk: Table, probes: Floats) -> Floats:
-    if is_sparse(chunk.values) and not np.isnan(chunk.values.data).any():
-        weighted = probes / column_scales(model)[:, None]
-        return np.asarray(chunk.values @ weighted - model.origin @ weighted)
-    rows = standardised(model, chunk.values)
-    if (gaps := np.isnan(rows)).any():
-        rows[gaps] = np.nan_to_num(plain_scores(model, chunk) @ model.axes)[gaps]
-    return rows @ probes
+def _sketch(model: Model, matrix: Matrix) -> Floats:
+    """Give a small matrix whose square and cube have about the traces of the residual scatter's.
+
+    As in Hutch++, one pass finds the largest residual directions, and a second measures those exactly and
+    the rest through random ones. Only the diagonal of the random part is biased, and it is left out.
+    """
+    standardizer, generator = model.projection.standardizer, np.random.default_rng(0)
+
+    def outside(axes: Floats, vectors: Floats) -> Floats:
+        return vectors - vectors @ axes.T @ axes
+
+    def random(count: int) -> Floats:
+        return outside(model.axes, generator.standard_normal((count, model.n_features))) / np.sqrt(count)
+
+    largest = matrix.normal_product(standardizer, random(_DIRECTIONS) / model.total_deviation, False)
+    if not np.isfinite(largest).all():
+        return largest
+    largest = outside(model.axes, np.linalg.qr(outside(model.axes, largest).T)[0].T)
+    vectors = np.vstack([largest, outside(largest, random(_PROBES))])
+    sketch = matrix.projected_gram(standardizer, vectors / model.total_deviation)
+    np.fill_diagonal(sketch[-_PROBES:, -_PROBES:], 0)
+    return sketch
+
+
+def _filled(model: Model, block: Block) -> Block:
+    return Block(np.nan_to_num(model.projection.of_rows(block.values, "filled")), block.weights)
 
 
 def _shape(eigenvalues: Floats) -> tuple[float, float]:
     shares = ratio(eigenvalues, eigenvalues.sum())
     return float((shares**2).sum()), float((shares**3).sum())
-
-
-def population_shape(second: float, third: float, draws: float, dimensions: int) -> tuple[float, float]:
-    """Take out the spread that sampling adds to a spectrum, by estimates unbiased for a Wishart matrix."""
-    if draws <= 3:
-        return second, third
-    # θ₁ is estimated too; dividing by the estimate of its power keeps a lone eigenvalue's shape at 1.
-    square = (draws + 1 - 2 * second) / draws
-    cube = (draws**2 + 3 * draws - 2 - 6 * (draws + 2) * second + 16 * third) / draws**2
-    third = (third - 3 * second / draws + 2 / draws**2) / cube
-    second = max((second - 1 / draws) / square, 1 / dimensions)
-    return second, min(max(third, second**2), second**1.5)

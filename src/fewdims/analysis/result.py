@@ -82,25 +82,23 @@ class Analysis:
     @cached_property
     def scores(self) -> "DataFrame":
         """The projected rows. Rotated scores have variance 1: `scores @ loadings.T` rebuilds the data."""
-        plain, _, index = self._rows
-        return frame(np.array(self.axes.scores(plain)), index, self.component_names)
+        return self._by_row(self.axes.scores(self._rows[0]))
 
     @cached_property
     def row_contributions(self) -> "DataFrame":
         """Each row's part in the variance of each component, in percent."""
-        plain, weights, index = self._rows
-        squares = ratio(plain, self.axes.spreads)
-        squares = (self.axes.scores(plain).astype(np.float64) if self.rotation else squares) ** 2
-        squares *= weights[:, None]
-        return frame(ratio(squares, np.nansum(squares, axis=0) / 100), index, self.component_names)
+        plain, weights, _ = self._rows
+        squares = self.axes.standard(plain)
+        squares *= squares * weights[:, None]
+        return self._by_row(ratio(squares, np.nansum(squares, axis=0) / 100))
 
     @cached_property
     def row_cos2(self) -> "DataFrame":
         """The squared cosine of the angle between each row and each component."""
-        plain, _, index = self._rows
+        plain = self._rows[0]
         errors = np.concatenate([self._host.reconstruction_error(chunk) for chunk in chunks(self.table)])
         lengths = np.sqrt(np.einsum("ij,ij->i", plain, plain, dtype=np.float64) + errors)
-        return frame(ratio(self.axes.along(plain), lengths[:, None]) ** 2, index, self.component_names)
+        return self._by_row(ratio(self.axes.along(plain), lengths[:, None]) ** 2)
 
     @cached_property
     def supplementary_correlations(self) -> "DataFrame":
@@ -259,6 +257,9 @@ class Analysis:
             weights.append(chunk.weights)
             index.add(chunk)
         return np.concatenate(scores), np.concatenate(weights), index.whole()
+
+    def _by_row(self, values: NDArray[np.floating]) -> "DataFrame":
+        return frame(values.astype(self.model.axes.dtype), self._rows[2], self.component_names)
 
     def _by_variable(self, values: NDArray[np.float64]) -> "DataFrame":
         typed = values.astype(self.model.axes.dtype)

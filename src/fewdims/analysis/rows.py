@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.analysis.axes import column_scales
+from fewdims.gaps.sifting import complete_rows
 from fewdims.io.chunking import chunks, is_sparse
 from fewdims.io.table import Table
+from fewdims.matrices import Matrix, as_matrix
 from fewdims.model import Model
 
 
@@ -32,6 +34,10 @@ class TrainingRows:
             if self.drop_gaps:
                 weights = weights * ~np.isnan(np.asarray(values.sum(axis=1)).ravel())
             yield replace(chunk, weights=weights)
+
+    def matrix(self) -> Matrix:
+        matrix = as_matrix(self.table)
+        return matrix.rebuilt(complete_rows) if self.drop_gaps else matrix
 
 
 def dense(values: Any) -> NDArray[np.float64]:

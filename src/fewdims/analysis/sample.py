@@ -15,8 +15,8 @@ from fewdims.analysis.rows import TrainingRows, dense
 from fewdims.model import Model
 
 CONFIDENCE = 0.99
-MOST_RANDOM = 5000
-MOST_OUTLIERS = 1000
+MOST_RANDOM = 4000
+MOST_OUTLIERS = 500
 
 
 @dataclass(frozen=True)

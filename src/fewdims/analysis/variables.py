@@ -36,10 +36,10 @@ def strongest(values: Floats, most: int) -> NDArray[np.intp]:
 
 
 def spread_out(points: Floats, most: int, cosine: float) -> list[int]:
-    """Pick the arrows to draw: all of a few, or else the longest that point in different directions."""
-    if len(points) <= most:
-        return list(range(len(points)))
+    """Pick arrows, longest first: all of a few, or else the longest that point in different directions."""
     lengths = np.hypot(*points.T)
+    if len(points) <= most:
+        return [int(at) for at in np.argsort(-lengths)]
     directions, picked = ratio(points, lengths[:, None]), list[int]()
     while len(picked) < most and lengths.max() > 0:
         picked.append(int(lengths.argmax()))

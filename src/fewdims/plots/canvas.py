@@ -15,7 +15,8 @@ def literal(name: str) -> str:
 def new_axes(size: tuple[float, float], projection: str | None = None) -> Any:
     import matplotlib.pyplot as plt
 
-    return plt.figure(figsize=size, layout="constrained").add_subplot(projection=projection)
+    with plt.rc_context({"grid.color": GRID}):  # the only way to colour the grid of 3D axes
+        return plt.figure(figsize=size, layout="constrained").add_subplot(projection=projection)
 
 
 def prepare(ax: Axes | None, xlabel: str, ylabel: str, size: tuple[float, float] = (7.0, 5.0)) -> Axes:
@@ -37,10 +38,19 @@ def cross_at_origin(ax: Axes) -> None:
     ax.axvline(0, color=PALE, linewidth=0.9, zorder=0.8)
 
 
-def legend_above(ax: Axes, columns: int) -> None:
-    ax.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=9, borderaxespad=0.2
-    )
+def true_scale(ax: Axes) -> None:
+    shared = len(ax.get_shared_x_axes().get_siblings(ax)) > 1
+    ax.set_aspect("equal", adjustable="box" if shared else "datalim")
+
+
+def legend_above(ax: Axes, columns: int, marker_scale: float = 1.0) -> None:
+    place: dict[str, Any] = {
+        "loc": "lower left",
+        "bbox_to_anchor": (0, 1.03),
+        "borderaxespad": 0,
+        "columnspacing": 1.2,
+    }
+    ax.legend(ncols=columns, frameon=False, fontsize=9, markerscale=marker_scale, **place)
 
 
 def footnote(ax: Axes, text: str) -> None:

@@ -26,9 +26,10 @@ def point_style(count: int) -> dict[str, Any]:
     }
 
 
-def scatter(ax: Any, points: Floats, colouring: Colouring | None) -> None:
+def scatter(ax: Any, points: Floats, colouring: Colouring | None, *, faint: bool = False) -> None:
     """Draw points in two or three dimensions, with a legend or a colour bar."""
     style = point_style(len(points)) | ({"depthshade": False} if points.shape[1] == 3 else {})
+    style["alpha"] *= 0.7 if faint else 1
     if colouring is None:
         ax.scatter(*points.T, color=BLUE, **style)
     elif colouring.levels is None:

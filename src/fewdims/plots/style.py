@@ -17,6 +17,7 @@ GROUP_COLOURS = (
 )
 BLUE = GROUP_COLOURS[0]
 RED = GROUP_COLOURS[5]
+DARK_RED = GROUP_COLOURS[8]
 INK = "#1f2933"
 MUTED = "#66727f"
 PALE = "#c3ccd5"
@@ -24,6 +25,7 @@ GRID = "#e8ecf0"
 
 # The 95% point of χ² with two degrees of freedom: the squared radius of a group's ellipse.
 ELLIPSE_CHI2 = 5.991464547107979
+FLATTEST_TRUE_SCALE = 2.5  # of one axis's spread to the other's; a flatter cloud is stretched
 MOST_ARROWS = 16
 ARROW_COSINE = 0.97  # of the least angle between two arrows, where there are too many to draw
 MOST_BARS = 25

@@ -1,5 +1,7 @@
 """Figures of the variables: the correlation circle and the loadings."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch
@@ -25,19 +27,33 @@ from fewdims.plots.style import (
 _DASHES = ("-", "--", "-.", ":")
 
 
-def draw_arrows(ax: Axes, analysis: Analysis, tips: Floats, labeller: Labeller, colour: str = INK) -> int:
-    """Draw the variables that `spread_out` picks, and count them."""
-    names = variable_names(analysis.model)
-    picked = sorted(spread_out(tips, MOST_ARROWS, ARROW_COSINE), key=lambda at: -np.hypot(*tips[at]))
+def draw_arrows(
+    ax: Axes,
+    analysis: Analysis,
+    as_seen: Floats,
+    labeller: Labeller,
+    colour: str,
+    units: Floats | float = 1.0,
+) -> int:
+    """Draw the variables that `spread_out` picks, and count them. `units` undoes a stretch of the axes."""
+    names, tips = variable_names(analysis.model), as_seen * units
+    picked = spread_out(as_seen, MOST_ARROWS, ARROW_COSINE)
     for tip in tips[picked]:
         _arrow(ax, tip, colour)
+    labeller.avoid_arrows(tips[picked])
     ax.update_datalim(tips[picked])
     labeller.add(tips[picked], [names[at] for at in picked], INK, 9)
     return len(picked)
 
 
 def _arrow(ax: Axes, tip: Floats, colour: str) -> None:
-    style = {"arrowstyle": "-|>", "mutation_scale": 9, "shrinkA": 0, "shrinkB": 0, "linewidth": 0.9}
+    style: dict[str, Any] = {
+        "arrowstyle": "-|>",
+        "mutation_scale": 9,
+        "shrinkA": 0,
+        "shrinkB": 0,
+        "linewidth": 0.9,
+    }
     ax.add_patch(FancyArrowPatch((0, 0), tuple(tip), color=colour, zorder=4, **style))
 
 
@@ -48,7 +64,7 @@ def draw_circle(analysis: Analysis, pair: list[int], ax: Axes | None) -> Axes:
     cross_at_origin(ax)
     ax.add_patch(Circle((0, 0), 1, fill=False, edgecolor=MUTED, linewidth=0.9))
     if len(tips) > MOST_ARROWS:
-        ax.scatter(*tips.T, color=BLUE, **point_style(len(tips)) | {"alpha": 0.35})
+        ax.scatter(*tips.T, color=BLUE, s=point_style(len(tips))["s"], alpha=0.35, linewidths=0)
     labeller = Labeller(ax)
     drawn = draw_arrows(ax, analysis, tips, labeller, BLUE)
     if extra := analysis.related.correlations:
@@ -59,7 +75,7 @@ def draw_circle(analysis: Analysis, pair: list[int], ax: Axes | None) -> Axes:
     ax.set(xlim=(-1.4, 1.4), ylim=(-1.2, 1.2), xticks=np.linspace(-1, 1, 5), yticks=np.linspace(-1, 1, 5))
     ax.set_aspect("equal")
     notes = [f"Arrows for {drawn} of {len(tips):,} variables"] * (drawn < len(tips))
-    footnote(ax, "; ".join(notes + ["Supplementary columns in red"] * bool(extra)))
+    footnote(ax, ". ".join(notes + ["Red arrows are supplementary"] * bool(extra)))
     return ax
 
 

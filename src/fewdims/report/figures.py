@@ -9,12 +9,13 @@ from fewdims.analysis import Analysis
 from fewdims.analysis.axes import variable_names
 from fewdims.analysis.colouring import Colouring, colouring
 from fewdims.analysis.lines import Line, two_lines
-from fewdims.analysis.sample import Sample
+from fewdims.analysis.sample import MOST_OUTLIERS, Sample
 from fewdims.analysis.variables import curve_positions, strongest
 from fewdims.plots import style
 
 MOST_COMPONENTS = 10
 _MOST_VARIABLES = 2000
+_MOST_ELLIPSES = 6  # more than these start out hidden
 _LONGEST_NAME = 120
 
 
@@ -25,12 +26,16 @@ def figure_data(analysis: Analysis, color: str | None) -> dict[str, Any]:
     shares, noise = analysis.dimensions.scree
     colourings = _colourings(sample, color)
     groups = (each.name for each in colourings if each.levels and each.name in analysis.label_names)
+    color = color or next(groups, None)
     return {
         "style": {name: value for name, value in vars(style).items() if name.isupper()},
         "titles": analysis.axes.titles[:MOST_COMPONENTS],
         "scree": {"shares": _short(shares), "noise": _short(noise), "kept": analysis.model.n_components},
         "rows": _rows(sample),
-        "color": color or next(groups, None),
+        "color": color,
+        "ellipses": all(
+            len(each.levels or ()) <= _MOST_ELLIPSES for each in colourings if each.name == color
+        ),
         "colourings": [
             vars(each) | {"values": _short(each.values, 12), "levels": each.levels and _names(each.levels)}
             for each in colourings
@@ -64,6 +69,7 @@ def _rows(sample: Sample) -> dict[str, Any]:
         "spe": _short(sample.spe),
         "limits": _short(np.array([sample.limits.t2, sample.limits.spe])),
         "worst": sample.worst.tolist(),
+        "extreme": MOST_OUTLIERS if sample.n_outliers > MOST_OUTLIERS else 0,
         "drivers": _names(sample.drivers),
     }
 

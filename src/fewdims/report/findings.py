@@ -122,8 +122,8 @@ def _related(analysis: Analysis) -> Finding | None:
         best = int(np.abs(tests[level]).argmax())
         value = tests[level][best]
         sentences.append(
-            f"Of {shortened(column)}, {shortened(level)} stands out most: {'high' if value > 0 else 'low'} on "
-            f"{names[best]} (v = {value:.1f})."
+            f"Of {shortened(column)}, {shortened(level)} stands out most: "
+            f"{'high' if value > 0 else 'low'} on {names[best]} (v = {value:.1f})."
             if abs(value) > 2
             else f"No category of {shortened(column)} stands out on these components."
         )

@@ -1,19 +1,18 @@
 """The report as a file, and its compact form for notebooks."""
 
 import os
-from functools import cache
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fewdims import __version__
 from fewdims.analysis import Analysis
 from fewdims.io.atomic import replacing
 from fewdims.report import tables
 from fewdims.report.figures import figure_data
 from fewdims.report.findings import counted, findings, treatment
+from fewdims.report.templating import templates
 
 _COMPACT_ROWS = 10
 
@@ -27,7 +26,7 @@ def write_report(analysis: Analysis, path: str | os.PathLike[str], color: str | 
 
         pictures = picture_section(model, table)
     page = (
-        _templates()
+        templates()
         .get_template("report.html")
         .render(
             title=Path(table.source).name if table.source else "Principal components",
@@ -46,7 +45,7 @@ def write_report(analysis: Analysis, path: str | os.PathLike[str], color: str | 
             pictures=pictures,
             treatment=treatment(analysis),
             plotly=_plotly(),
-            version=__version__,
+            version=version("fewdims"),
         )
     )
     with replacing(path) as scratch:
@@ -59,18 +58,7 @@ def compact_report(analysis: Analysis) -> str:
         tables.variance_table(analysis, _COMPACT_ROWS),
         *tables.variable_tables(analysis, _COMPACT_ROWS)[:1],
     ]
-    return _templates().get_template("compact.html").render(findings=findings(analysis), grids=grids)
-
-
-@cache
-def _templates() -> Environment:
-    return Environment(
-        loader=PackageLoader("fewdims.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    return templates().get_template("compact.html").render(findings=findings(analysis), grids=grids)
 
 
 def _plotly() -> Markup:

@@ -12,7 +12,7 @@ from fewdims.analysis.variables import strongest
 from fewdims.report.figures import MOST_COMPONENTS
 
 _MOST_ROWS = 60
-_MOST_OUTLIERS = 20
+_MOST_OUTLIERS = 15
 _RULE_NAMES = {
     "kaiser": "Kaiser",
     "broken-stick": "Broken stick",
@@ -151,7 +151,9 @@ def _numbers(
 ) -> Grid:
     values = values[:, :MOST_COMPONENTS]
     form = number_format(values) if decimals is None else f"z.{decimals}f"
-    tints = ratio(values, np.abs(values).max(initial=0.0))
+    tints = ratio(
+        values, np.abs(values).max(initial=0.0 if decimals is None else 1.0)
+    )  # fixed decimals, fixed scale
     rows = [
         [
             Cell(name),

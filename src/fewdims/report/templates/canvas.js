@@ -1,15 +1,15 @@
 // What all figures share: the style, users' text made literal, and labels that do not overlap.
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const { GROUP_COLOURS, BLUE, RED, INK, MUTED, PALE, GRID } = data.style;
+const { GROUP_COLOURS, BLUE, RED, DARK_RED, INK, MUTED, PALE, GRID } = data.style;
 const FONT = getComputedStyle(document.body).fontFamily;
 const element = (id) => document.getElementById(id);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const pick = (values, positions) => positions.map((at) => values[at]);
 const descending = (sizes) => [...sizes.keys()].sort((a, b) => sizes[b] - sizes[a]);
 
-// Plotly reads tags, entities and its own templates in any text.
-const literal = (text) => text.replace(/[&<>$%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+// Plotly reads tags, entities and mathematics in any text.
+const literal = (text) => text.replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
 function shortened(text, longest = data.style.LONGEST_LABEL) {
   const letters = [...text.replace(/\s/g, " ")];
@@ -71,6 +71,7 @@ async function draw(id, traces, layout, labels = []) {
 
 const ruler = document.createElement("canvas").getContext("2d");
 const DISTANCES = [5, 16, 30, 46];
+const CROSSING_COST = 28; // a label goes this much farther to keep off an arrow
 const TURNS = [0, 30, -30, 60, -60, 90, -90, 135, -135, 180].map((degrees) => (degrees * Math.PI) / 180);
 
 // Gives each label the first free place around its point, and leaves out one that finds none.
@@ -80,6 +81,9 @@ function placeLabels(plot) {
   const anchors = plot.labels.map((label) => ({ x: xaxis.c2p(label.x), y: yaxis.c2p(label.y), w: 2, h: 2 }));
   const origin = { x: xaxis.c2p(0) || 0, y: yaxis.c2p(0) || yaxis._length };
   const taken = [...anchors];
+  const shafts = plot.arrows.flatMap(({ x, y }) =>
+    Array.from({ length: 30 }, (_, at) => ({ x: xaxis.c2p((x * at) / 30), y: yaxis.c2p((y * at) / 30), w: 0, h: 0 })),
+  );
   const inside = ({ x, y, w, h }) => x >= w && y >= h && x + w <= xaxis._length && y + h <= yaxis._length;
   const collide = (a, b) => Math.abs(a.x - b.x) < a.w + b.w && Math.abs(a.y - b.y) < a.h + b.h;
   const beside = (heading, half) => Math.max(-1, Math.min(1, 1.6 * heading)) * half;
@@ -92,28 +96,33 @@ function placeLabels(plot) {
     ruler.font = `${size}px ${FONT}`;
     const [w, h] = [ruler.measureText(text).width / 2 + 2, size * 0.65];
     const outward = Math.atan2(anchor.y - origin.y, anchor.x - origin.x);
-    for (const distance of label.minor ? DISTANCES.slice(0, 1) : DISTANCES) {
-      for (const turn of TURNS) {
-        const [cos, sin] = [Math.cos(outward + turn), Math.sin(outward + turn)];
-        const [ax, ay] = [cos * distance + beside(cos, w), sin * distance + beside(sin, h)];
-        const box = { x: anchor.x + ax, y: anchor.y + ay, w, h };
-        if (!inside(box) || taken.some((other) => collide(box, other))) continue;
-        taken.push(box);
-        return {
-          x: xaxis.c2r(label.x),
-          y: yaxis.c2r(label.y),
-          ax,
-          ay,
-          text: literal(text),
-          font: { size, color: label.color, shadow: "0 0 2px white, 0 0 2px white, 0 0 3px white" },
-          borderpad: 0,
-          arrowhead: 0,
-          arrowwidth: 0.8,
-          arrowcolor: distance > DISTANCES[0] ? PALE : "rgba(0,0,0,0)",
-        };
-      }
-    }
-    return [];
+    const places = (label.minor ? DISTANCES.slice(0, 1) : DISTANCES)
+      .flatMap((distance) =>
+        TURNS.map((turn) => {
+          const [cos, sin] = [Math.cos(outward + turn), Math.sin(outward + turn)];
+          const [ax, ay] = [cos * distance + beside(cos, w), sin * distance + beside(sin, h)];
+          return { x: anchor.x + ax, y: anchor.y + ay, w, h, ax, ay, distance };
+        }),
+      )
+      .filter((box) => inside(box) && !taken.some((other) => collide(box, other)));
+    if (!places.length) return [];
+    const costs = places.map((box) => box.distance + CROSSING_COST * shafts.some((dot) => collide(box, dot)));
+    const best = places[costs.indexOf(Math.min(...costs))];
+    taken.push(best);
+    return {
+      x: xaxis.c2r(label.x),
+      y: yaxis.c2r(label.y),
+      ax: best.ax,
+      ay: best.ay,
+      text: literal(text),
+      font: { size, color: label.color },
+      bgcolor: label.minor ? undefined : "rgba(255,255,255,0.72)",
+      borderpad: 0,
+      borderwidth: 0,
+      arrowhead: 0,
+      arrowwidth: 0.5,
+      arrowcolor: best.distance > DISTANCES[0] ? MUTED : "rgba(0,0,0,0)",
+    };
   });
   return Plotly.relayout(plot, { annotations: [...plot.arrows, ...notes] });
 }

@@ -4,7 +4,7 @@ const { rows, variables, titles } = data;
 const everyRow = [...rows.names.keys()];
 const rowNames = rows.names.map((name) => `<b>${literal(name)}</b>`);
 const POINT = {
-  size: Math.max(3.5, Math.min(8, 30 / everyRow.length ** 0.25)),
+  size: Math.max(3.5, Math.min(8, 25 / everyRow.length ** 0.25)),
   opacity: everyRow.length < 1000 ? 0.85 : 0.6,
 };
 // Those that Plotly has in three dimensions too, each with its sign for the legend.
@@ -51,7 +51,7 @@ function rowTraces(components, kind) {
   if (!colours) return [trace(everyRow, { color: BLUE })];
   if (colours.levels) {
     // Many points go down in layers, so that the last group does not bury the others.
-    const layers = everyRow.length > 1000 && kind === "scatter" ? [0, 1, 2, 3] : [0];
+    const layers = everyRow.length > 1000 && kind === "scatter" ? [0, 1, 2] : [0];
     return layers.flatMap((layer) =>
       colours.levels.flatMap((level, code) => {
         const marker = { color: GROUP_COLOURS[code], symbol: MARKS[code % MARKS.length][0] };
@@ -118,15 +118,20 @@ function drawScores() {
   const pair = [chosen("x"), chosen("y")];
   const [x, y] = pair.map(scoresOn);
   const traces = [...(element("ellipses").checked ? ellipses(x, y) : []), ...rowTraces(pair, "scatter")];
-  const radii = everyRow.map((at) => Math.hypot(x[at], y[at]));
+  const { xx, yy } = moments(x, y, everyRow);
+  const flat = Math.max(xx, yy) > data.style.FLATTEST_TRUE_SCALE ** 2 * Math.min(xx, yy) || titles.length < 2;
+  const [across, up] = flat ? [Math.sqrt(xx) || 1, Math.sqrt(yy) || 1] : [1, 1];
+  const radii = everyRow.map((at) => Math.hypot(x[at] / across, y[at] / up));
   const farthest = descending(radii);
   const labels = [];
   if (element("arrows").checked) {
     const [u, v] = pick(variables.loadings, pair);
-    const picked = spreadOut(u, v);
+    const picked = spreadOut(u.map((value) => value / across), v.map((value) => value / up));
     const typical = farthest.filter((at) => rows.weights[at]);
-    const stretch = radii[typical[Math.floor(typical.length / 100)]] / Math.hypot(u[picked[0]], v[picked[0]]) || 0;
-    labels.push(...picked.map((at) => ({ x: u[at] * stretch, y: v[at] * stretch, text: variables.names[at], color: INK })));
+    const longest = Math.hypot(u[picked[0]] / across, v[picked[0]] / up) || 1;
+    const stretch = radii[typical[Math.floor(typical.length / 100)]] / longest;
+    const tip = (at) => ({ x: u[at] * stretch, y: v[at] * stretch, text: variables.names[at], color: INK });
+    labels.push(...picked.map(tip));
     // Unseen points beyond the tips make room for the arrows and their names.
     const beyond = (key) => labels.map((tip) => 1.15 * tip[key]);
     traces.push({ x: beyond("x"), y: beyond("y"), mode: "markers", opacity: 0, hoverinfo: "skip" });
@@ -136,17 +141,15 @@ function drawScores() {
     const visible = farthest.filter((at) => !hiddenGroups.has(colouring()?.values[at]));
     labels.push(...visible.map((at) => ({ x: x[at], y: y[at], text: rows.names[at], color: MUTED, minor: true })));
   }
-  // Distances are true to scale, unless that would flatten the cloud to a line.
-  const { xx, yy } = moments(x, y, everyRow);
-  const trueScale = titles.length > 1 && Math.max(xx, yy) < 16 * Math.min(xx, yy) && { scaleanchor: "x" };
-  const layout = { xaxis: axis(titleOf(pair[0])), yaxis: axis(titleOf(pair[1]), trueScale), annotations };
+  const yaxis = axis(titleOf(pair[1]), !flat && { scaleanchor: "x" });
+  const layout = { xaxis: axis(titleOf(pair[0])), yaxis, annotations };
   return draw("scores", traces, layout, labels);
 }
 
 function drawScores3d() {
   const triple = ["x", "y", "z"].map(chosen);
   const wall = (at) => axis(titles[triple[at]], { nticks: 6, showspikes: false, gridcolor: "#d9e0e6" });
-  const camera = { eye: { x: 1.35, y: -1.7, z: 0.85 }, center: { x: 0, y: 0, z: -0.12 } };
+  const camera = { eye: { x: 1.45, y: -1.85, z: 0.9 }, center: { x: 0, y: 0, z: -0.1 } };
   const scene = { xaxis: wall(0), yaxis: wall(1), zaxis: wall(2), aspectmode: "cube", camera, dragmode: "turntable" };
   return draw("scores3d", rowTraces(triple, "scatter3d"), { scene, uirevision: 1, margin: { l: 0, r: 0, t: 0, b: 0 } });
 }
@@ -280,7 +283,11 @@ function drawOutliers() {
     .slice(0, data.style.MOST_NAMED_OUTLIERS)
     .map((at) => ({ x: rows.t2[at], y: rows.spe[at], text: rows.names[at], color: INK }));
   const usual = everyRow.filter((at) => !flagged.has(at));
-  const traces = [trace(usual, { color: BLUE }), trace(rows.worst, { color: RED, symbol: "diamond" })];
+  const traces = [
+    trace(usual, { color: BLUE }),
+    trace(rows.worst.slice(rows.extreme), { color: RED, symbol: "diamond" }),
+    trace(rows.worst.slice(0, rows.extreme), { color: DARK_RED, symbol: "diamond" }),
+  ];
   const layout = { xaxis: side("Hotelling's T²", rows.t2, t2), yaxis: side("Squared prediction error", rows.spe, spe), shapes };
   return draw("outliers", traces, layout, labels);
 }

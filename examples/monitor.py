@@ -1,0 +1,32 @@
+"""Monitor a process: learn how its sensors move together, then find when and where that breaks."""
+
+import numpy as np
+import pandas as pd
+
+import fewdims
+
+generator = np.random.default_rng(1)
+response = generator.normal(size=(3, 16))  # of 16 sensors to the 3 things that vary in a made-up plant
+
+
+def readings(start, minutes):
+    values = generator.normal(size=(minutes, 3)) @ response + generator.normal(0, 0.2, (minutes, 16))
+    times = pd.date_range(start, periods=minutes, freq="min")
+    return pd.DataFrame(values + 50, times, [f"sensor_{number}" for number in range(1, 17)])
+
+
+analysis = fewdims.analyze(readings("2025-03-03", 2000), scale=True)
+print(analysis.model.choice)
+
+# From 10:00, sensor 7 reads too high: by less than its usual swing, so that no alarm of its own would ring.
+today = readings("2025-03-10 08:00", 240)
+today.loc["2025-03-10 10:00":, "sensor_7"] += 0.9 * today["sensor_7"].std()
+
+checked = analysis.outliers(today, confidence=0.99)
+alarms = checked[checked["outlier"].rolling(3).sum() == 3]  # one flag may be chance; three in a row are not
+print(f"First alarm at {alarms.index[0]:%H:%M}, mostly through {alarms['drivers'].mode()[0]}.")
+
+# The limits travel with the model: fewdims transform plant.fewdims today.csv --outliers -o checked.csv
+analysis.monitored_model().save("plant.fewdims")
+today.to_csv("today.csv", index_label="time")
+print("Wrote plant.fewdims and today.csv.")

@@ -1,0 +1,129 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+
+import fewdims
+from fewdims.analysis.outliers import outlier_columns
+from fewdims.analysis.residuals import monitored, residual_moments
+from fewdims.analysis.rows import TrainingRows
+from fewdims.io import read
+
+
+def process(columns, rank, decay=0.0, seed=0):
+    """Give a source of Gaussian rows: `rank` strong directions, and noise that falls off by `decay`."""
+    generator = np.random.default_rng(seed)
+    spreads = np.r_[np.linspace(3, 2, rank) * columns**0.5, np.arange(1.0, columns - rank + 1) ** -decay]
+    mixing = spreads[:, None] * np.linalg.qr(generator.normal(size=(columns, columns)))[0]
+    return lambda rows: generator.normal(size=(rows, columns)) @ mixing + 3
+
+
+def with_an_empty_row(values):
+    return np.pad(values, ((0, 1), (0, 0)), constant_values=np.nan)
+
+
+def flagged(table):
+    return [(table[name] > table[f"{name}_limit"]).mean() for name in ("t2", "spe")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "rank", "decay"),
+    [(2000, 20, 3, 0), (2000, 60, 5, 1.0), (3000, 4, 3, 0), (3000, 200, 2, 0.5)],
+)
+def test_each_limit_flags_one_percent_of_gaussian_rows(rows, columns, rank, decay):
+    draw = process(columns, rank, decay)
+    analysis = fewdims.analyze(draw(rows), rank)
+    for share in flagged(analysis.outliers(draw(20_000))) + flagged(analysis.outliers()):
+        assert 0.005 <= share <= 0.015
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(40, 10), (50, 200)])
+def test_the_limits_allow_for_a_small_sample(rows, columns):
+    draw = process(columns, 3)
+    shares = [flagged(fewdims.analyze(draw(rows), 3).outliers(draw(500))) for _ in range(60)]
+    assert np.mean(shares, axis=0) == pytest.approx([0.01, 0.01], abs=0.005)
+
+
+def test_t2_is_the_mahalanobis_distance_whatever_the_options():
+    data = process(5, 2)(80)
+    centred = data - data.mean(axis=0)
+    table = fewdims.analyze(data, None, scale=True, whiten=True, rotation="varimax").outliers(data, 0.95)
+    np.testing.assert_allclose(table["t2"], (centred @ np.linalg.inv(np.cov(data.T)) * centred).sum(axis=1))
+    assert table["t2_limit"][0] == pytest.approx(5 * (80**2 - 1) / (80 * 75) * stats.f.ppf(0.95, 5, 75))
+    assert (table["spe"] <= table["spe_limit"]).all()
+
+
+@pytest.mark.parametrize("options", [{"ddof": 0}, {"ddof": 0, "weights": np.full(300, 1 / 300)}])
+def test_the_divisor_and_the_unit_of_the_weights_flag_the_same_rows(options):
+    data = process(8, 2)(300)
+    plain, other = (fewdims.analyze(data, 2, **given).outliers() for given in ({}, options))
+    for name in ("t2", "spe"):
+        np.testing.assert_allclose(other[name] / other[f"{name}_limit"], plain[name] / plain[f"{name}_limit"])
+
+
+def test_tennessee_eastman(shared):
+    plant = shared / "tables/tep"
+    analysis = fewdims.analyze(plant / "d00.dat", 11, scale=True, transpose=True)
+    for name, by_t2 in [("d01_te.dat", 794), ("d04_te.dat", 70)]:
+        table = analysis.outliers(plant / name)[160:]
+        assert table["t2_limit"].iloc[0] == pytest.approx(25.690, abs=5e-4)
+        assert (table["t2"] > table["t2_limit"]).sum() == by_t2
+        assert (table["spe"] > table["spe_limit"]).sum() >= 790
+    assert table["drivers"].str.startswith("column 51").mean() > 0.9  # the reactor's cooling water flow
+
+
+def test_drivers_name_the_broken_variable_in_any_column_order():
+    draw, names = process(12, 2), list("abcdefghijkl")
+    analysis = fewdims.analyze(pd.DataFrame(draw(500), columns=names), 2)
+    fresh = pd.DataFrame(draw(3), columns=names, index=list("xyz"))
+    fresh.loc["y", "d"] += 30
+    fresh.loc["y", "k"] = np.nan
+    table = analysis.outliers(fresh[names[::-1]])
+    assert table["drivers"].to_dict() == {"x": "", "y": "d", "z": ""}
+    assert list(table) == ["t2", "t2_limit", "spe", "spe_limit", "outlier", "drivers"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_is_no_error_but_leaving_the_subspace_is(dtype):
+    generator = np.random.default_rng(0)
+    data = (generator.normal(size=(400, 2)) @ generator.normal(size=(2, 6)) + 100).astype(dtype)
+    analysis = fewdims.analyze(data, 4)
+    assert flagged(analysis.outliers())[1] == 0
+    assert flagged(analysis.outliers())[0] < 0.03
+    assert flagged(analysis.outliers(data + np.eye(6, dtype=dtype)[0] / 10))[1] == 1
+
+
+def test_too_few_rows_flag_nothing():
+    assert not fewdims.analyze(process(9, 2)(4), 3).outliers()["outlier"].any()
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, with_an_empty_row])
+@pytest.mark.parametrize("decay", [0, 0.5, 3])
+def test_moments_from_a_pass_are_those_of_the_spectrum(container, decay):
+    data = container(process(120, 3, decay)(600))
+    whole = fewdims.fit(data, 3, scale=True)
+    found = monitored(replace(whole, spectrum=None), TrainingRows(read(data), drop_gaps=False))
+    np.testing.assert_allclose(residual_moments(found)[0], residual_moments(whole)[0], rtol=1e-6)
+    limits = [outlier_columns(model, read(data))["spe_limit"][0] for model in (found, whole)]
+    assert limits[0] == pytest.approx(limits[1], rel=0.02)
+
+
+@pytest.mark.parametrize("solver", ["auto", "krylov"])
+def test_limits_carry_over_to_a_saved_model(tmp_path, solver):
+    draw = process(250, 3)
+    analysis, fresh = fewdims.analyze(draw(600), 3, solver=solver), draw(200)
+    analysis.monitored_model().save(tmp_path / "model.fewdims")
+    restored = fewdims.load(tmp_path / "model.fewdims")
+    pd.testing.assert_frame_equal(
+        pd.DataFrame(outlier_columns(restored, read(fresh))), analysis.outliers(fresh)
+    )
+
+
+def test_bad_input():
+    data = process(6, 2)(50)
+    with pytest.raises(fewdims.FewdimsError, match="between 0 and 1"):
+        fewdims.analyze(data).outliers(confidence=99)
+    with pytest.raises(fewdims.FewdimsError, match="monitored_model"):
+        outlier_columns(replace(fewdims.fit(data, 2), spectrum=None), read(data))
