@@ -42,7 +42,7 @@ def tables(quick, _):
         return [getattr(analysis, name) for name in TABLES]
 
     def theirs():
-        fitted = prince.PCA(10, random_state=0).fit(frame)
+        fitted = prince.PCA(n_components=10, random_state=0).fit(frame)
         by_row = (
             fitted.row_coordinates(frame),
             fitted.row_contributions_,

@@ -6,7 +6,8 @@ import pandas as pd
 import fewdims
 
 generator = np.random.default_rng(1)
-response = generator.normal(size=(3, 16))  # of 16 sensors to the 3 things that vary in a made-up plant
+# How the 16 sensors of a made-up plant respond to the 3 things that vary in it.
+response = generator.uniform(1, 2, (3, 16)) * generator.choice([-1, 1], (3, 16))
 
 
 def readings(start, minutes):
@@ -20,7 +21,7 @@ print(analysis.model.choice)
 
 # From 10:00, sensor 7 reads too high: by less than its usual swing, so that no alarm of its own would ring.
 today = readings("2025-03-10 08:00", 240)
-today.loc["2025-03-10 10:00":, "sensor_7"] += 0.9 * today["sensor_7"].std()
+today.loc["2025-03-10 10:00":, "sensor_7"] += 0.6 * today["sensor_7"].std()
 
 checked = analysis.outliers(today, confidence=0.99)
 alarms = checked[checked["outlier"].rolling(3).sum() == 3]  # one flag may be chance; three in a row are not

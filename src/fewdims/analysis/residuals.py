@@ -58,10 +58,10 @@ def _sketch(model: Model, matrix: Matrix) -> Floats:
     standardizer, generator = model.projection.standardizer, np.random.default_rng(0)
 
     def outside(axes: Floats, vectors: Floats) -> Floats:
-        return vectors - vectors @ axes.T @ axes
+        return np.asarray(vectors - vectors @ axes.T @ axes)
 
     def random(count: int) -> Floats:
-        return outside(model.axes, generator.standard_normal((count, model.n_features))) / np.sqrt(count)
+        return outside(model.axes, generator.normal(0, count**-0.5, (count, model.n_features)))
 
     largest = matrix.normal_product(standardizer, random(_DIRECTIONS) / model.total_deviation, False)
     if not np.isfinite(largest).all():
@@ -74,7 +74,7 @@ def _sketch(model: Model, matrix: Matrix) -> Floats:
 
 
 def _filled(model: Model, block: Block) -> Block:
-    return Block(np.nan_to_num(model.projection.of_rows(block.values, "filled")), block.weights)
+    return Block(np.nan_to_num(model.impute(block.values)), block.weights)
 
 
 def _shape(eigenvalues: Floats) -> tuple[float, float]:

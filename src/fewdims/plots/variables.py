@@ -64,7 +64,9 @@ def draw_circle(analysis: Analysis, pair: list[int], ax: Axes | None) -> Axes:
     cross_at_origin(ax)
     ax.add_patch(Circle((0, 0), 1, fill=False, edgecolor=MUTED, linewidth=0.9))
     if len(tips) > MOST_ARROWS:
-        ax.scatter(*tips.T, color=BLUE, s=point_style(len(tips))["s"], alpha=0.35, linewidths=0)
+        ax.scatter(
+            tips[:, 0], tips[:, 1], color=BLUE, s=point_style(len(tips))["s"], alpha=0.35, linewidths=0
+        )
     labeller = Labeller(ax)
     drawn = draw_arrows(ax, analysis, tips, labeller, BLUE)
     if extra := analysis.related.correlations:
