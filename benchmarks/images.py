@@ -1,4 +1,4 @@
-"""Archive sizes beside JPEG, WebP and JPEG 2000, and the speed of `image`, `compress` and `restore`.
+"""Archive sizes beside other codecs, and the speed of `image`, `compress` and `restore`.
 
 python benchmarks/images.py [sizes] [image] [codec] [--quick]
 """
@@ -97,6 +97,15 @@ def jpeg_2000_size(cube, target):
     return sum(map(len, files))
 
 
+def sz3_size(array, target):
+    values = np.ascontiguousarray(array, np.float32)
+    bound = np.ptp(values) * 10 ** (-target / 20) * np.sqrt(3)
+    for _ in range(6):
+        file = imagecodecs.sz3_encode(values, mode="abs", abs=bound)
+        bound *= 10 ** ((psnr(array, imagecodecs.sz3_decode(file, values.shape, values.dtype)) - target) / 20)
+    return len(file)
+
+
 def sizes(quick):
     rows, to_jpeg, to_webp = [], [], []
     for name, picture in list(photographs().items())[: 2 if quick else None]:
@@ -112,13 +121,23 @@ def sizes(quick):
     )
     print_table(["At 38 dB", "fewdims", "JPEG", "ratio", "WebP", "ratio"], rows)
     if SHARED.is_dir() and not quick:
-        cube = np.load(SHARED / "matrices" / "indian_pines_cube.npy")
-        rows = [
-            [f"{db} dB", f"{archive_size(cube, db):,}", f"{jpeg_2000_size(cube, db):,}"]
-            for db in (40, 50, 60)
-        ]
         print()
-        print_table([f"Indian Pines, {cube.nbytes:,} bytes", "fewdims", "JPEG 2000, band by band"], rows)
+        print_table(["", "dB", "raw", "fewdims", "JPEG 2000", "SZ3"], list(array_sizes()))
+
+
+def array_sizes():
+    cube = np.load(SHARED / "matrices" / "indian_pines_cube.npy")
+    spectra = np.loadtxt(
+        SHARED / "tables" / "nir_peach_spectra_brix.csv", np.float32, delimiter=",", skiprows=1
+    )
+    faces = np.load(SHARED / "matrices" / "olivetti_faces.npy").reshape(-1, 64, 64)
+    mosaic = faces.reshape(20, 20, 64, 64).swapaxes(1, 2).reshape(1280, 1280, 1)
+    cases = [("Indian Pines cube", cube, cube, target) for target in (40, 50, 60)]
+    cases += [("50 near-infrared spectra", spectra[:, 1:], None, 60), ("400 faces", faces, mosaic, 38)]
+    for name, array, as_bands, target in cases:
+        by_jpeg_2000 = "" if as_bands is None else f"{jpeg_2000_size(as_bands, target):,}"
+        ours, by_sz3 = archive_size(array, target), sz3_size(array, target)
+        yield [name, target, f"{array.nbytes:,}", f"{ours:,}", by_jpeg_2000, f"{by_sz3:,}"]
 
 
 def image(quick):
@@ -137,10 +156,10 @@ def image(quick):
             )
             kept = Image.open(ours / "reduced.png").width
             rows.append(
-                [k, kept, seconds(own), seconds(plain), f"{plain / own:.1f}x", (first != second).sum()]
+                [k, kept, seconds(own), seconds(plain), f"{plain / own:.1f}x", abs(first - second).max()]
             )
     print_table(
-        [f"-k on {width} × {height}", "k", "fewdims image", "script", "speed", "pixels that differ"], rows
+        [f"-k on {width} × {height}", "k", "fewdims image", "script", "speed", "largest difference"], rows
     )
 
 

@@ -177,6 +177,12 @@ def test_an_animation_is_not_cut_to_its_first_frame(tmp_path):
         read_picture(tmp_path / "a.gif")
 
 
+def test_pillow_s_own_limit_does_not_apply(tmp_path, monkeypatch):
+    Image.fromarray(noise(9, 9)).save(tmp_path / "a.png")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    np.testing.assert_array_equal(read_picture(tmp_path / "a.png"), noise(9, 9))
+
+
 def test_a_picture_that_claims_an_absurd_size_is_refused(tmp_path):
     (tmp_path / "a.pgm").write_bytes(b"P5 900000 900000 255\n")
     with pytest.raises(FewdimsError, match="pixels"):

@@ -22,7 +22,7 @@ def test_it_equals_a_plain_svd(height, width, rgb):
     reduction = reduce_image(colours, 6, rgb=rgb)
     np.testing.assert_array_equal(reduction.grey, grey)
     np.testing.assert_allclose(reduction.recovered, recovered.clip(0, 255), atol=0.501)
-    np.testing.assert_allclose(abs(reduction.scores), abs(scores), atol=1e-4)
+    np.testing.assert_allclose(abs(reduction.scores), abs(scores), atol=1e-6 * s[0])
     assert reduction.variance_kept == pytest.approx((s[:6] ** 2).sum() / (s**2).sum())
     assert reduction.singular_values_kept == pytest.approx(s[:6].sum() / s.sum())
     assert reduction.psnr == pytest.approx(psnr(grey, reduction.recovered))

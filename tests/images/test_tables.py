@@ -36,7 +36,7 @@ def test_the_odd_picture_is_named_even_if_it_comes_first(tmp_path, shape, dtype)
     save(tmp_path, "a.png", np.zeros(shape), dtype)
     for name in ("b.png", "c.png"):
         save(tmp_path, name, np.zeros((2, 3)))
-    with pytest.raises(FewdimsError, match=r"^a\.png has .* but b\.png has 3 × 2 pixels"):
+    with pytest.raises(FewdimsError, match=r"^b\.png has 3 × 2 pixels of uint8, but a\.png has"):
         read_folder(tmp_path)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewdims.cli.fit import _count as parse_count
+from fewdims.cli.count import parse_count
 from fewdims.cli.guard import check_outputs
 from fewdims.cli.progress import showing_progress
 from fewdims.io.atomic import replacing

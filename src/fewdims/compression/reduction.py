@@ -177,6 +177,8 @@ def reduce_image(
         spectrum = np.zeros(min(rows.shape))
         return ImageReduction(grey, rows[0].astype(float), nothing, rows @ nothing.T, spectrum, notes)
     check_count(n_components, Tiling(grey.shape, (1, *grey.shape[1:])))
+    # float32 holds up to 16 bits exactly, and its contract, ample for pixels, never calls for a second pass.
+    rows = rows.astype(np.float32 if rows.itemsize <= 2 else np.float64)
     model, _ = fit_table(Table(rows), options)
     assert model.spectrum is not None
     return ImageReduction(grey, model.mean, model.components, model.transform(rows), model.spectrum, notes)

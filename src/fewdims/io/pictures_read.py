@@ -4,7 +4,8 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from io import BufferedReader
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,9 @@ from fewdims.io.pictures_colour import inks_to_srgb, telling_profile, to_srgb
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 PICTURE_SUFFIXES = TIFF_SUFFIXES | {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp"}
-MAX_VALUES = 2**32
 
+_MOST_PIXELS = 2**29
+_MOST_TIFF_VALUES = 2**32
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP")
 _ORIENTATION_TAG = 274
 
@@ -71,15 +73,22 @@ def _decoding(path: str | os.PathLike[str]) -> Iterator[None]:
         ) from error
 
 
-def _decode_picture(file: BinaryIO) -> tuple[NDArray[Any], bytes | None, int]:
-    from PIL import Image, UnidentifiedImageError
+def _open_picture(file: BufferedReader) -> Any:
+    """As `Image.open`, whose limit is process-wide and below the size of some cameras' pictures."""
+    from PIL import Image, WebPImagePlugin  # noqa: F401  (importing it registers WebP)
 
-    try:
-        image: Any = Image.open(file, formats=_PILLOW_FORMATS)
-    except UnidentifiedImageError:
-        raise FewdimsError(
-            "is not a PNG, JPEG, TIFF, WebP, BMP, GIF or PNM picture. Convert it to PNG."
-        ) from None
+    Image.preinit()
+    for opener, accepts in map(Image.OPEN.__getitem__, _PILLOW_FORMATS):
+        if accepts and accepts(file.peek(16)[:16]):
+            image = opener(file, "")
+            if image.width * image.height > _MOST_PIXELS:
+                raise TooLargeError(f"claims more than {_MOST_PIXELS:,} pixels. Cut it into tiles.")
+            return image
+    raise FewdimsError("is not a PNG, JPEG, TIFF, WebP, BMP, GIF or PNM picture. Convert it to PNG.")
+
+
+def _decode_picture(file: BufferedReader) -> tuple[NDArray[Any], bytes | None, int]:
+    image = _open_picture(file)
     # The further frames of a phone's JPEG (MPO) are previews and depth maps.
     if image.format != "MPO" and getattr(image, "is_animated", False):
         raise FewdimsError("is an animation. Save its frames as pictures in a folder.")
@@ -109,15 +118,15 @@ def _pillow_pixels(image: Any) -> NDArray[Any]:
     return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
-def _decode_tiff(file: BinaryIO) -> tuple[NDArray[Any], bytes | None, int]:
+def _decode_tiff(file: BufferedReader) -> tuple[NDArray[Any], bytes | None, int]:
     import tifffile
 
     with tifffile.TiffFile(file) as tiff:
         parts = [part for part in tiff.series if not part.keyframe.is_reduced] or tiff.series
         if len({part.shape for part in parts}) != 1:
             raise FewdimsError("holds pages of different sizes, or none. Save the one you want by itself.")
-        if len(parts) * math.prod(parts[0].shape) > MAX_VALUES:
-            raise TooLargeError(f"holds more than {MAX_VALUES:,} values. Cut it into tiles.")
+        if len(parts) * math.prod(parts[0].shape) > _MOST_TIFF_VALUES:
+            raise TooLargeError(f"holds more than {_MOST_TIFF_VALUES:,} values. Cut it into tiles.")
         values, axes = parts[0].asarray(), parts[0].axes
         if len(parts) > 1:  # pages that were written one by one
             values, axes = np.stack([part.asarray() for part in parts]), "I" + axes

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
+from fewdims.io.formats.limits import check_claim
+from fewdims.io.names import natural_key
 from fewdims.io.pictures_colour import opaque_value, split_alpha
 from fewdims.io.pictures_read import PICTURE_SUFFIXES, read_picture
 from fewdims.io.pictures_write import write_png, write_tiff
@@ -19,6 +21,7 @@ from fewdims.io.table import Table
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 _LONGEST_STEM_BYTES = 200
+_VALUES_WORTH_A_THREAD = 2**15
 
 
 def cube_table(array: NDArray[Any]) -> Table:
@@ -34,17 +37,14 @@ def read_folder(path: str | os.PathLike[str]) -> Table:
     Subfolders become the label `folder`. Where only some pictures have colour or alpha, the rest gain it.
     """
     folder = Path(path)
-    found = sorted(_visible_files(folder), key=_natural_order)
+    found = sorted(_visible_files(folder), key=lambda file: (natural_key(file.as_posix()), file))
     files = [file for file in found if file.suffix.lower() in PICTURE_SUFFIXES]
     if not files:
         raise FewdimsError(
             f"{folder} holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))}). "
             "To read tables, name the files themselves."
         )
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        pictures = list(pool.map(read_picture, [folder / file for file in files]))
-    _check_alike(pictures, files)
-    stack = _stack(pictures)
+    stack = _stack(_read_alike(folder, files))
     others = [file for file in found if file.suffix.lower() not in PICTURE_SUFFIXES]
     subfolders = np.array([file.parent.as_posix() for file in files])
     return Table(
@@ -93,21 +93,27 @@ def _visible_files(folder: Path) -> Iterable[Path]:
             yield inside
 
 
-def _natural_order(file: Path) -> tuple[list[Any], Path]:
-    pieces = re.split(r"([0-9]+)", file.as_posix().casefold())
-    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], file
+def _read_alike(folder: Path, files: list[Path]) -> list[NDArray[Any]]:
+    """Read pictures that must have one size and depth, and stop at the first that has not."""
 
+    def kind(picture: NDArray[Any]) -> str:
+        return f"{picture.shape[1]} × {picture.shape[0]} pixels of {picture.dtype}"
 
-def _check_alike(pictures: list[NDArray[Any]], files: list[Path]) -> None:
-    kinds = [f"{p.shape[1]} × {p.shape[0]} pixels of {p.dtype}" for p in pictures]
-    usual = max(dict.fromkeys(kinds), key=kinds.count)
-    odd = [(file, kind) for file, kind in zip(files, kinds, strict=True) if kind != usual]
-    if odd:
-        more = f" ({len(odd) - 1:,} more differ)" if len(odd) > 1 else ""
-        raise FewdimsError(
-            f"{odd[0][0]} has {odd[0][1]}, but {files[kinds.index(usual)]} has {usual}{more}. "
-            "The pictures must all have one size and depth: convert it or move it out of the folder."
-        )
+    def read_like_first(file: Path) -> NDArray[Any]:
+        picture = read_picture(folder / file)
+        if kind(picture) != kind(first):
+            raise FewdimsError(
+                f"{file} has {kind(picture)}, but {files[0]} has {kind(first)}. The pictures must all have "
+                "one size and depth: convert the odd one, or move it out of the folder."
+            )
+        return picture
+
+    first = read_picture(folder / files[0])
+    check_claim(2 * len(files) * first.nbytes, str(folder))
+    if first.size < _VALUES_WORTH_A_THREAD:
+        return [first, *map(read_like_first, files[1:])]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return [first, *pool.map(read_like_first, files[1:])]
 
 
 def _stack(pictures: list[NDArray[Any]]) -> NDArray[Any]:

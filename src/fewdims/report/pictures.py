@@ -5,10 +5,8 @@ import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
@@ -18,6 +16,7 @@ from fewdims.compression.reduction import ImageReduction, percent, reduce_image
 from fewdims.io import chunks
 from fewdims.io.pictures_colour import split_alpha
 from fewdims.io.table import Table
+from fewdims.report.templating import templates
 
 if TYPE_CHECKING:
     from fewdims.model import Model
@@ -54,7 +53,7 @@ def picture_section(model: "Model", table: Table) -> Markup:
         galleries = list(_picture_galleries(model, table, table.picture_shape))
     else:
         return Markup()
-    return Markup(_template("picture_galleries.html").render(galleries=galleries))
+    return Markup(templates().get_template("picture_galleries.html").render(galleries=galleries))
 
 
 def comparison_page(reduction: ImageReduction, title: str) -> str:
@@ -72,8 +71,12 @@ def comparison_page(reduction: ImageReduction, title: str) -> str:
         middle = tuple(slice(max(0, n // 2 - 150), n // 2 + 150) for n in grey.shape[:2])
         details = [_figure(p[middle], text.partition(":")[0], lossless=True) for p, text in shown]
         galleries.append(_Gallery("The middle, pixel for pixel", "", details, 300))
-    return _template("picture_comparison.html").render(
-        title=title, summary=str(reduction), curve=_error_curve(reduction, counts), galleries=galleries
+    return (
+        templates()
+        .get_template("picture_comparison.html")
+        .render(
+            title=title, summary=str(reduction), curve=_error_curve(reduction, counts), galleries=galleries
+        )
     )
 
 
@@ -175,8 +178,3 @@ def _figure(
         file, "WEBP", quality=90, method=2, lossless=lossless or math.prod(image.size) <= _LOSSLESS_PIXELS
     )
     return _Figure(f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}", caption)
-
-
-def _template(name: str) -> jinja2.Template:
-    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template(name)
