@@ -201,3 +201,11 @@ def test_refusals(tmp_path, name, write, message):
     write(tmp_path / name)
     with pytest.raises(FewdimsError, match=message):
         read(tmp_path / name)
+
+
+def test_a_parquet_row_group_too_large_to_open_at_once(tmp_path):
+    frame = pd.DataFrame(np.tile(X, 4), columns=[f"v{at}" for at in range(24)])
+    frame.assign(kind=pd.Categorical(["x", "y"] * 6000)).to_parquet(tmp_path / "x.parquet")
+    table = gather(read(tmp_path / "x.parquet", ReadOptions(memory="1MB")))
+    assert_array_equal(table.values, frame)
+    assert list(table.labels["kind"][-2:]) == ["x", "y"]

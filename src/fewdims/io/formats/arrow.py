@@ -18,8 +18,6 @@ from fewdims.io.names import unique_names
 from fewdims.io.sources import FileStream, Source, report_progress
 from fewdims.io.table import ReadOptions, Table
 
-_READ_BUFFER = 2**16
-
 
 def read_arrow(source: Source, options: ReadOptions, memory: int) -> Table:
     stream = _ArrowStream(source.unpacked(), options, memory)
@@ -106,8 +104,8 @@ def _spread(array: Any, length: int, title: str) -> NDArray[Any]:
 
 class _ArrowStream(FileStream):
     def __init__(self, source: Source, options: ReadOptions, memory: int) -> None:
-        self._source, self._batch_rows = source, SAMPLE_ROWS
-        first = next(self._batches(), None)
+        self._source, self._memory, self._batch_rows = source, memory, SAMPLE_ROWS
+        first = next(self._batches(first_only=True), None)
         if first is None:
             raise FewdimsError(f"{source.name} has no rows.")
         self._lengths = {
@@ -156,20 +154,18 @@ class _ArrowStream(FileStream):
                 f"{self._source.name} is damaged, or is not Parquet or Arrow: {error}"
             ) from None
 
-    def _batches(self) -> Iterator[Any]:
+    def _batches(self, *, first_only: bool = False) -> Iterator[Any]:
         with self._open() as file:
             magic = file.read(6)
             file.seek(0)
             if magic == b"ARROW1" or magic.startswith(b"\xff\xff\xff\xff"):
                 yield from self._arrow_batches(file, indexed=magic == b"ARROW1")
                 return
-            from pyarrow.parquet import ParquetFile
+            from fewdims.io.formats.parquet import ParquetBatches
 
-            parquet = ParquetFile(file, buffer_size=_READ_BUFFER, pre_buffer=False)
-            self._n_rows = parquet.metadata.num_rows
-            # One reader for each group of rows: a reader holds on to memory for all that it has read.
-            for group in range(parquet.num_row_groups):
-                yield from parquet.iter_batches(self._batch_rows, row_groups=[group])
+            parquet = ParquetBatches(file, self._memory)
+            self._n_rows = parquet.n_rows
+            yield from parquet.batches(self._batch_rows, first_only=first_only)
 
     def _arrow_batches(self, file: Any, *, indexed: bool) -> Iterator[Any]:
         if indexed:

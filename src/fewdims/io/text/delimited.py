@@ -17,7 +17,7 @@ from fewdims.io.text.layout import Row
 from fewdims.io.text.lines import Pieces, count_lines, find_separator, row_end, split_rows, without_hint
 from fewdims.io.text.plan import plan_table
 
-HEAD_BYTES = 2**19  # a file up to this size is read whole, before a faster parser could be loaded
+HEAD_BYTES = 2**17  # a file up to this size is read whole, before a faster parser could be loaded
 _HEAD_LINES = 16
 _CAREFUL_BYTES = 2**18  # how much is read cell by cell around something untidy
 _TAIL_BYTES = 2**14  # where footnotes and totals are looked for

@@ -13,7 +13,7 @@ from fewdims.errors import FewdimsError
 from fewdims.io.names import ROW_NAME, flag, unique_names
 from fewdims.io.text.notation import GAP, NUMBER, WORD, Notation, is_number, loose_value
 
-_SAMPLE_CELLS, _SAMPLE_ROWS = 20_000, 12
+_SAMPLE_CELLS, _SAMPLE_ROWS = 4000, 12
 _COMMENT = re.compile(r"\s*(#(?!(?i:n/a|div/0|value|ref|name|num|null)\b[!?]?$)|//|%(\s|%|$)|```)")
 _LABEL_TITLE = re.compile(r"(?i)(.*[\W_])?(id|name|sample|label|class|date|time|country|gene|subject)s?")
 _UNIT = re.compile(r"(?i)[(\[].*[)\]]|units?:?")
@@ -196,7 +196,10 @@ class _Grid:
         if short and not below_words:
             return True
         columns = [column for column in self.numeric if self.shapes[at, column] == NUMBER]
-        head, below = self._values([at], columns)[0], self._values(later, columns)
+        head = self._values([at], columns)[0]
+        if below_words and not _are_years(head).all():
+            return False
+        below = self._values(later, columns)
         known = below[np.isfinite(below)]
         if len(head) < 2 or not known.size or not np.isfinite(head).all():
             return False

@@ -29,6 +29,11 @@ def _grammar(point: str, other: str) -> re.Pattern[str]:
 
 
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+# A whole column, one cell a line, in the usual forms alone: one match is far quicker than one for each cell.
+_COLUMN_GRAMMARS = {
+    point: re.compile(rf"(?:(?:-?(?:[1-9]\d{{0,2}}(?:[{other} \xa0]\d{{3}})+|\d+)(?:[{point}]\d+)?)?\n)*+")
+    for point, other in (".,", ",.")
+}
 _SPELLING = {"−": "-", "–": "-", "d": "e", "D": "e"} | dict.fromkeys(" '’\xa0\u2009\u202f")
 _TO_PLAIN = {
     ".": str.maketrans(_SPELLING | {",": None}),
@@ -122,9 +127,10 @@ class Notation:
 
     def parse(self, cells: NDArray[Any], *, truth: bool) -> NDArray[Any] | int:
         """A column as numbers, or the position of its first cell that is none."""
-        numbers = self.plain(cells)
+        numbers, texts = self.plain(cells), cells.tolist()
         if numbers is None:
-            texts = cells.tolist()
+            numbers = self._regular(texts)
+        if numbers is None:
             known = {cell: self._cell(cell, truth) for cell in set(texts) if type(cell) is str}
             values = [known[cell] if type(cell) is str else float(cell) for cell in texts]
             if None in values:
@@ -138,6 +144,13 @@ class Notation:
             exact[whole] = [np.longdouble(int(cell)) for cell in cells[whole]]
             return exact
         return numbers
+
+    def _regular(self, texts: list[str]) -> NDArray[np.float64] | None:
+        decimal, lines = self.decimal or ".", "\n".join(texts) + "\n"
+        if Stored in map(type, texts) or not _COLUMN_GRAMMARS[decimal].fullmatch(lines):
+            return None
+        cells = lines[:-1].translate(_TO_PLAIN[decimal]).split("\n")
+        return np.array([float(cell or "nan") for cell in cells]) if len(cells) == len(texts) else None
 
     def _cell(self, cell: str, truth: bool) -> float | None:
         text = cell.strip().casefold().translate(_FULL_WIDTH)
