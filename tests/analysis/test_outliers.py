@@ -125,5 +125,8 @@ def test_bad_input():
     data = process(6, 2)(50)
     with pytest.raises(fewdims.FewdimsError, match="between 0 and 1"):
         fewdims.analyze(data).outliers(confidence=99)
+    for unit in (1e-170, 1e170):
+        with pytest.raises(fewdims.FewdimsError, match="other units"):
+            fewdims.analyze(data * unit).outliers()
     with pytest.raises(fewdims.FewdimsError, match="monitored_model"):
         outlier_columns(replace(fewdims.fit(data, 2), spectrum=None), read(data))

@@ -223,6 +223,8 @@ def test_bad_input(frame):
         fewdims.analyze(frame, supplementary="z")
     with pytest.raises(fewdims.FewdimsError, match="no rotation 'promax'"):
         fewdims.analyze(frame, rotation="promax")
+    with pytest.raises(fewdims.FewdimsError, match="Up to 200 components"):
+        fewdims.analyze(np.eye(210), None, rotation="varimax")
     with pytest.raises(fewdims.FewdimsError, match="only once"):
         fewdims.analyze(iter([frame.to_numpy()]))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fewdims.analysis.axes import column_scales, sample_size, score_spreads
 from fewdims.analysis.residuals import residual_moments
+from fewdims.analysis.rows import check_squares
 from fewdims.errors import FewdimsError
 from fewdims.model import Model
 
@@ -17,20 +18,30 @@ class Limits:
 
     t2: float
     spe: float
+    complete: bool  # whether the components leave nothing out, so that only T² tells rows apart
 
 
 def outlier_limits(model: Model, confidence: float, *, training: bool) -> Limits:
     """Give the limits for rows that took part in the fit, or for new ones, which it suits less well."""
     if not 0 < confidence < 1:
         raise FewdimsError(f"confidence must lie between 0 and 1, such as 0.99, and is {confidence!r}.")
+    check_squares(model)
     rank = int(np.count_nonzero(score_spreads(model)))
     spare = sample_size(model) - model.centered - rank  # the rows' degrees of freedom left after the fit
     if spare <= 0:
-        return Limits(math.inf, math.inf)
-    return Limits(
-        _t2_limit(model, rank, spare, confidence, training),
-        _spe_limit(model, rank, spare, confidence, training),
-    )
+        return Limits(math.inf, math.inf, complete=True)
+    t2, floor = _t2_limit(model, rank, spare, confidence, training), _rounding(model)
+    if rank == model.n_features or residual_moments(model)[0] * model.total_variance <= floor / 100:
+        return Limits(t2, floor, complete=True)
+    return Limits(t2, max(_spe_limit(model, rank, spare, confidence, training), floor), complete=False)
+
+
+def _rounding(model: Model) -> float:
+    """Bound what rounding leaves of a row that lies in the subspace, which must never count as an error."""
+    offsets = np.nan_to_num(model.origin) / column_scales(model) * (model.column_spread > 0)
+    epsilon = float(np.finfo(model.axes.dtype).eps)
+    of_axes = max(3 * epsilon, 1e-12) ** 2 * model.total_variance
+    return 100 * (of_axes + float(((epsilon * offsets) ** 2).sum()))
 
 
 def _divisor(model: Model) -> float:
@@ -59,12 +70,6 @@ def _spe_limit(model: Model, rank: int, spare: float, confidence: float, trainin
     rows = sample_size(model)
     share, second, third = residual_moments(model)
     total = share * model.total_variance
-    # What rounding leaves of a row that lies in the subspace must never count as an error.
-    offsets = np.nan_to_num(model.origin) / column_scales(model) * (model.column_spread > 0)
-    epsilon = float(np.finfo(model.axes.dtype).eps)
-    rounding = max(3 * epsilon, 1e-12) ** 2 * model.total_variance + float(((epsilon * offsets) ** 2).sum())
-    if total <= rounding or rank == model.n_features:
-        return 100 * rounding
     second, third = _population_shape(second, third, spare, model.n_features - rank)
     # A row's error is scaled by 1 - h if it was fitted and by 1 + h if it is new, h being its leverage.
     if training:
@@ -76,7 +81,7 @@ def _spe_limit(model: Model, rank: int, spare: float, confidence: float, trainin
     third = min(max(third, second**2), second**1.5)
     degrees = second**3 / third**2
     relative = 1 + (chdtri(degrees, 1 - confidence) - degrees) * third / second
-    return float(max(total * _divisor(model) / spare * factor * relative, 100 * rounding))
+    return float(total * _divisor(model) / spare * factor * relative)
 
 
 def _population_shape(second: float, third: float, draws: float, dimensions: int) -> tuple[float, float]:

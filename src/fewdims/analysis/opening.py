@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from fewdims.analysis.result import Analysis
+from fewdims.analysis.varimax import MOST_ROTATED
 from fewdims.errors import FewdimsError
 from fewdims.fitting import fit, read_input
 from fewdims.io.choice import EXCLUDED
@@ -60,6 +61,11 @@ def analyze(
     dtypes = data.dtypes.items() if names and hasattr(getattr(data, "dtypes", None), "items") else ()
     categorical = {str(name) for name, dtype in dtypes if str(dtype) == "category"}
     model = fit(table, n_components, **fit_options)
+    if rotation and model.n_components > MOST_ROTATED:
+        raise FewdimsError(
+            f"Up to {MOST_ROTATED} components can be rotated, and this fit keeps {model.n_components:,}. "
+            "Keep fewer."
+        )
     return Analysis(model, table, {name: name in categorical for name in names}, rotation, fit_options)
 
 

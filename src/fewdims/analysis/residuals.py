@@ -41,7 +41,7 @@ def monitored(model: Model, training: TrainingRows) -> Model:
         if not np.isfinite(sketch).all():
             sketch = _sketch(model, matrix.rebuilt(partial(_filled, model)))
     share = model.left_share
-    if share < 1e-4:  # a difference that has lost its digits
+    if share < 1e-4 and 0 < model.total_variance < np.inf:  # a difference that has lost its digits
         errors = (np.nansum(model.reconstruction_error(chunk) * chunk.weights) for chunk in training.chunks())
         share = float(sum(errors)) / (model.total_weight - model.ddof) / model.total_variance
     sketch = ratio(sketch, share * (model.total_weight - model.ddof))

@@ -15,7 +15,7 @@ from fewdims.analysis.frames import RowIndex, frame
 from fewdims.analysis.outliers import outlier_columns
 from fewdims.analysis.reducibility import Adequacy
 from fewdims.analysis.residuals import monitored
-from fewdims.analysis.rows import TrainingRows, plain_scores
+from fewdims.analysis.rows import TrainingRows, check_squares, plain_scores
 from fewdims.analysis.sample import CONFIDENCE, Sample, draw_sample
 from fewdims.analysis.summary import rotation_text, rules_text, supplementary_text
 from fewdims.analysis.supplementary import Supplementary, relate
@@ -95,6 +95,7 @@ class Analysis:
     @cached_property
     def row_cos2(self) -> "DataFrame":
         """The squared cosine of the angle between each row and each component."""
+        check_squares(self._host)
         plain = self._rows[0]
         errors = np.concatenate([self._host.reconstruction_error(chunk) for chunk in chunks(self.table)])
         lengths = np.sqrt(np.einsum("ij,ij->i", plain, plain, dtype=np.float64) + errors)

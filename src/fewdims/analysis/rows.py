@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.analysis.axes import column_scales
+from fewdims.errors import FewdimsError
 from fewdims.gaps.sifting import complete_rows
 from fewdims.io.chunking import chunks, is_sparse
 from fewdims.io.table import Table
@@ -18,6 +19,16 @@ from fewdims.model import Model
 def plain_scores(model: Model, chunk: Any) -> NDArray[np.floating]:
     """Project rows without whitening them."""
     return np.asarray((replace(model, whiten=False) if model.whiten else model).transform(chunk))
+
+
+def check_squares(model: Model) -> None:
+    """Refuse data whose squared distances would overflow or vanish."""
+    kind = np.finfo(model.axes.dtype)
+    if not 1e7 * float(kind.tiny) ** 0.5 < model.total_deviation < 1e-4 * float(kind.max) ** 0.5:
+        raise FewdimsError(
+            f"Rows lie about {model.total_deviation:.0e} apart, and {kind.dtype} cannot hold the squares of such "
+            "distances. Scale the data, or give it in other units."
+        )
 
 
 class TrainingRows:

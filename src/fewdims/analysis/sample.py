@@ -45,6 +45,14 @@ class Sample:
         return np.argsort(-self.excess, kind="stable")[: np.count_nonzero(self.excess > 1)]
 
     @property
+    def outlier_map(self) -> list[tuple[str, Floats, float]]:
+        """The title, values and limit of each axis of the outlier map."""
+        along = ("Hotelling's T² (along the components)", self.t2, self.limits.t2)
+        if self.limits.complete:
+            return [("Row number", self.positions + 1.0, np.inf), along]
+        return [along, ("Squared prediction error (off them)", self.spe, self.limits.spe)]
+
+    @property
     def statement(self) -> str:
         """What is shown, unless that is every row."""
         if len(self.positions) == self.n_rows:

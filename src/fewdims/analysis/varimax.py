@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+MOST_ROTATED = 200
 _MOST_STEPS = 2000
 
 
@@ -18,21 +19,35 @@ def varimax(loadings: NDArray[np.float64]) -> NDArray[np.float64]:
     rows = loadings[present] / lengths[present, None]
     # Symmetric loadings, such as those of any two scaled variables, start on the criterion's minimum.
     # The closed form for a pair of columns gets off it, and the iteration does the rest.
-    turn = _turn_pairs(rows)
-    for _ in range(_MOST_STEPS):
-        turned = rows @ turn
-        squares = turned * turned
-        gradient = rows.T @ (turned * (squares - squares.mean(axis=0)))
-        # A share of the present rotation keeps the steps from swinging about the maximum.
-        left, _, right = np.linalg.svd(gradient + np.abs(gradient).max() / 4 * turn)
-        turn, before = left @ right, turn
-        if np.abs(turn - before).max() < 1e-11:
-            break
+    turn = _climb(rows, _turn_pairs(rows))
     rotated = loadings @ turn
     sizes = np.abs(rotated)
     largest = (sizes >= sizes.max(axis=0) * (1 - 1e-8)).argmax(axis=0)
     turn = turn * np.where(rotated[largest, np.arange(len(turn))] < 0, -1, 1)
     return np.asarray(turn[:, np.argsort(-(rotated**2).sum(axis=0), kind="stable")])
+
+
+def _climb(rows: NDArray[np.float64], turn: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Step to the rotation nearest the gradient, with Nesterov's momentum for as long as that helps."""
+    before, streak = turn, 0
+    for _ in range(_MOST_STEPS):
+        ahead = _nearest_rotation(turn + streak / (streak + 3) * (turn - before))
+        turned = rows @ ahead
+        squares = turned * turned
+        squares -= squares.mean(axis=0)
+        turned *= squares
+        gradient = rows.T @ turned
+        # A share of the present rotation keeps the steps from swinging about the maximum.
+        before, turn = turn, _nearest_rotation(gradient + (0.05 * np.abs(gradient).max() + 1e-6) * ahead)
+        if np.abs(turn - ahead).max() < 1e-10:
+            break
+        streak = streak + 1 if np.vdot(turn - ahead, turn - before) > 0 else 0
+    return turn
+
+
+def _nearest_rotation(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    left, _, right = np.linalg.svd(matrix)
+    return np.asarray(left @ right)
 
 
 def _turn_pairs(rows: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -94,20 +94,19 @@ def draw_scores3d(analysis: Analysis, triple: list[int], colouring: Colouring | 
 
 def draw_outliers(analysis: Analysis, ax: Axes | None) -> Axes:
     sample = analysis.sample()
-    points, flagged = np.column_stack([sample.t2, sample.spe]), sample.excess > 1
-    ax = prepare(
-        ax, "Hotelling's T²: distance along the components", "Squared prediction error: distance from them"
-    )
+    across, up = sample.outlier_map
+    points, flagged = np.column_stack([across[1], up[1]]), sample.excess > 1
+    ax = prepare(ax, across[0], up[0])
     style = point_style(len(points))
-    ax.scatter(*points[~flagged].T, color=BLUE, label="Within both limits", **style)
+    ax.scatter(*points[~flagged].T, color=BLUE, label="Within the limits", **style)
     ax.scatter(*points[flagged].T, color=RED, marker="D", label=f"Outliers ({sample.n_outliers:,})", **style)
     if sample.n_outliers > MOST_OUTLIERS:  # all of these are shown, and so look denser than the others
         extreme = points[sample.worst[:MOST_OUTLIERS]]
         ax.scatter(*extreme.T, color=DARK_RED, marker="D", label="The most extreme", **style)
     label: str | None = f"{CONFIDENCE:.0%} limits"
-    for limit, values, line, set_scale, set_range in (
-        (sample.limits.t2, sample.t2, ax.axvline, ax.set_xscale, ax.set_xlim),
-        (sample.limits.spe, sample.spe, ax.axhline, ax.set_yscale, ax.set_ylim),
+    for (_, values, limit), line, set_scale, set_range in (
+        (across, ax.axvline, ax.set_xscale, ax.set_xlim),
+        (up, ax.axhline, ax.set_yscale, ax.set_ylim),
     ):
         if np.isfinite(limit):
             line(limit, color=INK, linestyle="--", linewidth=0.9, label=label)

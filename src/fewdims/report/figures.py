@@ -65,9 +65,10 @@ def _rows(sample: Sample) -> dict[str, Any]:
         "numbers": (sample.positions + 1).tolist(),
         "weights": _short(sample.weights * sample.random),
         "scores": _short(sample.scores.T[:MOST_COMPONENTS]),
-        "t2": _short(sample.t2),
-        "spe": _short(sample.spe),
-        "limits": _short(np.array([sample.limits.t2, sample.limits.spe])),
+        "map": [
+            {"title": title, "values": _short(values, 9), "limit": limit if np.isfinite(limit) else None}
+            for title, values, limit in sample.outlier_map
+        ],
         "worst": sample.worst.tolist(),
         "extreme": MOST_OUTLIERS if sample.n_outliers > MOST_OUTLIERS else 0,
         "drivers": _names(sample.drivers),

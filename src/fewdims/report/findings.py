@@ -136,9 +136,7 @@ def _outliers(analysis: Analysis) -> Finding:
         return Finding("Outliers", "There are too few rows, for this many components, to tell outliers.")
     if not sample.n_outliers:
         return Finding("Outliers", f"No row lies beyond the {CONFIDENCE:.0%} limits.")
-    tests = int(analysis.model.n_components > 0) + int(
-        analysis.model.n_components < analysis.model.n_features
-    )
+    tests = int(analysis.model.n_components > 0) + int(not sample.limits.complete)
     expected = sample.n_rows * (1 - CONFIDENCE**tests)
     chance = f"about {expected:,.0f}" if expected >= 0.5 else "most likely none"
     details = [f"Of Gaussian rows, {chance} would."]

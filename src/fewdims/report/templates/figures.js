@@ -3,10 +3,9 @@
 const { rows, variables, titles } = data;
 const everyRow = [...rows.names.keys()];
 const rowNames = rows.names.map((name) => `<b>${literal(name)}</b>`);
-const POINT = {
-  size: Math.max(3.5, Math.min(8, 25 / everyRow.length ** 0.25)),
-  opacity: everyRow.length < 1000 ? 0.85 : 0.6,
-};
+const POINT_SIZE = Math.max(3.5, Math.min(8, 25 / everyRow.length ** 0.25));
+// A see-through colour paints much faster than a see-through element.
+const point = (color, more) => ({ size: POINT_SIZE, color: color + (everyRow.length < 1000 ? "d9" : "99"), ...more });
 // Those that Plotly has in three dimensions too, each with its sign for the legend.
 const MARKS = [["circle", "●"], ["square", "■"], ["diamond", "◆"]];
 const hiddenGroups = new Set();
@@ -17,8 +16,8 @@ const scoresOn = (component) => rows.scores[component] ?? rows.numbers;
 const titleOf = (component) => titles[component] ?? "Row number";
 const members = (code) => everyRow.filter((at) => colouring().values[at] === code);
 const number = (value) => String(Number(value.toPrecision(4)));
-const ring = (point) => {
-  const points = Array.from({ length: 121 }, (_, step) => point((step * Math.PI) / 60));
+const ring = (placeAt) => {
+  const points = Array.from({ length: 121 }, (_, step) => placeAt((step * Math.PI) / 60));
   return [points.map(([x]) => x), points.map(([, y]) => y)];
 };
 
@@ -44,17 +43,17 @@ function rowTraces(components, kind) {
     type: kind,
     mode: "markers",
     ...Object.fromEntries(components.map((component, at) => ["xyz"[at], pick(scoresOn(component), positions)])),
-    marker: { ...POINT, ...(kind === "scatter3d" && { size: POINT.size / 2 }), ...marker },
+    marker: { ...marker, size: kind === "scatter3d" ? POINT_SIZE / 2 : POINT_SIZE },
     hoverinfo: "text",
     hovertext: positions.map((at) => rowNames[at] + (describe ? `<br>${literal(describe(at))}` : "")),
   });
-  if (!colours) return [trace(everyRow, { color: BLUE })];
+  if (!colours) return [trace(everyRow, point(BLUE))];
   if (colours.levels) {
     // Many points go down in layers, so that the last group does not bury the others.
     const layers = everyRow.length > 1000 && kind === "scatter" ? [0, 1, 2] : [0];
     return layers.flatMap((layer) =>
       colours.levels.flatMap((level, code) => {
-        const marker = { color: GROUP_COLOURS[code], symbol: MARKS[code % MARKS.length][0] };
+        const marker = point(GROUP_COLOURS[code], { symbol: MARKS[code % MARKS.length][0] });
         const positions = members(code).filter((at) => at % layers.length === layer);
         return hiddenGroups.has(code) ? [] : trace(positions, marker, () => `${colours.name}: ${level}`);
       }),
@@ -73,7 +72,7 @@ function rowTraces(components, kind) {
   };
   const marker = { color, colorscale: "Viridis", showscale: kind === "scatter", colorbar };
   return [
-    trace(members(null), { color: PALE }),
+    trace(members(null), point(PALE)),
     trace(known, marker, (at) => `${colours.name}: ${write(colours.values[at])}`),
   ];
 }
@@ -204,7 +203,7 @@ function drawCircle() {
     x,
     y,
     mode: "markers",
-    marker: { color: BLUE, size: x.length > 100 ? 3.5 : 6, opacity: x.length > data.style.MOST_ARROWS ? 0.4 : 0 },
+    marker: { color: BLUE + (x.length > data.style.MOST_ARROWS ? "66" : "00"), size: x.length > 100 ? 3.5 : 6 },
     hoverinfo: "text",
     hovertext: variables.names.map((name, at) => `<b>${literal(name)}</b><br>${x[at].toFixed(2)}, ${y[at].toFixed(2)}`),
   };
@@ -245,50 +244,50 @@ function drawLines() {
   const { titles: names, rows: named, points, fits } = data.lines;
   const traces = fits.flatMap(({ title, ends, residuals }, at) => {
     const color = [BLUE, RED][at];
-    const joined = (side) => residuals.flatMap(([point, foot]) => [point[side], foot[side], null]);
+    const joined = (side) => residuals.flatMap(([start, foot]) => [start[side], foot[side], null]);
     return [
       line(joined(0), joined(1), { color, width: 0.8 }, { opacity: 0.55, legendgroup: title }),
       line(...ends, { color, dash: ["solid", "dash"][at] }, { name: literal(title), legendgroup: title, showlegend: true }),
     ];
   });
-  const marker = { ...POINT, size: Math.min(POINT.size, 6), color: INK };
+  const marker = point(INK, { size: Math.min(POINT_SIZE, 6) });
   const hover = { hoverinfo: "text", hovertext: named.map(literal) };
   traces.push({ x: points[0], y: points[1], mode: "markers", marker, showlegend: false, ...hover });
   return draw("lines", traces, { xaxis: axis(names[0]), yaxis: axis(names[1], { scaleanchor: "x" }), ...LEGEND_ABOVE });
 }
 
 function drawOutliers() {
+  const [across, up] = rows.map;
   const flagged = new Set(rows.worst);
   const trace = (positions, marker) => ({
-    x: pick(rows.t2, positions),
-    y: pick(rows.spe, positions),
+    x: pick(across.values, positions),
+    y: pick(up.values, positions),
     mode: "markers",
-    marker: { ...POINT, ...marker },
+    marker,
     hoverinfo: "text",
     hovertext: positions.map((at) => rowNames[at] + (flagged.has(at) ? `<br>${literal(rows.drivers[at])}` : "")),
   });
-  const side = (title, values, limit) => {
+  const side = ({ title, values, limit }) => {
     const top = Math.max(limit, ...values);
     // A far outlier would press all other rows into a corner.
     if (limit && top > 8 * limit) return axis(title, { type: "log", dtick: top > 100 * limit ? 1 : "D2", minorloglabels: "complete" });
     return axis(title, { range: [-0.02 * top, 1.1 * top || 1] });
   };
-  const [t2, spe] = rows.limits;
   const dashed = { type: "line", line: { color: INK, width: 1, dash: "dash" } };
   const shapes = [
-    t2 && { ...dashed, x0: t2, x1: t2, yref: "paper", y0: 0, y1: 1 },
-    spe && { ...dashed, y0: spe, y1: spe, xref: "paper", x0: 0, x1: 1 },
+    across.limit && { ...dashed, x0: across.limit, x1: across.limit, yref: "paper", y0: 0, y1: 1 },
+    up.limit && { ...dashed, y0: up.limit, y1: up.limit, xref: "paper", x0: 0, x1: 1 },
   ].filter(Boolean);
   const labels = rows.worst
     .slice(0, data.style.MOST_NAMED_OUTLIERS)
-    .map((at) => ({ x: rows.t2[at], y: rows.spe[at], text: rows.names[at], color: INK }));
+    .map((at) => ({ x: across.values[at], y: up.values[at], text: rows.names[at], color: INK }));
   const usual = everyRow.filter((at) => !flagged.has(at));
   const traces = [
-    trace(usual, { color: BLUE }),
-    trace(rows.worst.slice(rows.extreme), { color: RED, symbol: "diamond" }),
-    trace(rows.worst.slice(0, rows.extreme), { color: DARK_RED, symbol: "diamond" }),
+    trace(usual, point(BLUE)),
+    trace(rows.worst.slice(rows.extreme), point(RED, { symbol: "diamond" })),
+    trace(rows.worst.slice(0, rows.extreme), point(DARK_RED, { symbol: "diamond" })),
   ];
-  const layout = { xaxis: side("Hotelling's T²", rows.t2, t2), yaxis: side("Squared prediction error", rows.spe, spe), shapes };
+  const layout = { xaxis: side(across), yaxis: side(up), shapes };
   return draw("outliers", traces, layout, labels);
 }
 
