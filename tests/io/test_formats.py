@@ -209,3 +209,13 @@ def test_a_parquet_row_group_too_large_to_open_at_once(tmp_path):
     table = gather(read(tmp_path / "x.parquet", ReadOptions(memory="1MB")))
     assert_array_equal(table.values, frame)
     assert list(table.labels["kind"][-2:]) == ["x", "y"]
+
+
+@pytest.mark.parametrize("kind", ["array", "sparse", "npy", "parquet"])
+def test_a_number_can_stand_for_a_gap_in_any_input(tmp_path, kind):
+    values = np.tile(np.where(X > 52, -999.9, X), 4).astype("f4")
+    np.save(tmp_path / "npy", values)
+    pd.DataFrame(values).rename(columns=str).to_parquet(tmp_path / "parquet.parquet")
+    data = {"array": values, "sparse": sparse.csc_array(values)}.get(kind, tmp_path / f"{kind}.{kind}")
+    found = gather(read(data, ReadOptions(na=-999.9, memory="1MB"))).values
+    assert_array_equal(found.toarray() if kind == "sparse" else found, np.where(values < 0, np.nan, values))

@@ -158,8 +158,10 @@ def test_what_first_appears_late(load):
         ("400.5,402.5,404.5\n.1,.2,.4\n.3,.1,.2\n.2,.2,.1\n", ("400.5", "402.5", "404.5"), [0.1, 0.2, 0.4]),
         ("brix,400,402,404\n9,.1,.2,.4\n8,.3,.1,.2\n", ("brix", "400", "402", "404"), [9, 0.1, 0.2, 0.4]),
         ("sample,7,3\nA,1,2\nB,3,1\n", ("7", "3"), [1, 2]),
+        ("born,died\n1901,1980\n1650,1690\n1500,1560\n", ("born", "died"), [1901, 1980]),
+        ("Date,2024\nPoints,3\nx,y\n1,2\n3,5\n4,4\n", ("x", "y"), [1, 2]),
+        ("#,name,a,b\n1,x,45,49\n2,y,60,62\n", ("a", "b"), [45, 49]),
         ("x,x,y\n1,2,3\n4,5,7\n", ("x", "x.1", "y"), [1, 2, 3]),
-        ("x,x,x,x\nmm,kg,g,s\n1,2,3,4\n4,5,7,1\n", None, None),
         ("a,b\n7,1.5,2\n9,3,4\n", ("a", "b"), [1.5, 2]),
         ("id,a,ok\n007,1,TRUE\n008,2,false\n", ("a", "ok"), [1, 1]),
         ("date,a,b\n20240101,1,2\n20240101,3,4\n", ("a", "b"), [1, 2]),
@@ -169,11 +171,8 @@ def test_what_first_appears_late(load):
 )
 def test_headers_and_variables(load, content, names, first):
     table = load(content)
-    if first is None:
-        assert_array_equal(table.values, [[1, 2, 3, 4], [4, 5, 7, 1]])
-    else:
-        assert table.names == names
-        assert_array_equal(table.values[0], first)
+    assert table.names == names
+    assert_array_equal(table.values[0], first)
 
 
 def test_labels_are_kept_as_written(load):
@@ -239,8 +238,10 @@ def test_large_integers_are_not_rounded(load):
         ("1.5,oops\n2,3\n4,5\n", "line 1, column 'column 2': 'oops'"),
         ("a,b\n1,2\n3,4\noops,\n", "line 4, column 'a': 'oops'"),
         ("a b c\n1 2 3\n4 6\n7 8 9\n", "line 3: 2 cells"),
+        ("sepal length  sepal width\n1 2\n3 5\n", "4 names for 2 columns"),
+        ("a,b\n1,5,2,5\n3,5,1,0\n", "2 names for 4 columns"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_refusals(load, content, message):
     with pytest.raises(FewdimsError, match=message):

@@ -17,7 +17,9 @@ from fewdims.io.table import ReadOptions, Table
 SAMPLE_ROWS = 1000
 
 _ROW_NAMES = re.compile(rf"(?i){ROW_NAME}|row[ ._]?names?|unnamed: 0(\.\d+)?|__index_level_\d+__|\.\.\.1")
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uu?id|identifier)|id[\W_].*)|.*[a-z](Id|ID)")
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|uu?id|identifier|zip ?code|zip|post ?code|postal.?code)|id[\W_].*)|.*[a-z](Id|ID)"
+)
 # These also name measurements, so the values must be distinct as well as whole.
 _SERIAL = re.compile(
     r"(?i)(#|index|idx|key|no|nr|row|obs|observation|case|record|sample|subject|participant|patient|"

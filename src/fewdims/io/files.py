@@ -14,8 +14,11 @@ from fewdims.errors import FewdimsError
 from fewdims.io.choice import EMPTY, IDENTIFIER, TEXT
 from fewdims.io.chunking import chunks, gather, is_sparse
 from fewdims.io.names import NameIndex, listing, natural_key
+from fewdims.io.selection import select
+from fewdims.io.sentinels import without_sentinels
 from fewdims.io.sources import FileStream, Source
 from fewdims.io.table import DEFAULT_MEMORY, ReadOptions, RowStream, Table
+from fewdims.io.text.notation import gap_values
 
 PathLike = str | os.PathLike[str]
 
@@ -81,9 +84,8 @@ def read_files(paths: Sequence[PathLike], options: ReadOptions) -> Table:
     ]
     if len(paths) == 1 and os.path.isdir(paths[0]):
         from fewdims.io.pictures import read_folder
-        from fewdims.io.selection import select
 
-        return select(read_folder(paths[0]), options)
+        return without_sentinels(select(read_folder(paths[0]), options), gap_values(options))
     sources = [path if isinstance(path, Source) else Source(path) for path in paths]
     table = _read_one(sources[0], options, memory) if len(sources) == 1 else _join(sources, options, memory)
     if isinstance(table.values, FileStream) and table.values.nbytes <= memory // 4:
@@ -100,13 +102,15 @@ def _read_one(source: Source, options: ReadOptions, memory: int) -> Table:
     by_name = [reader for reader, suffixes, _ in _FORMATS if source.suffix in suffixes.split()]
     by_start = [reader for reader, _, magic in _FORMATS if start.startswith(magic)]
     module, function = [*by_name, *by_start, "text.delimited:read_delimited"][0].split(":")
+    own = options if module.startswith("text") else replace(options, na=None)
     try:
-        table: Table = getattr(import_module(f"fewdims.io.{module}"), function)(source, options, memory)
+        table: Table = getattr(import_module(f"fewdims.io.{module}"), function)(source, own, memory)
     except FewdimsError as error:
         if source.name in str(error):
             raise
         raise type(error)(f"{source.name}: {error}") from None
-    return replace(table, source=Path(source.name).name, memory=memory)
+    table = replace(table, source=Path(source.name).name, memory=memory)
+    return table if own is options else without_sentinels(table, gap_values(options))
 
 
 def _size(table: Table) -> int:

@@ -35,6 +35,11 @@ def read(data: Any, options: ReadOptions | None = None) -> Table:
     """
     if options is None:
         options = _DEFAULTS
+    elif options.na is not None and not _are_paths(data):
+        from fewdims.io.sentinels import without_sentinels
+        from fewdims.io.text.notation import gap_values
+
+        return without_sentinels(read(data, replace(options, na=None)), gap_values(options))
     if type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.kind in "fiub":
         table = Table(data)
         if options is _DEFAULTS:
@@ -45,10 +50,10 @@ def read(data: Any, options: ReadOptions | None = None) -> Table:
     if options.transpose:
         unchosen = replace(options, transpose=False, columns=None, exclude=None, weights=None, expect=None)
         return select(transpose(read(data, unchosen)), options)
-    if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
+    if _are_paths(data):
         from fewdims.io.files import read_files
 
-        return read_files([data] if _is_path(data) else data, options)
+        return read_files(data if isinstance(data, list | tuple) else [data], options)
     if is_sparse(data):
         check_shape(data.shape)
         if data.dtype.kind == "c":
@@ -66,11 +71,12 @@ def read(data: Any, options: ReadOptions | None = None) -> Table:
             return foreign
         if (columns := frame_columns(data)) is not None:
             return tabulate(columns, options)
-    return read_array(as_array(data), options)
+    return _read_array(as_array(data), options)
 
 
-def _is_path(data: object) -> bool:
-    return isinstance(data, str | os.PathLike)
+def _are_paths(data: object) -> bool:
+    items = data if isinstance(data, list | tuple) else [data]
+    return bool(items) and all(isinstance(item, str | os.PathLike) for item in items)
 
 
 def _foreign(data: Any, options: ReadOptions) -> Table | None:
@@ -79,7 +85,7 @@ def _foreign(data: Any, options: ReadOptions) -> Table | None:
     return read_foreign(data, options)
 
 
-def read_array(array: np.ndarray[Any, Any], options: ReadOptions) -> Table:
+def _read_array(array: np.ndarray[Any, Any], options: ReadOptions) -> Table:
     if array.dtype.kind == "c":
         raise FewdimsError(COMPLEX)
     if array.ndim == 3 and array.size and array.dtype.kind in "fiub":

@@ -51,7 +51,8 @@ def find_layout(rows: Sequence[Row], notation: Notation, header: bool | None, so
     grid = _Grid(rows, notation, source)
     solid = grid.first_solid()
     title, notes = (None if header is False else grid.worded_header(solid)), []
-    if header is not False and grid.is_numeric_header(solid, below_words=title is not None):
+    named = title is not None and 2 * len(grid.names_over_numbers(title)) > len(grid.numeric)
+    if header is not False and not named and grid.is_numeric_header(solid, below_words=title is not None):
         title = solid
         notes.append(
             f"The numbers in line {rows[solid].line:,} were taken as column names. "
@@ -64,6 +65,8 @@ def find_layout(rows: Sequence[Row], notation: Notation, header: bool | None, so
         if header:
             title = start
         elif header is None:
+            if start and notation.separator not in (" ", None) and grid.is_short_header(start - 1):
+                raise _mismatch(source, rows[start - 1], grid.width)
             notes.append(
                 f"No header was found, so line {rows[start].line:,} is data. "
                 f"If it names the columns, use {flag('header', True)}."
@@ -83,6 +86,8 @@ def find_layout(rows: Sequence[Row], notation: Notation, header: bool | None, so
     width = max(*map(extent, body), grid.width - 1 if title is None and header is not False else 1)
     if title is None:
         return Layout(None, frozenset(range(width)), width, start, grid.numeric, None, tuple(notes))
+    if notation.separator == " " and extent(rows[title].cells) > width + is_comment(rows[title].cells):
+        raise _mismatch(source, rows[title], width)
     names = grid.align([" ".join(cell.split()) for cell in rows[title].cells], width, start)
     unnamed = frozenset(at for at, name in enumerate(names) if not name)
     first = next(
@@ -92,6 +97,13 @@ def find_layout(rows: Sequence[Row], notation: Notation, header: bool | None, so
     names[: first + 1] = [*(f"margin {at + 1}" for at in range(first)), names[first] or ROW_NAME]
     repeated = rows[title].cells if grid.words[title] else None
     return Layout(unique_names(names), unnamed, len(names), start, grid.numeric, repeated, tuple(notes))
+
+
+def _mismatch(source: str, header: Row, width: int) -> FewdimsError:
+    return FewdimsError(
+        f"{source}, line {header.line:,}: {extent(header.cells):,} names for {width:,} columns. Put quotes "
+        f"round names and numbers that hold the separator, or skip the line with {flag('header', False)}."
+    )
 
 
 class _Grid:
@@ -110,6 +122,7 @@ class _Grid:
             what = "has a header but no rows of data" if len(rows) == 1 else "holds no table of numbers"
             shown = f" Its first line is {' | '.join(rows[0].cells)[:80]!r}." if rows else ""
             raise FewdimsError(f"{source} {what if rows else 'is empty'}.{shown}")
+        self._spaced = notation.separator == " "
         self.rows, self.width = rows, widths.most_common(1)[0][0]
         self.shapes = np.array([(row + [GAP] * self.width)[: self.width] for row in shapes], np.int8)
         self.lengths = np.array([len(row) for row in shapes])
@@ -140,29 +153,31 @@ class _Grid:
 
     def worded_header(self, solid: int) -> int | None:
         """Of the rows of words above the data, the one that tells most columns apart."""
-        best, best_rank, paragraph = None, (False, 0, 0, 0), 0
+        best, best_rank, paragraph = None, (False, 0, 0, False, 0), 0
         for at in range(solid):
             paragraph += at > 0 and self.rows[at].line > self.rows[at - 1].line + 1
             cells = [cell.strip() for cell in self.rows[at].cells]
             if not self._may_be_header(at, cells, just_above=at + 1 == solid):
                 continue
-            shifted = [""] * (self.width - len(cells)) + cells
-            over_numbers = {
-                shifted[c] for c in self.numeric if shifted[c] and not _UNIT.fullmatch(shifted[c])
-            }
+            over_numbers = self.names_over_numbers(at)
             filled = min(sum(map(bool, cells)), self.width - 1)
-            rank = (
-                not self.comments[at],
-                min(len(over_numbers), max(2, len(self.numeric) // 2)),
-                filled,
-                paragraph,
-            )
+            told_apart = min(len(over_numbers), max(2, len(self.numeric) // 2))
+            rank = (not self.comments[at], told_apart, filled, not self.numbers[at], paragraph)
             if best is None or rank > best_rank:
                 best, best_rank = at, rank
         return best
 
+    def names_over_numbers(self, at: int) -> set[str]:
+        cells = [""] * (self.width - self.lengths[at]) + self.rows[at].cells
+        return {name for c in self.numeric if (name := cells[c].strip()) and not _UNIT.fullmatch(name)}
+
+    def is_short_header(self, at: int) -> bool:
+        """Whether the words just above the data are too few to name its columns, but too many for a title."""
+        adjacent = self.rows[at].line + 1 == self.rows[at + 1].line
+        return bool(adjacent and self.words[at] >= 2 and not self.numbers[at] and not self.comments[at])
+
     def _may_be_header(self, at: int, cells: list[str], *, just_above: bool) -> bool:
-        names = [cell for cell in cells if cell not in ("", "#")]
+        names = [cell for cell in cells if cell and not (cell == "#" and self._spaced)]
         if len(cells) < self.width - 1 or 2 * len(names) <= len(self.numeric):
             return False
         # "# a b c", as NumPy writes it, is a header if it has a name for each column.
@@ -204,7 +219,8 @@ class _Grid:
         if len(head) < 2 or not known.size or not np.isfinite(head).all():
             return False
         ordered = _is_ordered(head)
-        if ordered and _are_years(head).all() and _are_years(known).mean() < 0.5 and np.ptp(head) < 150:
+        years = ordered and _are_years(head).all() and (len(head) > 3 or _is_even(head))
+        if years and _are_years(known).mean() < 0.1 and np.ptp(head) < 150 + len(head):
             return True
         if below_words:
             return False

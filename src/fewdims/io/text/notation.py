@@ -71,7 +71,7 @@ class Notation:
     def __init__(self, options: ReadOptions, separator: str | None) -> None:
         if options.decimal not in (None, ".", ","):
             raise FewdimsError(f"decimal must be '.' or ',', not {options.decimal!r}.")
-        self.decimal, self._separator = options.decimal, separator
+        self.decimal, self.separator = options.decimal, separator
         self.notes: list[str] = []
         given = [str(na).strip() for na in listed(options.na)]
         self.gaps = GAPS | {na.casefold() for na in given if not is_number(na)}
@@ -101,14 +101,14 @@ class Notation:
                 doubtful = cell
         if any(votes.values()):
             self.decimal = max(votes, key=votes.__getitem__)
-        elif self._separator == ",":
+        elif self.separator == ",":
             self.decimal = "."
             if doubtful and "," in doubtful:
                 self.notes.append(
                     f"The comma in numbers such as {doubtful} was taken to separate thousands. "
                     f"If it is a decimal comma, use {flag('decimal', ',')}."
                 )
-        elif doubtful and "," not in doubtful and self._separator != ";":
+        elif doubtful and "," not in doubtful and self.separator != ";":
             self.decimal = "."
         elif doubtful:
             raise FewdimsError(
