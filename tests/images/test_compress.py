@@ -73,7 +73,7 @@ def test_rare_events_that_a_sample_of_rows_misses():
     assert len(archive) < 5000
 
 
-@pytest.mark.parametrize("rank", [5, 90])
+@pytest.mark.parametrize("rank", [5, 150])
 def test_a_large_matrix_of_low_rank(rank):
     rng = np.random.default_rng(0)
     original = (rng.normal(size=(1200, rank)) @ rng.normal(size=(rank, 1100))).astype(np.float32)
@@ -99,6 +99,7 @@ def test_k_components_are_as_good_as_the_truncated_svd(original, k):
     [
         (picture(500, 400, 1), "patches"),
         (picture(40, 50), "patches"),
+        (np.array([picture(64, 64, 1), picture(64, 64, 1).T, picture(99, 99, 1)[35:, 35:]]), "patches"),
         (low_rank(3000, 120), "rows"),
         (low_rank(70, 60, 40), "bands"),
         (low_rank(300, 400).reshape(300, 20, 20), "rows"),

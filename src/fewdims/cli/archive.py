@@ -29,7 +29,7 @@ def compress(
     output
         The archive to write; the usual suffix is .fewz.
     psnr
-        The least PSNR of the restored data, in dB. The default is 44 for 8-bit data and otherwise 50.
+        The least PSNR of the restored data, in dB. By default at least 44 for 8-bit data, and otherwise 50.
     n_components
         Instead of --psnr: a count of components, or a fraction of the variance.
     layout

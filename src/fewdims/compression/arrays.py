@@ -12,13 +12,14 @@ from fewdims.compression.archive import Archive, Extras, pack
 from fewdims.compression.checks import check_count, check_quality, checked_array
 from fewdims.compression.defaults import LOOSEST_STEP, default_quality
 from fewdims.compression.encoder import Source, quantise_axes, quantise_within
-from fewdims.compression.layouts import Layout, candidate_tiles, mosaic
+from fewdims.compression.layouts import Layout, layouts_to_try, mosaic, tile_for
 from fewdims.compression.psnr import is_8_bit, peak
 from fewdims.compression.ranges import Range
 from fewdims.compression.tiling import Tiling
 from fewdims.errors import FewdimsError
 
 _HIGHEST_FLOAT32_PSNR = 70
+_ROWS_ALLOWANCE = 1.5  # a sample has too few rows to pay for long components as the whole array may
 
 
 def compress(
@@ -79,11 +80,12 @@ def compress_with_extras(
     """As `compress`, keeping what a file holds besides its numbers."""
     check_quality(psnr, n_components)
     array, dtype = checked_array(data)
-    tiles = candidate_tiles(array.shape, layout, n_components)
+    layouts = layouts_to_try(array.shape, layout)
     range_ = Range.of(array)
     if n_components is not None:
-        check_count(n_components, Tiling(array.shape, tiles[0]))
-        source = Source(array, tiles[0], range_, np.float32 if array.itemsize == 1 else np.float64)
+        tile = tile_for(layouts[0], array.shape, for_a_count=True)
+        check_count(n_components, Tiling(array.shape, tile))
+        source = Source(array, tile, range_, np.float32 if array.itemsize == 1 else np.float64)
         return pack(quantise_axes(source, source.fit(n_components)), dtype, extras)
 
     peak_in_ranges = peak(dtype, range_, range_)
@@ -93,14 +95,14 @@ def compress_with_extras(
     budget = peak_in_ranges**2 / 10 ** (float(psnr) / 10)
     precision = np.float32 if is_8_bit(dtype) or psnr <= _HIGHEST_FLOAT32_PSNR else np.float64
 
-    def archive(values: NDArray[Any], tile: tuple[int, ...], range_: Range) -> bytes:
-        return pack(quantise_within(Source(values, tile, range_, precision), budget, loosest), dtype, extras)
+    def archive(values: NDArray[Any], layout: str, range_: Range) -> bytes:
+        source = Source(values, tile_for(layout, values.shape), range_, precision)
+        return pack(quantise_within(source, budget, loosest), dtype, extras)
 
-    if len(tiles) > 1:
-        sample = mosaic(array)
-        if sample is array:
-            return min((archive(array, tile, range_) for tile in tiles), key=len)
+    if len(layouts) > 1 and (sample := mosaic(array)) is not array:
         sample_range = range_ if len(range_.low) == 1 else Range.of(sample, each_column=True)
-        sizes = [len(archive(sample, tile, sample_range)) for tile in candidate_tiles(sample.shape, layout)]
-        tiles = [tiles[np.argmin(sizes)]]
-    return archive(array, tiles[0], range_)
+        sizes = {layout: len(archive(sample, layout, sample_range)) for layout in layouts}
+        best = min(layouts, key=sizes.__getitem__)
+        close = sizes["rows"] < _ROWS_ALLOWANCE * sizes[best]
+        layouts = [layout for layout in layouts if layout == best or (close and layout == "rows")]
+    return min((archive(array, layout, range_) for layout in layouts), key=len)

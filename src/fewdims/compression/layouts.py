@@ -10,30 +10,43 @@ from fewdims.errors import FewdimsError
 
 Layout = Literal["auto", "rows", "patches", "bands"]
 
+_STACKED = "patches of each picture in a stack"
 _PATCH_SIDES = (12, 8, 6, 4, 3, 2)
 _PATCHES_PER_ENTRY = 30  # with fewer, the components cost more than a larger patch saves
 _LONGEST_PATCH = 256
+_MOST_PADDING = 1.08
 _SIDE_FOR_A_COUNT = 8
 _MOSAIC_VALUES = 2**16
 _MOSAIC_SHARE = 1 / 64
 _MOSAIC_RUN = 24  # a multiple of every side of a patch
 
 
-def candidate_tiles(shape: tuple[int, ...], layout: str, n_components: Any = None) -> list[tuple[int, ...]]:
-    """Return the tiles to try. With `n_components` there is one, so that the count has a plain meaning."""
+def layouts_to_try(shape: tuple[int, ...], layout: str) -> list[str]:
+    """Return the layouts that "auto" stands for, the plainest first, or else the one that is named."""
     if layout not in get_args(Layout):
         raise FewdimsError(f"layout must be one of {', '.join(get_args(Layout))}, not {layout!r}.")
-    if layout == "auto":
-        names = _suitable_layouts(shape)[: None if n_components is None else 1]
-    elif (layout != "rows" and len(shape) > 3) or (layout == "bands" and len(shape) < 3):
+    if (layout == "patches" and len(shape) > 3) or (layout == "bands" and len(shape) != 3):
         raise FewdimsError(
             f"The layout {layout!r} does not suit an array of shape {shape}. Use 'rows' or 'auto'."
         )
+    if layout != "auto":
+        return [layout]
+    if len(shape) == 2:
+        return ["rows", "patches"]
+    if len(shape) == 3:
+        return ["patches"] if shape[2] <= 4 else ["bands", "rows", _STACKED]
+    return ["rows", _STACKED]
+
+
+def tile_for(layout: str, shape: tuple[int, ...], *, for_a_count: bool = False) -> tuple[int, ...]:
+    """Return the layout's tile. For a count of components, a patch's side does not depend on the array."""
+    if layout in ("rows", "bands"):
+        leading: tuple[int, ...] = (1,) if layout == "rows" else (1, 1)
     else:
-        names = [layout]
-    side = _patch_side(shape) if n_components is None else _SIDE_FOR_A_COUNT
-    leading = {"rows": (1,), "bands": (1, 1), "patches": (min(side, shape[0]), min(side, shape[1]))}
-    return list(dict.fromkeys(leading[name] + shape[len(leading[name]) :] for name in names))
+        stacked = int(layout == _STACKED)
+        side = _SIDE_FOR_A_COUNT if for_a_count else _patch_side(shape, stacked)
+        leading = (1,) * stacked + tuple(min(side, size) for size in shape[stacked : stacked + 2])
+    return leading + shape[len(leading) :]
 
 
 def mosaic(array: NDArray[Any]) -> NDArray[Any]:
@@ -48,18 +61,12 @@ def mosaic(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def _suitable_layouts(shape: tuple[int, ...]) -> list[str]:
-    if len(shape) == 2:
-        return ["rows", "patches"]
-    if len(shape) == 3:
-        return ["patches"] if shape[2] <= 4 else ["bands", "rows"]
-    return ["rows"]
-
-
-def _patch_side(shape: tuple[int, ...]) -> int:
-    pixels, channels = shape[0] * shape[1], math.prod(shape[2:])
+def _patch_side(shape: tuple[int, ...], first_axis: int) -> int:
+    height, width, *channels = shape[first_axis:]
     for side in _PATCH_SIDES:
-        entries = side**2 * channels
-        if entries <= _LONGEST_PATCH and pixels / side**2 >= _PATCHES_PER_ENTRY * entries:
+        entries = side**2 * math.prod(channels)
+        padding = math.prod(1 + -size % min(side, size) / size for size in (height, width))
+        enough = math.prod(shape) >= _PATCHES_PER_ENTRY * entries**2
+        if enough and entries <= _LONGEST_PATCH and padding <= _MOST_PADDING:
             break
     return side
