@@ -65,6 +65,11 @@ def test_one_pixel_or_one_value(original, options):
     assert psnr(original, restore(archive)) >= options.get("psnr", 44)
 
 
+def test_components_a_billion_times_smaller_than_the_first():
+    original = low_rank(9, 300, noise=2e-9)
+    assert psnr(original, restore(compress(original, psnr=200, layout="rows"))) >= 200
+
+
 def test_rare_events_that_a_sample_of_rows_misses():
     original = np.zeros((60_000, 50), np.float32)
     original[np.arange(50) * 1009, np.arange(50)] = 1
@@ -99,7 +104,7 @@ def test_k_components_are_as_good_as_the_truncated_svd(original, k):
     [
         (picture(500, 400, 1), "patches"),
         (picture(40, 50), "patches"),
-        (np.array([picture(64, 64, 1), picture(64, 64, 1).T, picture(99, 99, 1)[35:, 35:]]), "patches"),
+        (np.kron(np.random.default_rng(0).random((40, 8, 8)), np.ones((8, 8))), "patches"),
         (low_rank(3000, 120), "rows"),
         (low_rank(70, 60, 40), "bands"),
         (low_rank(300, 400).reshape(300, 20, 20), "rows"),

@@ -126,7 +126,8 @@ class _Quantiser:
         seen = np.maximum(squares - _CODING_COST * step**2, 0).sum(axis=0) * per_sample
         unseen = np.maximum(self._singular_values**2 - 2 * per_sample * squares.sum(axis=0), 0)
         gains = (seen + unseen) / step**2 - _ENTRY_COST * n_columns
-        return int(np.argmax([0, *np.cumsum(gains)]))
+        forgone = np.cumsum(gains[::-1])[::-1]  # from the small end, or the large gains would swallow them
+        return int(np.argmin([*forgone, 0]))
 
     def _attempt(self, step: float) -> tuple[float, Quantised]:
         """Quantise everything, and measure the error of the very values that `restore` will return."""
