@@ -45,7 +45,7 @@ def prepare(matrix: Matrix, options: Options, table: Table) -> Prepared:
     complete = None
     if summary.count:
         complete = Summarized(summary, matrix.float32) if square else matrix.rebuilt(complete_rows)
-    expectation = Expectation(summary, complete, observed, others, options.count)
+    expectation = Expectation(summary, complete, observed, others, options.count, options.scale)
     _note_filling(prepared, sifted, expectation, table)
     if square:
         prepared.summary = expectation.summary()
@@ -67,8 +67,9 @@ def _dropping(prepared: Prepared, sifted: Sifted, options: Options, table: Table
         empty = np.flatnonzero(observed.cells + sifted.complete.count == 0).tolist()
         if empty and matrix.repeatable:
             zeroed = matrix.rebuilt(partial(_without_columns, columns=empty))
-            zeroed.streamed = matrix.streamed
+            zeroed.streamed, notes = matrix.streamed, prepared.notes
             prepared = prepare(zeroed, options, table)
+            prepared.notes = notes + prepared.notes
             _note_empty(prepared, empty, table)
             return prepared
         worst = column_listing(table, [int(observed.cells.argmin())])

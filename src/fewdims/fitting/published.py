@@ -72,7 +72,7 @@ def _check_definite(matrix: Floats) -> tuple[str, ...]:
     values = np.linalg.eigvalsh(scale_both_sides(matrix, 1 / np.where(sizes > 0, sizes, 1)))
     if values[0] < -0.02 * len(matrix) ** 0.5:  # more than rounding to two decimals explains
         raise FewdimsError(
-            f"This is not a covariance matrix: as correlations it has the negative eigenvalue {values[0]:.3g}. "
+            f"This is not a covariance matrix: as correlations it has the eigenvalue {values[0]:.3g}. "
             "Look for a mistyped entry."
         )
     if values[0] < -1e-6 * values[-1]:

@@ -113,7 +113,7 @@ def _with_doubt(model: Model, doubt: Doubt) -> Model:
     basis, triangle = np.linalg.qr((model.axes * (stretch / stretch.max())).T)
     root, seen = triangle * (model.norms * stretch.max()), basis.T * (units / size)
     values, vectors = np.linalg.eigh(root @ root.T + doubt.times(seen) @ seen.T)
-    axes = with_fixed_signs(vectors.T[::-1] @ basis.T, 1e-8).astype(model.axes.dtype)
+    axes = with_fixed_signs(vectors.T[::-1] @ basis.T * model.axes.any(axis=0), 1e-8).astype(model.axes.dtype)
     norms = np.sqrt(np.maximum(values[::-1], 0)) * (1 if model.scaled else size[0])
     return replace(model, axes=axes, norms=norms, column_spread=spread, spectrum=None)
 

@@ -64,14 +64,13 @@ def complete(padded: Floats, pattern: Pattern, factors: Factors, weights: Floats
     """
     shrunk, size = factors.shrunk, padded.shape[1]
     rank, pulls = shrunk.shape[1], padded @ shrunk
-    doubt = None if weights is None else np.zeros(size * size)
+    doubt = np.zeros(0 if weights is None else size * size)
     for rows, columns in pattern.batches(rank):
         absent = np.take(shrunk, columns, axis=0)
         turned, pull, count = absent.transpose(0, 2, 1), pulls[rows, :, None], columns.shape[1]
         # (I − BBᵀ)⁻¹B = B(I − BᵀB)⁻¹, so the system is as small as the gaps or the factors are few.
-        system = -(absent @ turned) if count <= rank else -(turned @ absent)
-        system += np.eye(system.shape[1])
-        if doubt is None or weights is None:
+        system = np.eye(min(count, rank)) - (absent @ turned if count <= rank else turned @ absent)
+        if weights is None:
             solved = np.linalg.solve(system, absent @ pull if count <= rank else pull)
             values = solved if count <= rank else absent @ solved
         else:
@@ -81,9 +80,9 @@ def complete(padded: Floats, pattern: Pattern, factors: Factors, weights: Floats
             values = covariance @ (absent @ pull)
             covariance *= weights[rows, None, None]
             cells = columns[:, :, None] * size + columns[:, None, :]
-            doubt += np.bincount(cells.ravel(), covariance.ravel(), len(doubt))
-        padded[rows[:, None], columns] = values[:, :, 0]
-    return None if doubt is None else factors.noise * doubt.reshape(size, size)[:-1, :-1]
+            doubt += np.bincount(cells.ravel(), covariance.ravel(), size * size)
+        padded.reshape(-1)[columns + size * rows[:, None]] = values[:, :, 0]
+    return None if weights is None else factors.noise * doubt.reshape(size, size)[:-1, :-1]
 
 
 def padded_rows(values: NDArray[Any], gaps: NDArray[np.bool_], standardizer: Standardizer) -> Floats:

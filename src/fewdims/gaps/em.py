@@ -1,29 +1,30 @@
 """The mean and covariance of data with gaps, by expectation-maximisation.
 
-The working model is probabilistic PCA of the standardised columns. Its rank is the number of eigenvalues that
-stand above sampling noise, so it does not depend on how many components the caller keeps, and with many rows
-it becomes the full Gaussian model.
+The working model does not depend on keeping few components. With many rows and few gaps in each it is the full
+Gaussian; otherwise it is probabilistic PCA, with as many factors as stand above sampling noise.
 """
 
 import operator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewdims.gaps.conditional import Factors, Pattern, complete, padded_rows
 from fewdims.gaps.doubt import Doubt
-from fewdims.gaps.sifting import Incomplete, Observed
+from fewdims.gaps.gaussian import LEAST_NOISE, Gaussian, denoised, nystrom
+from fewdims.gaps.sifting import Incomplete, Observed, observed_moments
 from fewdims.matrices import Matrix, local_matrix
 from fewdims.matrices.pieces import Pieces
 from fewdims.matrices.standardizer import Standardizer
 from fewdims.matrices.summarized import gram_of
 from fewdims.matrices.summary import Floats, Summary
+from fewdims.matrices.threads import own_threads
 
 MOST_ITERATIONS = 500
-TOLERANCE = 2e-3  # of the change still to come, in units of the noise's standard deviation
-_LEAST_NOISE = 1e-12
 
 
 @dataclass
@@ -31,38 +32,43 @@ class _Rows:
     """Incomplete rows, standardised once and for all."""
 
     padded: Floats
+    present: NDArray[np.bool_]
     pattern: Pattern
     weights: Floats
 
+    @classmethod
+    def prepare(cls, rows: Incomplete, standardizer: Standardizer) -> "tuple[int, _Rows]":
+        gaps = np.isnan(rows.values)
+        padded, pattern = (
+            padded_rows(rows.values, gaps, standardizer),
+            Pattern(gaps & (standardizer.spread > 0)),
+        )
+        return 0, cls(padded, np.pad(~gaps, ((0, 0), (0, 1))), pattern, rows.weights)
+
     @property
     def nbytes(self) -> int:
-        return self.padded.nbytes + self.pattern.nbytes
+        return self.padded.nbytes + self.present.nbytes + self.pattern.nbytes
 
     def completed(self, mean: Floats, factors: Factors, exact: bool) -> tuple[Floats, Any]:
+        """The rows less the mean, filled; and if `exact`, their gaps' summed covariance, else 0."""
         centred = self.padded - np.append(mean, 0)
-        for rows, columns in self.pattern.groups:
-            centred[rows[:, None], columns] = 0
+        centred *= self.present
         doubt = complete(centred, self.pattern, factors, self.weights if exact else None)
-        return centred[:, :-1], doubt
+        return centred[:, :-1], doubt if exact else 0
 
+    def sums(self, mean: Floats, factors: Factors, exact: bool, axes: Floats) -> tuple[Any, ...]:
+        filled, doubt = self.completed(mean, factors, exact)
+        product = ((filled @ axes.T).T * self.weights) @ filled
+        return self.weights @ filled, np.einsum("i,ij,ij->j", self.weights, filled, filled), product, doubt
 
-@dataclass
-class _State:
-    mean: Floats
-    axes: Floats  # more of them than are above the noise, so that the subspace can grow
-    variances: Floats
-    noise: float
-
-    @property
-    def factors(self) -> Factors:
-        return Factors.of(self.axes, self.variances, self.noise)
-
-    def signal_times(self, vectors: Floats) -> Floats:
-        return ((vectors @ self.axes.T) * (self.variances - self.noise)) @ self.axes
+    def summary(self, mean: Floats, factors: Factors, exact: bool) -> tuple[Summary, Any]:
+        filled, doubt = self.completed(mean, factors, exact)
+        with np.errstate(all="ignore"):
+            return local_matrix(filled, self.weights).summarize(full=True), doubt
 
 
 class Expectation:
-    """Runs the iteration; then gives the filled rows, their summary, and the doubt that remains."""
+    """Runs the iteration; then gives what fills the rows, their summary, and the doubt that remains."""
 
     def __init__(
         self,
@@ -71,183 +77,131 @@ class Expectation:
         observed: Observed,
         others: Pieces[Incomplete],
         most: int | None,
+        scaled: bool,
     ) -> None:
         """`rows` are the complete ones, with this `summary`. `most` components will be kept, if known."""
         self._summary, self._complete = summary, rows
         self._weight, count = summary.weight + observed.row_weight, summary.count + observed.rows
         self.empty = observed.weight + summary.weight == 0
         self._absent = (observed.row_weight - observed.weight) * ~self.empty
-        self._base = _standardizer(summary, observed, others)
-        assert self._base.factor is not None
-        self._factor = self._base.factor
-        self._varies = self._factor > 0
-        _, self._rows = others.sift(partial(_prepare, standardizer=self._base), operator.add)
-        width, size = len(self.empty), int(self._varies.sum())
-        self._size, self._freedom = size, max(self._weight, count) - 1
+        mean, spread = observed_moments(summary, observed, others)
+        self._varies, width = spread > 0, len(spread)
+        self._size = size = int(self._varies.sum())
+        self._freedom = max(max(self._weight, count) - 1, 1)
         # Each row's own covariance is affordable where the gaps in a row are few.
-        self._exact = width <= 500 and observed.gap_squares / observed.rows <= 4 * width + 150
-        if not self._exact:
+        self._exact = width <= 500 and observed.gap_squares / observed.rows <= (400 if width <= 100 else 60)
+        self._full = self._exact and self._freedom >= 8 * size
+        units = spread
+        if size and not self._exact:
             seen = 1 - self._absent.sum() / (self._weight * width)
-            size = min(size, count, max(16, most + 6) if most else max(16, min(128, int(size * seen / 2))))
-        self._state = self._start(size)
+            affordable = min(128, int(size * seen / 2)) if most is None else most + max(6, min(most, 50) // 2)
+            size = min(size, count, max(affordable, size // 2 if size <= 100 else 16))
+            # Few factors are best spent in the caller's own units, if those are at all alike.
+            typical = np.median(spread[self._varies])
+            if most is not None and not scaled and spread.max() < 30 * typical:
+                units = typical * self._varies
+        self._factor = np.divide(1, units, out=np.zeros_like(units), where=self._varies)
+        self._unexplained = np.square(spread * self._factor)  # each column's variance beyond the factors
+        self._base = Standardizer(mean, np.zeros(width), self._factor, units)
+        _, self._rows = others.sift(partial(_Rows.prepare, standardizer=self._base), operator.add)
+        self._model = Gaussian.start(self._varies, size)
         self.iterations, self.converged = 0, not self._size
-        self._iterate()
-
-    def _start(self, size: int) -> _State:
-        if size == self._size:
-            axes = np.eye(len(self._varies))[self._varies]
-        else:
-            noise = np.random.default_rng(0).standard_normal((size, len(self._varies))) * self._varies
-            axes = np.linalg.qr(noise.T)[0].T
-        return _State(np.zeros(len(self._varies)), axes, np.ones(size), 1.0)
+        with own_threads():
+            if self._full and self._size and max(summary.weight, summary.count) >= 3 * size + 2:
+                # From mean filling, a column that is absent over a long stretch takes thousands of steps.
+                self._model = self._maximized(self._model, summary.weight, 0, 0, 0)
+            self._iterate()
 
     def _iterate(self) -> None:
-        before = np.inf
+        changes: list[float] = []  # since the last leap
         while not self.converged and self.iterations < MOST_ITERATIONS:
-            old, self._state = self._state, self._step(self._state)
+            old, self._model = self._model, self._step(self._model)
             self.iterations += 1
-            change = self._change(old, self._state)
-            rate = min(change / before, 0.95) if before else 0
-            self.converged = self.iterations > 2 and change * max(rate, 0.5) / (1 - rate) < TOLERANCE
-            before = change
+            changes.append(self._model.distance(old, self._size))
+            if len(changes) < 3:
+                continue
+            self.converged = changes[-1] < self._tolerance()
+            # Steps that shrink at a steady rate add up to a geometric series, whose end is known (Aitken).
+            earlier, rate = (later / (first or 1) for first, later in pairwise(changes[-3:]))
+            if not self.converged and 0.3 < rate < 1 and abs(rate - earlier) < 0.3 * (1 - rate) + 0.01:
+                self._model, changes = self._model.beyond(old, min(rate / (1 - rate), 30)), []
 
-    def _change(self, old: _State, new: _State) -> float:
-        """Roughly how far a filled cell has moved, relative to the noise."""
-        moved = (new.signal_times(new.axes) - old.signal_times(new.axes)) / np.sqrt(new.variances)[:, None]
-        squares = (np.square(moved).sum() + np.square(new.mean - old.mean).sum()) / self._size
-        return float(np.sqrt(squares / new.noise) + abs(np.sqrt(old.noise / new.noise) - 1) / 4)
+    def _tolerance(self) -> float:
+        """A step is negligible beside the sampling error that complete data would have."""
+        rank = np.count_nonzero(self._model.variances > self._model.noise)
+        return float(np.clip(0.1 * np.sqrt((rank + 1) / self._freedom), 1e-3, 2e-2))
 
     def _about(self, mean: Floats) -> Standardizer:
-        base = self._base
-        return Standardizer(base.mean, mean * base.spread, base.factor, base.spread)
+        return replace(self._base, remainder=mean * self._base.spread)
 
-    def _step(self, state: _State) -> _State:
-        factors, axes = state.factors, state.axes
-        work = partial(_expected_sums, mean=state.mean, factors=factors, axes=axes, exact=self._exact)
-        sums, squares, product, exact = self._rows.fold(work, _add_each)
-        doubt = self._doubt(factors, exact)
-        squares, product = squares + doubt.variances.sum(), product + doubt.times(axes)
+    def _fold(self, work: Any, merge: Any, model: Gaussian, **more: Any) -> Any:
+        return self._rows.fold(
+            partial(work, mean=model.mean, factors=model.factors, exact=self._exact, **more), merge
+        )
+
+    def _step(self, model: Gaussian) -> Gaussian:
+        sums, squares, product, summed = self._fold(_Rows.sums, _add_each, model, axes=model.axes)
+        doubt = self._doubt(model.factors, summed)
+        squares, product = squares + doubt.variances, product + doubt.times(model.axes)
+        return self._maximized(model, self._weight, sums, squares, product)
+
+    def _maximized(self, model: Gaussian, weight: float, sums: Any, squares: Any, product: Any) -> Gaussian:
+        """The model that best fits the complete rows together with others that have these sums."""
         if self._complete is not None:
-            about, summary = self._about(state.mean), self._summary
+            about, summary = self._about(model.mean), self._summary
             away = ((summary.shift - about.mean) + (summary.offset - about.remainder)) * self._factor
-            moments = replace(summary, scatter=summary.diagonal)
-            sums, squares = sums + summary.weight * away, squares + gram_of(moments, about).sum()
-            product = product + self._complete.normal_product(about, axes, False)
-        step = sums / self._weight
-        product = product / self._weight - np.outer(axes @ step, step)
-        values, axes = _nystrom(axes, product)
-        variances, noise = _denoised(values, squares / self._weight - step @ step, self._size, self._freedom)
-        return _State(state.mean + step, axes, variances, noise)
+            sums = sums + summary.weight * away
+            squares = squares + gram_of(replace(summary, scatter=summary.diagonal), about)
+            product = product + self._complete.normal_product(about, model.axes, False)
+        step = sums / weight
+        values, axes = nystrom(model.axes, product / weight - np.outer(model.axes @ step, step))
+        columns = squares / weight - np.square(step)
+        variances, noise = denoised(values, columns.sum(), self._size, self._freedom)
+        if self._full:  # only a floor, which sinks as the rows grow, keeps null directions invertible
+            variances = np.maximum(values, max(noise * self._size / self._freedom, LEAST_NOISE))
+            noise = float(variances[-1])
+        self._unexplained = np.maximum(columns - (variances - noise) @ np.square(axes), 0)
+        return Gaussian(model.mean + step, axes, variances, noise)
 
-    def _doubt(self, factors: Factors, exact: Any) -> Doubt:
+    def _doubt(self, factors: Factors, summed: Any) -> Doubt:
         """Without each row's own covariance, that of a row which lacks the average share of every column."""
-        shrunk, absent = factors.shrunk[:-1], self._absent * self._varies
+        units, shrunk, absent = self._base.spread, factors.shrunk[:-1], self._absent * self._varies
         if self._exact:
-            return Doubt(self._base.spread, absent, shrunk.T, exact * self._varies * self._varies[:, None])
+            return Doubt(units, absent, shrunk.T, summed)
         rates = absent / self._weight
         values, vectors = np.linalg.eigh(np.eye(shrunk.shape[1]) - (shrunk.T * rates) @ shrunk)
-        whitened = (vectors / np.sqrt(np.maximum(values, _LEAST_NOISE))).T @ shrunk.T
+        whitened = (vectors / np.sqrt(np.maximum(values, LEAST_NOISE))).T @ shrunk.T
         leverage = np.square(whitened).sum(axis=0)
         own = 1 + leverage / np.maximum(1 - (1 - rates) * leverage, factors.noise / (1 + factors.noise))
-        shared = whitened * rates * np.sqrt(factors.noise * self._weight)
-        return Doubt(self._base.spread, factors.noise * absent * (own - rates * leverage), shared)
+        noise = self._unexplained
+        return Doubt(
+            units, noise * absent * (own - rates * leverage), whitened * rates * np.sqrt(noise * self._weight)
+        )
 
     @property
     def standardizer(self) -> Standardizer:
         """With `factors`, what `fill` needs."""
-        return self._about(self._state.mean)
+        return self._about(self._model.mean)
 
     @property
     def factors(self) -> Factors:
-        return self._state.factors
+        return self._model.factors
 
     def doubt(self) -> Doubt:
-        exact = None
-        if self._exact:
-            state = self._state
-            exact = self._rows.fold(
-                lambda rows: rows.completed(state.mean, state.factors, True)[1], operator.add
-            )
-        return self._doubt(self.factors, exact)
+        summed = (
+            self._fold(_Rows.sums, _add_each, self._model, axes=self._model.axes)[3] if self._exact else 0
+        )
+        return self._doubt(self.factors, summed)
 
     def summary(self) -> Summary:
         """The expected summary of all rows, with the whole scatter matrix."""
-        state, about, exact = self._state, self.standardizer, self._exact
-
-        def work(rows: _Rows) -> tuple[Summary, Any]:
-            filled, doubt = rows.completed(state.mean, state.factors, exact)
-            with np.errstate(all="ignore"):
-                return local_matrix(filled, rows.weights).summarize(full=True), doubt if exact else 0
-
-        filled, summed = self._rows.fold(work, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]))
+        filled, summed = self._fold(_Rows.summary, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]), self._model)
+        about = self.standardizer
         offset = about.remainder + (filled.shift + filled.offset) * about.spread
         unit = np.where(self._varies, about.spread, 1)
         filled = replace(filled.in_units(None), shift=about.mean, offset=offset, unit=unit)
         return self._doubt(self.factors, summed).added_to(filled.merge(self._summary))
 
 
-def _standardizer(summary: Summary, observed: Observed, others: Pieces[Incomplete]) -> Standardizer:
-    """The mean and the standard deviation of each column's observed cells."""
-    weight = np.maximum(observed.weight + summary.weight, 1e-300)
-    seen, centre = observed.weight > 0, summary.shift + summary.offset
-    mean = np.where(seen, np.clip(observed.mean, observed.least, observed.most), centre)
-    mean += (centre - mean) * (summary.weight / weight) if summary.count else 0
-    reach = np.where(seen, np.maximum(observed.most - mean, mean - observed.least), 0)
-    whole = np.hypot(summary.spread, centre - mean) if summary.count else np.zeros_like(mean)
-    unit = np.maximum(reach, whole)
-    unit[unit == 0] = 1
-
-    def squares(rows: Incomplete) -> Floats:
-        deviations = np.square(((rows.values - mean) / unit).astype(np.float64, copy=False))
-        total: Floats = rows.weights @ np.fmax(deviations, 0, out=deviations)
-        return total
-
-    spread = unit * np.sqrt(
-        (others.fold(squares, operator.add) + summary.weight * np.square(whole / unit)) / weight
-    )
-    factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-    return Standardizer(mean, np.zeros_like(mean), factor, spread)
-
-
-def _prepare(rows: Incomplete, standardizer: Standardizer) -> tuple[int, _Rows]:
-    gaps = np.isnan(rows.values)
-    padded = padded_rows(rows.values, gaps, standardizer)
-    return 0, _Rows(padded, Pattern(gaps & (standardizer.spread > 0)), rows.weights)
-
-
-def _expected_sums(
-    rows: _Rows, *, mean: Floats, factors: Factors, axes: Floats, exact: bool
-) -> tuple[Any, ...]:
-    filled, doubt = rows.completed(mean, factors, exact)
-    product = ((filled @ axes.T).T * rows.weights) @ filled
-    return rows.weights @ filled, rows.weights @ np.vecdot(filled, filled), product, doubt if exact else 0
-
-
 def _add_each(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(map(operator.add, first, second))
-
-
-def _nystrom(axes: Floats, product: Floats) -> tuple[Floats, Floats]:
-    """Eigenpairs of a matrix from its product with orthonormal axes: exact once they span its leading ones."""
-    values, vectors = np.linalg.eigh(product @ axes.T)
-    if len(axes) == np.count_nonzero(axes.any(axis=0)):
-        return np.maximum(values[::-1], 0), vectors.T[::-1] @ axes
-    ridge = 1e-13 * values[-1] - min(values[0], 0)
-    root = (vectors / np.sqrt(values + ridge)).T @ (product + ridge * axes)
-    turned, sigma, _ = np.linalg.svd(root.T, full_matrices=False)
-    return np.maximum(np.square(sigma) - ridge, 0), turned.T
-
-
-def _denoised(values: Floats, total: float, size: int, freedom: float) -> tuple[Floats, float]:
-    """Lower the eigenvalues within the Marchenko-Pastur bulk to the level of the noise, and find that level."""
-    bulk = (1 + (size / freedom) ** 0.5) ** 2 - 1
-    noise = max(total / size, _LEAST_NOISE)
-    for _ in range(100):
-        kept = np.clip(2 * (values / noise - 1) / bulk - 1.5, 0, 1)  # gradual, so that the iteration settles
-        rank = kept.sum()
-        level = (total - kept @ values) / (max(size - rank, 1) * max(1 - rank / freedom, 0.1))
-        level = max(float(level), _LEAST_NOISE)
-        if level > noise * (1 - 1e-6):
-            break
-        noise = level
-    return noise + kept * (values - noise), noise

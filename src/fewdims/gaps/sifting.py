@@ -1,5 +1,6 @@
 """One pass that reduces the complete rows and keeps the others."""
 
+import operator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -112,6 +113,30 @@ def _sift(block: Sifted | Block, *, full: bool, keep: bool) -> tuple[Sifted, Inc
         return replace(
             sifted, observed=Observed.of(rest.values, gaps[partly], rest.weights)
         ), rest if keep else None
+
+
+def observed_moments(
+    summary: Summary, observed: Observed, others: Pieces[Incomplete]
+) -> tuple[Floats, Floats]:
+    """The mean and the standard deviation of each column's observed cells."""
+    weight = np.maximum(observed.weight + summary.weight, 1e-300)
+    seen, centre = observed.weight > 0, summary.shift + summary.offset
+    mean = np.where(seen, np.clip(observed.mean, observed.least, observed.most), centre)
+    mean += (centre - mean) * (summary.weight / weight) if summary.count else 0
+    reach = np.where(seen, np.maximum(observed.most - mean, mean - observed.least), 0)
+    whole = np.hypot(summary.spread, centre - mean) if summary.count else np.zeros_like(mean)
+    unit = np.maximum(reach, whole)
+    unit[unit == 0] = 1
+
+    def squares(rows: Incomplete) -> Floats:
+        deviations = np.square(((rows.values - mean) / unit).astype(np.float64, copy=False))
+        total: Floats = rows.weights @ np.fmax(deviations, 0, out=deviations)
+        return total
+
+    spread = unit * np.sqrt(
+        (others.fold(squares, operator.add) + summary.weight * np.square(whole / unit)) / weight
+    )
+    return mean, spread
 
 
 def complete_rows(block: Block) -> Block:

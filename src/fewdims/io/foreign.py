@@ -153,6 +153,6 @@ class _Batches(RowStream):
             table = self._read(number, batch)
             if table.values.shape[1] != self.n_columns:
                 raise FewdimsError(
-                    f"Batch {number:,} has {table.values.shape[1]:,} columns, but the first has {self.n_columns:,}."
+                    f"Batch {number:,} has {table.n_columns:,} columns, but the first has {self.n_columns:,}."
                 )
             yield table

@@ -146,7 +146,7 @@ def _accumulate(matrix: Any, panel: Any, out: Any, upcoming: int, step: int) -> 
 
 @_compiled
 def there_and_back(matrix: Any, panel: Any, scores: Any, weights: Any, out: Any) -> None:
-    """scores = (scores + matrix @ panel) × weights, then out += matrix.T @ scores while the rows are in cache."""
+    """scores = (scores + matrix @ panel) × weights, then out += matrix.T @ scores from cache."""
     for top in range(0, len(matrix), _CACHED_ROWS):
         rows, part = matrix[top : top + _CACHED_ROWS], scores[top : top + _CACHED_ROWS]
         start = np.intp(rows.ctypes.data)

@@ -82,7 +82,7 @@ class Matrix(ABC):
         return None
 
     def compiled_side(self, single: bool) -> str | None:
-        """Gives "rows" if `normal_product` has a faster, compiled form, and "columns" if `row_product` has."""
+        """Gives "rows" if `normal_product` has a compiled form, and "columns" if `row_product` has."""
         return None
 
     def costs(self, single: bool) -> Costs:

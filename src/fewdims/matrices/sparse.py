@@ -16,7 +16,7 @@ from fewdims.matrices.summary import Floats, Summary
 from fewdims.matrices.tiled import Tiled, Tiles
 
 # Stored cells from which a fit repays the third of a second that Numba takes to load; one product needs more.
-_COMPILED_FIT, _COMPILED_ONCE = 1_500_000, 10_000_000
+COMPILED_FIT, COMPILED_ONCE = 1_500_000, 10_000_000
 # A column whose mean is this many spreads from 0 is over 90% filled, so shifting its cells costs no room.
 _FAR = 4.0
 
@@ -33,11 +33,11 @@ class Sparse(Tiled):
             values.sum_duplicates()
         super().__init__(values, weights, float32)
         self.panel = self.n_columns
-        self._compiled = values.nnz >= _COMPILED_ONCE
+        self._compiled = values.nnz >= COMPILED_ONCE
         self._last_shifted: tuple[Any, Any] = (None, None)
 
     def _height(self, width: int) -> int:
-        return max(2**15, self.n_columns)
+        return max(2**15, self.n_columns, self.values.nnz // 200)
 
     def _slab_width(self) -> int:
         return self.n_columns
@@ -73,7 +73,7 @@ class Sparse(Tiled):
         return self._last_shifted[1]
 
     def summarize(self, *, full: bool, single: bool = False) -> Summary:
-        self._compiled = self.values.nnz >= _COMPILED_FIT
+        self._compiled = self.values.nnz >= COMPILED_FIT
         if full and self._sparse_gram_cost > self._densified().costs(single).gram:
             return self._densified().summarize(full=True, single=single)
         return super().summarize(full=full)
@@ -117,7 +117,7 @@ class Sparse(Tiled):
         stored, gram = self.values.nnz, super().costs(single).gram + 300.0 * self.n_rows * self.n_columns
         if self.n_rows >= self.n_columns:
             gram = min(gram, self._sparse_gram_cost)
-        each = (200 if stored >= _COMPILED_FIT else 900) * (1 if single else 1.7)
+        each = (200 if stored >= COMPILED_FIT else 900) * (1 if single else 1.7)
         return Costs(gram, stored * each + 6000.0 * (self.n_rows + self.n_columns), stored * 400.0)
 
     # What needs every cell takes them a dense tile at a time.

@@ -88,7 +88,7 @@ class Standardized:
 
     def _checked_divisor(self, summary: Summary) -> float:
         if not summary.count:
-            raise FewdimsError("There are no rows to fit: the data is empty, or all weights are 0.")
+            raise FewdimsError("There are no rows to fit: the data is empty, or all weights are zero.")
         if summary.count == 1 and (self.center or summary.weight <= self.ddof):
             raise FewdimsError(
                 "PCA needs at least 2 rows, but only 1 sample takes part. Rows are observations; "

@@ -22,6 +22,7 @@ class Reading:
     unit: Floats | None = None
     rest: Any = None
     factor: Floats | None = None
+    spread: Any = None  # of the tiles' columns
 
 
 @dataclass(frozen=True)
@@ -62,4 +63,4 @@ class Standardizer:
         rest = rest + self.remainder
         if unit is not None and factor is not None:
             rest, factor = rest / unit, factor * unit
-        return Reading(dtype, shift, unit, rest, factor)
+        return Reading(dtype, shift, unit, rest, factor, self.spread if unit is None else self.spread / unit)

@@ -93,7 +93,7 @@ def spans(length: int, most: int, multiple: int = 1) -> list[slice]:
 
 def share(items: Sequence[T], work: Callable[[Iterable[T]], R], threads: int) -> list[R]:
     """Give each thread a fixed run of the items, so that the same input always sums in the same order."""
-    if threads == 1 or len(items) == 1:
+    if threads == 1 or len(items) <= 1:
         return [work(items)]
     from concurrent.futures import ThreadPoolExecutor
 

@@ -340,7 +340,7 @@ class Tiled(Matrix, Transposable):
         def terms(tiles: Tiles, part: slice) -> tuple[Any, Any]:
             tile = tiles(whole, part).T if transposed else tiles(part, whole)
             scores, product = multiply(tile, -offsets[part, :] * bias, weights[part, :])
-            return product, self.xp.sum(scores * offsets[part, :], axis=0, dtype=self.xp.float64)
+            return product, self._widen(offsets[part, 0]) @ self._widen(scores)
 
         return self._sum(reading, length, height, terms)
 
@@ -391,13 +391,16 @@ class Tiled(Matrix, Transposable):
     # Operations on fully standardised tiles
 
     def _explicit(self, reading: Reading, *, weighted: bool = True) -> Callable[[Tiles, slice, slice], Any]:
-        rest = self._put(reading.rest, reading.dtype)
+        # What the shift left over is usually no more than the cells' own rounding.
+        matters = (np.abs(reading.rest) > 4 * np.finfo(reading.dtype).eps * reading.spread).any()
+        rest = self._put(reading.rest, reading.dtype) if matters else None
         factor = None if reading.factor is None else self._put(reading.factor, reading.dtype)
         roots = self._root_column(reading.dtype) if weighted else None
 
         def standardized(tiles: Tiles, rows: slice, columns: slice) -> Any:
             tile = tiles(rows, columns)
-            tile -= rest[columns]
+            if rest is not None:
+                tile -= rest[columns]
             if factor is not None:
                 tile *= factor[columns]
             if roots is not None:

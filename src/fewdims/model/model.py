@@ -157,7 +157,7 @@ class Model:
         table = read(data, None if plain else ReadOptions(expect=self.feature_names, **read_options))
         if (width := table.n_columns) != self.n_features:
             raise FewdimsError(
-                f"The data has {width:,} columns of numbers, but the model was fitted on {self.n_features:,}. "
+                f"The data has {width:,} columns of numbers, but the model has {self.n_features:,}. "
                 "Give the same columns in the same order."
             )
         return table

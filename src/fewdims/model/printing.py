@@ -102,7 +102,7 @@ def dominance(model: "Model", scale_hint: str) -> Iterator[str]:
         if varying > count and held > max(0.9, 1 - 0.1 * (varying - count) / varying):
             names = " and ".join(repr(_name(model, at)) for at in order[:count])
             yield (
-                f"{names} hold{'s' * (count == 1)} {min(held, 0.999):.1%} of the variance, so the result says "
-                f"little about the other variables. If their units differ, use {scale_hint}."
+                f"{names} hold{'s' * (count == 1)} {min(held, 0.999):.1%} of the variance, so the result "
+                f"says little about the other variables. If their units differ, use {scale_hint}."
             )
             return

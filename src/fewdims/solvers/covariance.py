@@ -12,7 +12,7 @@ from fewdims.solvers.symmetric import SMALL, Decomposed, Tridiagonalized, eigens
 def covariance(data: Standardized, request: Request, contract: Contract) -> Solution:
     """The textbook algorithm, in float64."""
     gram = data.gram(single=False)
-    return solve_gram(data, gram, eigensystem(gram.matrix, data.matrix.placement), request)
+    return solve_gram(data, gram, eigensystem(gram.matrix, request.known, data.matrix.placement), request)
 
 
 def solve_gram(
@@ -33,6 +33,8 @@ def _terms(data: Standardized) -> int:
 def within(solution: Solution, contract: Contract) -> bool:
     values, errors = solution.values, solution.errors
     if isinstance(errors, float):  # the slack falls with the value
+        if errors <= contract.relative * values[-1]:
+            return True
         return bool(errors <= contract.eigenvalue_slack(values[-1], values[0]))
     return bool((errors <= contract.eigenvalue_slack(values, values[0])).all())
 
@@ -43,9 +45,9 @@ def careful_covariance(data: Standardized, request: Request, contract: Contract,
     few = krylov_on_gram(data, gram, request, contract, _terms(data))
     if few is not None and within(few, contract):
         return few
-    system = eigensystem(gram.matrix, data.matrix.placement)
+    system = eigensystem(gram.matrix, request.known, data.matrix.placement)
     solution = solve_gram(data, gram, system, request)
-    if within(solution, contract) and (solution.values > solution.errors).all():
+    if within(solution, contract) and solution.values[-1] > np.maximum.reduce(solution.errors, None):
         return solution
     if not gram.single and data.size <= 2 * SMALL:
         graded = _by_correlations(data, gram, len(solution.values))

@@ -51,7 +51,12 @@ def krylov_on_gram(
 ) -> Solution | None:
     """A few eigenpairs of a large Gram matrix, where that beats reducing all of it."""
     size, placement = data.size, data.matrix.placement
-    if size < 1000 or request.count_from or request.whole_spectrum or (placement and not placement.on_cpu):
+    if (
+        size < max(1000, 16 * request.most)
+        or request.count_from
+        or request.whole_spectrum
+        or (placement and not placement.on_cpu)
+    ):
         return None
     cost, alternative = gram_product_cost(size), eigen_cost(size, request.most)
     if lanczos_cost(cost, size, request.most, contract, np.float64) > alternative:

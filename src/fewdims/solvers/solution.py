@@ -18,6 +18,11 @@ class Request:
     count_from: Callable[[Floats, bool], int | None] | None = None
     whole_spectrum: bool = False  # whether only the whole spectrum will do
 
+    @property
+    def known(self) -> int:
+        """The number of components if it is known beforehand, else 0."""
+        return 0 if self.count_from else self.most
+
     def count(self, values: Floats, complete: bool, rank_bound: int) -> int | None:
         count = self.most if self.count_from is None else self.count_from(values, complete)
         return None if count is None else max(1, min(count, self.most, rank_bound))

@@ -75,13 +75,17 @@ class Tridiagonalized:
         return values, vectors
 
 
-def eigensystem(matrix: Floats, placement: Placement | None = None) -> Decomposed | Tridiagonalized:
-    if len(matrix) <= SMALL:
-        values, vectors = np.linalg.eigh(matrix)
-    elif placement is None or placement.on_cpu:
+def eigensystem(
+    matrix: Floats, wanted: int, placement: Placement | None = None
+) -> Decomposed | Tridiagonalized:
+    """`wanted` is about how many vectors will be asked for, or 0 if that is not known."""
+    size = len(matrix)
+    if size > SMALL and placement is not None and not placement.on_cpu:
+        values, vectors = map(to_host, placement.xp.linalg.eigh(placement.put(matrix)))
+    elif size > SMALL and wanted < 0.6 * size:
         return Tridiagonalized(matrix)
     else:
-        values, vectors = map(to_host, placement.xp.linalg.eigh(placement.put(matrix)))
+        values, vectors = run_large(size, lambda: np.linalg.eigh(matrix))
     return Decomposed(values[::-1], vectors.T[::-1])
 
 
@@ -99,6 +103,6 @@ def graded_eigensystem(gram: Floats) -> tuple[Floats, Floats, float]:
     """
     sizes = np.sqrt(np.maximum(gram.diagonal(), 0))
     divisors = np.where(sizes > 0, sizes, 1)
-    values, vectors = eigensystem(gram / divisors / divisors[:, None]).leading(len(gram))
+    values, vectors = eigensystem(gram / divisors / divisors[:, None], len(gram)).leading(len(gram))
     sigma, axes = singular_system(np.sqrt(np.maximum(values, 0))[:, None] * vectors * sizes)
     return np.square(sigma), axes, float(values[0])
