@@ -1,6 +1,6 @@
 """The analysis beside prince, the report beside a bare fit, and the report's size and opening time.
 
-python benchmarks/analysis.py [--quick] [tables] [command] [rules] [reports]
+python benchmarks/analysis.py [--quick]
 """
 
 import argparse
@@ -28,8 +28,7 @@ PCA().fit(scale(pandas.read_csv(sys.argv[1]).select_dtypes("number")))
 
 def compare(job, peer, ours, theirs, budget):
     (mine, _), (other, _) = best_time(ours, budget), best_time(theirs, budget)
-    header = ["Job", "fewdims", "Peer", "Peer's time", "Peer's time / ours"]
-    print_table(header, [[job, seconds(mine), peer, seconds(other), f"{other / mine:.2f}"]])
+    return [job, seconds(mine), peer, seconds(other), f"{other / mine:.1f}"]
 
 
 def tables(quick, _):
@@ -55,7 +54,7 @@ def tables(quick, _):
             fitted.column_cosine_similarities_,
         )
 
-    compare(f"Six tables, {len(frame):,} × 100, k = 10", "prince", ours, theirs, 0.1 if quick else 3)
+    return compare(f"Six tables, {len(frame):,} × 100, k = 10", "prince", ours, theirs, 0.1 if quick else 3)
 
 
 def command(quick, folder):
@@ -63,7 +62,7 @@ def command(quick, folder):
         return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
     ours = run("-m", "fewdims", "fit", WINE, "--scale", "--report", folder / "wine.html")
-    compare(
+    return compare(
         "Wine with its report",
         "pandas and scikit-learn, fit only",
         ours,
@@ -77,7 +76,7 @@ def rules(quick, _):
 
     data = synthetic(2_000, 50) if quick else synthetic(20_000, 300)
     job = f'"mle", {data.shape[0]:,} × {data.shape[1]}'
-    compare(
+    return compare(
         job,
         "scikit-learn",
         lambda: fewdims.fit(data, "mle"),
@@ -100,25 +99,28 @@ def opening_times(path):
 
 
 def reports(quick, folder):
-    rows = []
     for shape in [(20_000, 20)] if quick else [(1_000_000, 20), (500, 20_000)]:
         np.save(folder / "data.npy", synthetic(*shape, decay=2.0))
         path = folder / "report.html"
         written, _ = best_time(lambda path=path: fewdims.analyze(folder / "data.npy", 10).to_html(path), 0.1)
-        opened = map(seconds, opening_times(path)) if shutil.which("chromium") else ["no browser"] * 2
-        rows.append(
-            [f"{shape[0]:,} × {shape[1]:,}", seconds(written), f"{path.stat().st_size / 1e6:.1f} MB", *opened]
-        )
-    print_table(["Data, k = 10", "Fit and write", "Size", "First figure", "All figures"], rows)
+        opened = ["no browser"] * 2
+        if shutil.which("chromium"):
+            opened = map(seconds, min((opening_times(path) for _ in range(1 if quick else 3)), key=max))
+        yield [
+            f"{shape[0]:,} × {shape[1]:,}",
+            seconds(written),
+            f"{path.stat().st_size / 1e6:.1f} MB",
+            *opened,
+        ]
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tables, command, rules, reports)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--quick", action="store_true")
-    given = parser.parse_args()
+    quick = parser.parse_args().quick
     with tempfile.TemporaryDirectory() as scratch:
-        for name in given.parts:
-            parts[name](given.quick, Path(scratch))
-            print()
+        peers = [part(quick, Path(scratch)) for part in (tables, command, rules)]
+        print_table(["Job", "fewdims", "Peer", "Peer's time", "Peer's time / ours"], peers)
+        print()
+        header = ["Report, k = 10", "Fit and write", "Size", "First figure", "All figures"]
+        print_table(header, list(reports(quick, Path(scratch))))

@@ -125,6 +125,7 @@ def test_pictures_come_back_as_pictures(run):
         assert (np.asarray(image) == pictures[2]).all()
 
 
+@pytest.mark.filterwarnings("ignore:The 'future.infer_string' option")  # set by anndata itself
 def test_scores_go_into_a_copy_of_an_anndata_file(run):
     anndata = pytest.importorskip("anndata")
     with anndata.settings.override(allow_write_nullable_strings=True):

@@ -20,6 +20,7 @@ def blocks(*labels):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "CSV.gz", "parquet", "xlsx", "npy", "h5ad"])
+@pytest.mark.filterwarnings("ignore:The 'future.infer_string' option")  # set by anndata itself
 def test_what_is_written_reads_back(tmp_path, suffix):
     if suffix == "h5ad":
         pytest.importorskip("anndata")

@@ -79,7 +79,7 @@ def test_the_controls_change_the_figures(show):
     page.mouse.down()
     page.mouse.move(box["x"] + 60, box["y"] + 200, steps=4)
     page.mouse.up()
-    turned = "() => Math.abs(scores3d._fullLayout.scene._scene.getCamera().eye.x - 1.45) > 0.3"
+    turned = "() => Math.abs(scores3d._fullLayout.scene._scene.getCamera().eye.x - 1.5) > 0.4"
     assert page.wait_for_function(turned, timeout=10_000)
 
 
@@ -87,7 +87,8 @@ def test_a_narrow_page_fits_and_its_labels_do_not_overlap(show):
     page = show(
         fewdims.analyze(WINE, 2, scale=True, rotation="varimax", supplementary="hue,cultivar"), width=380
     )
-    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    page.check("#arrows")
+    assert settled(page).evaluate("document.documentElement.scrollWidth") == 380
     for figure in ["scores", "circle", "outliers"]:
         texts = page.locator(f"#{figure} .annotation-text").all()
         boxes = [text.bounding_box() for text in texts if text.text_content()]

@@ -68,6 +68,21 @@ def test_many_variables_are_cut_to_the_strongest(report):
     assert size < 15e6
 
 
+@pytest.mark.parametrize("container", ["frame", "file"])
+def test_excluded_columns_stay_out_of_the_page(report, tmp_path, container):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=list("abc"))
+    data = data.assign(
+        name=[f"secret{at}" for at in range(30)], ward=["secret", "x"] * 15, pay=np.arange(30.5, 60)
+    )
+    data.to_csv(tmp_path / "rows.csv", index=False)
+    source = data if container == "frame" else tmp_path / "rows.csv"
+    analysis = fewdims.analyze(source, exclude=["name", "ward", "pay"])
+    assert report(analysis, color="pay")[1]["colourings"][-1]["values"][0] == 30.5
+    text, figures, _ = report(analysis)
+    assert [each["name"] for each in figures["colourings"]] == ["a", "b", "c"]
+    assert "secret" not in text + json.dumps(figures)
+
+
 def test_pictures_are_shown_as_pictures(report):
     table = Table(np.random.default_rng(0).integers(256, size=(20, 48), dtype=np.uint8), picture_shape=(6, 8))
     assert "The components as pictures" in report(fewdims.analyze(table))[0]

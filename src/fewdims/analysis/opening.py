@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from fewdims.analysis.result import Analysis
+from fewdims.analysis.supplementary import SUPPLEMENTARY
 from fewdims.analysis.varimax import MOST_ROTATED
 from fewdims.errors import FewdimsError
 from fewdims.fitting import fit, read_input
@@ -89,4 +90,4 @@ def _read_apart(data: Any, wanted: list[Any], reading: dict[str, Any]) -> tuple[
         names = [titles[at] for at in NameIndex(titles).select(wanted, "supplementary")]
     if excluded := _as_list(reading.get("exclude")):
         table = read_input(data, **reading | {"exclude": [*excluded, *wanted]})
-    return replace(table, set_aside={**table.set_aside, **dict.fromkeys(names, "supplementary")}), names
+    return replace(table, set_aside={**table.set_aside, **dict.fromkeys(names, SUPPLEMENTARY)}), names

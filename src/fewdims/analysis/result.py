@@ -9,20 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.analysis.axes import Axes, ratio, variable_names
-from fewdims.analysis.colouring import Colouring, colouring
 from fewdims.analysis.dimensions import Dimensions
 from fewdims.analysis.frames import RowIndex, frame
 from fewdims.analysis.outliers import outlier_columns
 from fewdims.analysis.reducibility import Adequacy
 from fewdims.analysis.residuals import monitored
 from fewdims.analysis.rows import TrainingRows, check_squares, plain_scores
-from fewdims.analysis.sample import CONFIDENCE, Sample, draw_sample
+from fewdims.analysis.sample import CONFIDENCE
+from fewdims.analysis.shown import Shown
 from fewdims.analysis.summary import rotation_text, rules_text, supplementary_text
 from fewdims.analysis.supplementary import Supplementary, relate
-from fewdims.errors import FewdimsError
 from fewdims.io import chunks
-from fewdims.io.choice import EMPTY
-from fewdims.io.names import NameIndex, listing
 from fewdims.io.table import Table
 from fewdims.model import Model
 
@@ -30,8 +27,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from fewdims.plots.plotter import Plotter
-
-_MOST_SAMPLED_COLUMNS = 40
 
 
 class Analysis:
@@ -62,7 +57,7 @@ class Analysis:
         self.dimensions = Dimensions(self._host, self._training, fit_options)
         self.component_names = self.axes.names
         self._categorical = supplementary
-        self._samples: dict[tuple[str, ...], Sample] = {}
+        self.shown = Shown(self.monitored_model, self.axes, self._training)
 
     @cached_property
     def loadings(self) -> "DataFrame":
@@ -200,51 +195,10 @@ class Analysis:
 
         return compact_report(self)
 
-    # What follows serves the figures and the report.
-
     @cached_property
     def related(self) -> Supplementary:
+        """The supplementary results as plain arrays."""
         return relate(self._training, self._categorical, self.project)
-
-    @property
-    def label_names(self) -> list[str]:
-        """The columns that are not variables, the supplementary ones first."""
-        aside = [name for name, why in self.table.set_aside.items() if why != EMPTY]
-        return list(dict.fromkeys([*self._categorical, *self.table.labels, *aside]))
-
-    def column_name(self, wanted: str) -> str:
-        """Find a label or a variable, forgiving case and spacing."""
-        names = [*variable_names(self.model), *self.label_names]
-        index = NameIndex(names)
-        at = index.find(str(wanted))
-        if at is None:
-            raise FewdimsError(
-                f"color: there is no column {wanted!r}. The columns are {listing(names[::-1], 20)}."
-            )
-        return names[at]
-
-    def sample(self, column: str | None = None) -> Sample:
-        """Give the rows to draw, with their labels, their variables if those are few, and `column`."""
-        columns = self.label_names[:_MOST_SAMPLED_COLUMNS]
-        if self.model.n_features <= _MOST_SAMPLED_COLUMNS:
-            columns += variable_names(self.model)
-        key = tuple(dict.fromkeys(columns if column is None else [*columns, column]))
-        if key not in self._samples:
-            self._samples[key] = draw_sample(self.monitored_model(), self.axes, self._training, key)
-        return self._samples[key]
-
-    def colouring(self, color: Any) -> Colouring:
-        """Colour the rows of `sample` by a column, or by an array with one entry for each row."""
-        if isinstance(color, str):
-            name = self.column_name(color)
-            return colouring(name, self.sample(name).columns[name])
-        values, sample = np.asarray(color), self.sample()
-        if values.shape != (sample.n_read,):
-            raise FewdimsError(
-                f"color must be a column's name or hold one entry for each of the {sample.n_read:,} rows, "
-                f"and has shape {values.shape}."
-            )
-        return colouring(str(getattr(color, "name", None) or ""), values[sample.positions])
 
     @cached_property
     def _monitored(self) -> Model:

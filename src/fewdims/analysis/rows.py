@@ -26,8 +26,8 @@ def check_squares(model: Model) -> None:
     kind = np.finfo(model.axes.dtype)
     if not 1e7 * float(kind.tiny) ** 0.5 < model.total_deviation < 1e-4 * float(kind.max) ** 0.5:
         raise FewdimsError(
-            f"Rows lie about {model.total_deviation:.0e} apart, and {kind.dtype} cannot hold the squares of such "
-            "distances. Scale the data, or give it in other units."
+            f"Rows lie about {model.total_deviation:.0e} apart, and {kind.dtype} cannot hold the "
+            "squares of such distances. Scale the data, or give it in other units."
         )
 
 

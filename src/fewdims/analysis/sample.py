@@ -12,6 +12,7 @@ from fewdims.analysis.labels import as_text
 from fewdims.analysis.limits import Limits, outlier_limits
 from fewdims.analysis.outliers import Distances
 from fewdims.analysis.rows import TrainingRows, dense
+from fewdims.io.choice import EXCLUDED
 from fewdims.model import Model
 
 CONFIDENCE = 0.99
@@ -49,7 +50,7 @@ class Sample:
         """The title, values and limit of each axis of the outlier map."""
         along = ("Hotelling's T² (along the components)", self.t2, self.limits.t2)
         if self.limits.complete:
-            return [("Row number", self.positions + 1.0, np.inf), along]
+            return [("Row number", self.positions.astype(np.float64) + 1, np.inf), along]
         return [along, ("Squared prediction error (off them)", self.spe, self.limits.spe)]
 
     @property
@@ -88,7 +89,7 @@ def draw_sample(model: Model, axes: Axes, training: TrainingRows, columns: Seque
             "spe": distances.spe[rows],
             "drivers": distances.drivers(rows),
         }
-        if chunk.row_names is not None:
+        if chunk.row_names is not None and chunk.set_aside.get(chunk.named_by or "") != EXCLUDED:
             fresh["names"] = np.asarray(chunk.row_names[rows])
         for name in columns:  # under tuple keys, which no column's name can confuse with those above
             if name in variables:

@@ -13,6 +13,7 @@ from fewdims.analysis.rows import TrainingRows
 from fewdims.errors import FewdimsError
 from fewdims.io.table import Table
 
+SUPPLEMENTARY = "supplementary"  # why such a column is set aside
 _MOST_CATEGORIES = 10_000
 
 

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.matrices.threads import own_threads
+
 MOST_ROTATED = 200
 _MOST_STEPS = 2000
 
@@ -19,7 +21,8 @@ def varimax(loadings: NDArray[np.float64]) -> NDArray[np.float64]:
     rows = loadings[present] / lengths[present, None]
     # Symmetric loadings, such as those of any two scaled variables, start on the criterion's minimum.
     # The closed form for a pair of columns gets off it, and the iteration does the rest.
-    turn = _climb(rows, _turn_pairs(rows))
+    with own_threads():  # BLAS's threads only get in each other's way on thousands of small products
+        turn = _climb(rows, _turn_pairs(rows))
     rotated = loadings @ turn
     sizes = np.abs(rotated)
     largest = (sizes >= sizes.max(axis=0) * (1 - 1e-8)).argmax(axis=0)

@@ -89,7 +89,7 @@ class Plotter:
         return draw_lines(self._analysis, ax)
 
     def _colouring(self, color: Any) -> Colouring | None:
-        return None if color is None else self._analysis.colouring(color)
+        return None if color is None else self._analysis.shown.colouring(color)
 
     def _positions(self, components: Components, count: int | None) -> list[int]:
         names = self._analysis.component_names

@@ -47,7 +47,7 @@ def draw_scores(
     names: bool | None,
     arrows: bool,
 ) -> Axes:
-    sample, titles = analysis.sample(), analysis.axes.titles
+    sample, titles = analysis.shown.sample(), analysis.axes.titles
     points = sample.scores[:, pair]
     ax = prepare(ax, titles[pair[0]], titles[pair[1]], (7.4, 5.4))
     cross_at_origin(ax)
@@ -79,7 +79,7 @@ def draw_scores3d(analysis: Analysis, triple: list[int], colouring: Colouring | 
         ax.set_anchor("W")  # leaves the right side to the legend
     elif ax.name != "3d":
         raise FewdimsError('scores3d needs axes made with projection="3d".')
-    sample = analysis.sample()
+    sample = analysis.shown.sample()
     scatter(ax, sample.scores[:, triple], colouring)
     for axis, component in zip((ax.xaxis, ax.yaxis, ax.zaxis), triple, strict=True):
         axis.set_label_text(analysis.axes.titles[component], color=INK)
@@ -93,11 +93,12 @@ def draw_scores3d(analysis: Analysis, triple: list[int], colouring: Colouring | 
 
 
 def draw_outliers(analysis: Analysis, ax: Axes | None) -> Axes:
-    sample = analysis.sample()
+    sample = analysis.shown.sample()
     across, up = sample.outlier_map
     points, flagged = np.column_stack([across[1], up[1]]), sample.excess > 1
     ax = prepare(ax, across[0], up[0])
     style = point_style(len(points))
+    style["clip_on"] = False  # many points lie on the axes
     ax.scatter(*points[~flagged].T, color=BLUE, label="Within the limits", **style)
     ax.scatter(*points[flagged].T, color=RED, marker="D", label=f"Outliers ({sample.n_outliers:,})", **style)
     if sample.n_outliers > MOST_OUTLIERS:  # all of these are shown, and so look denser than the others
@@ -122,7 +123,7 @@ def draw_outliers(analysis: Analysis, ax: Axes | None) -> Axes:
 
 
 def draw_lines(analysis: Analysis, ax: Axes | None) -> Axes:
-    lines = two_lines(analysis.model, analysis.sample())
+    lines = two_lines(analysis.model, analysis.shown.sample())
     ax = prepare(ax, literal(lines.names[0]) + lines.unit, literal(lines.names[1]) + lines.unit, (6.4, 6.0))
     ax.scatter(*lines.points.T, color=INK, zorder=3, **point_style(4 * len(lines.points)))
     for fitted, colour, dashes in ((lines.axis, BLUE, "-"), (lines.least_squares, RED, "--")):

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from fewdims.analysis import Analysis
 from fewdims.analysis.axes import variable_names
-from fewdims.analysis.colouring import Colouring, colouring
 from fewdims.analysis.lines import Line, two_lines
 from fewdims.analysis.sample import MOST_OUTLIERS, Sample
 from fewdims.analysis.variables import curve_positions, strongest
@@ -21,11 +20,11 @@ _LONGEST_NAME = 120
 
 def figure_data(analysis: Analysis, color: str | None) -> dict[str, Any]:
     """Give what the page's script draws, ready for JSON."""
-    color = None if color is None else analysis.column_name(color)
-    sample = analysis.sample(color)
+    color = None if color is None else analysis.shown.column_name(color)
+    sample = analysis.shown.sample(color)
     shares, noise = analysis.dimensions.scree
-    colourings = _colourings(sample, color)
-    groups = (each.name for each in colourings if each.levels and each.name in analysis.label_names)
+    colourings = analysis.shown.colourings(color)
+    groups = (each.name for each in colourings if each.levels and each.name in analysis.shown.labels)
     color = color or next(groups, None)
     return {
         "style": {name: value for name, value in vars(style).items() if name.isupper()},
@@ -73,17 +72,6 @@ def _rows(sample: Sample) -> dict[str, Any]:
         "extreme": MOST_OUTLIERS if sample.n_outliers > MOST_OUTLIERS else 0,
         "drivers": _names(sample.drivers),
     }
-
-
-def _colourings(sample: Sample, color: str | None) -> list[Colouring]:
-    """Offer every sampled column but those that are constant, or text that hardly repeats."""
-    offered = []
-    for name, column in sample.columns.items():
-        each = colouring(name, column)
-        scattered = each.lumped and np.mean(each.values == each.values.max()) > 0.6
-        if name == color or not (scattered or len(each.levels or "ab") < 2):
-            offered.append(each)
-    return offered
 
 
 def _variables(analysis: Analysis) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def _dimensions(analysis: Analysis) -> Finding:
     else:
         lead = f"{kept} of the variance of {counted(model.n_features, 'variable')}."
     if adequacy := analysis.adequacy:
-        p = "p < 0.001" if adequacy.bartlett_p < 0.001 else f"p = {adequacy.bartlett_p:.3f}"
+        p = "p\xa0<\xa00.001" if adequacy.bartlett_p < 0.001 else f"p\xa0=\xa0{adequacy.bartlett_p:.3f}"
         if adequacy.bartlett_p >= 0.05:
             details.append(f"Bartlett's test finds no correlation among the variables ({p}).")
         elif model.n_features == 2:  # KMO is then always one half
@@ -131,7 +131,7 @@ def _related(analysis: Analysis) -> Finding | None:
 
 
 def _outliers(analysis: Analysis) -> Finding:
-    sample = analysis.sample()
+    sample = analysis.shown.sample()
     if np.isinf(sample.limits.spe):
         return Finding("Outliers", "There are too few rows, for this many components, to tell outliers.")
     if not sample.n_outliers:

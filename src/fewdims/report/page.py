@@ -35,7 +35,7 @@ def write_report(analysis: Analysis, path: str | os.PathLike[str], color: str | 
             rotated=analysis.rotation is not None,
             findings=findings(analysis),
             data=data,
-            selection=analysis.sample().statement,
+            selection=analysis.shown.sample().statement,
             rules=tables.rules_table(analysis),
             variance=tables.variance_table(analysis),
             variables=tables.variable_tables(analysis),

@@ -117,14 +117,14 @@ def supplementary_tables(analysis: Analysis) -> list[Grid]:
 
 
 def scores_table(analysis: Analysis) -> Grid:
-    sample = analysis.sample()
+    sample = analysis.shown.sample()
     shown = strongest(sample.scores[:, :MOST_COMPONENTS], _MOST_ROWS)
     note = f"The {len(shown)} plotted rows that lie farthest out." if len(shown) < sample.n_rows else ""
     return _numbers(analysis, "Scores", "Row", [sample.names[at] for at in shown], sample.scores[shown], note)
 
 
 def outliers_table(analysis: Analysis) -> Grid:
-    sample = analysis.sample()
+    sample = analysis.shown.sample()
     multiples = np.column_stack([sample.t2 / sample.limits.t2, ratio(sample.spe, sample.limits.spe)])
     rows = [
         [
@@ -151,9 +151,9 @@ def _numbers(
 ) -> Grid:
     values = values[:, :MOST_COMPONENTS]
     form = number_format(values) if decimals is None else f"z.{decimals}f"
-    tints = ratio(
-        values, np.abs(values).max(initial=0.0 if decimals is None else 1.0)
-    )  # fixed decimals, fixed scale
+    # Correlations (two decimals) and v-tests (one) have fixed scales, so that weak ones look weak.
+    full = {None: 0.0, 2: 1.0, 1: 5.0}[decimals]
+    tints = ratio(values, np.abs(values).max(initial=full))
     rows = [
         [
             Cell(name),

@@ -1,6 +1,7 @@
 """Horn's parallel analysis: keep what exceeds the spectrum of independent columns of the same variances."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +37,12 @@ def noise_eigenvalues(evidence: Evidence, effort: int, most: int | None) -> NDAr
         limits = _upper_edges(variances, evidence.freedom, len(observed))
     else:
         allowed = min(_WORK_ON_A_CLOSE_CALL / _work(evidence), _MOST_DRAWS)
-        limits = _simulate(observed, variances, evidence.freedom, allowed)
+        from fewdims.matrices.threads import own_threads
+
+        with (
+            own_threads() if 2**12 < _work(evidence) < 2**20 else nullcontext()
+        ):  # too small for BLAS's threads
+            limits = _simulate(observed, variances, evidence.freedom, allowed)
     return np.asarray(limits * unit * (1 + 1e-9))
 
 

@@ -1,6 +1,7 @@
 """Rows of text as columns of numbers and labels. Every rule for an untidy row is here."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -51,8 +52,9 @@ class TextColumns(Columns):
     def __init__(self, context: Context) -> None:
         self.context, self.names, self.n_columns = context, context.layout.names, context.layout.width
 
+    @abstractmethod
     def text(self, at: int) -> NDArray[Any]:
-        raise NotImplementedError
+        """One column's cells, as they are written."""
 
     def unfit(self) -> dict[int, str]:
         return dict(self.context.unfit)

@@ -9,7 +9,7 @@ from fewdims.errors import FewdimsError
 from fewdims.io.atomic import replacing
 from fewdims.io.writers.block import Block, Origin
 
-__all__ = ["STANDARD_OUTPUT", "Block", "Origin", "is_array_file", "write_rows", "writer_for"]
+__all__ = ["STANDARD_OUTPUT", "Block", "Origin", "is_array_file", "write_rows"]
 
 STANDARD_OUTPUT = "-"
 _WRITERS = {
@@ -27,7 +27,7 @@ _WRITERS = {
 }
 
 
-def writer_for(path: str | os.PathLike[str]) -> str:
+def _writer_for(path: str | os.PathLike[str]) -> str:
     """The writer's module and function; an error if the name shows no format."""
     name = Path(path).name.lower()
     for suffix, writer in _WRITERS.items():
@@ -38,12 +38,12 @@ def writer_for(path: str | os.PathLike[str]) -> str:
 
 def is_array_file(path: str | os.PathLike[str]) -> bool:
     """Whether the format holds one array, with no labels or other columns."""
-    return writer_for(path).startswith("arrays")
+    return _writer_for(path).startswith("arrays")
 
 
 def write_rows(path: str | os.PathLike[str], blocks: Iterable[Block], origin: Origin | None = None) -> None:
     """Write the blocks as one table. The file appears whole or not at all; "-" is CSV on standard output."""
-    module, function = writer_for(path).split(":")
+    module, function = _writer_for(path).split(":")
     write = getattr(import_module(f"{__name__}.{module}"), function)
     if os.fspath(path) == STANDARD_OUTPUT:
         write(None, blocks, origin)

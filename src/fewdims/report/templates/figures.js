@@ -39,21 +39,23 @@ function drawLegend() {
 
 function rowTraces(components, kind) {
   const colours = colouring();
+  // WebGL brightens see-through colours, and draws points larger.
+  const dot = kind === "scatter" ? point : (color, more) => ({ size: POINT_SIZE / 2, color, ...more });
   const trace = (positions, marker, describe) => ({
     type: kind,
     mode: "markers",
     ...Object.fromEntries(components.map((component, at) => ["xyz"[at], pick(scoresOn(component), positions)])),
-    marker: { ...marker, size: kind === "scatter3d" ? POINT_SIZE / 2 : POINT_SIZE },
+    marker,
     hoverinfo: "text",
     hovertext: positions.map((at) => rowNames[at] + (describe ? `<br>${literal(describe(at))}` : "")),
   });
-  if (!colours) return [trace(everyRow, point(BLUE))];
+  if (!colours) return [trace(everyRow, dot(BLUE))];
   if (colours.levels) {
     // Many points go down in layers, so that the last group does not bury the others.
     const layers = everyRow.length > 1000 && kind === "scatter" ? [0, 1, 2] : [0];
     return layers.flatMap((layer) =>
       colours.levels.flatMap((level, code) => {
-        const marker = point(GROUP_COLOURS[code], { symbol: MARKS[code % MARKS.length][0] });
+        const marker = dot(GROUP_COLOURS[code], { symbol: MARKS[code % MARKS.length][0] });
         const positions = members(code).filter((at) => at % layers.length === layer);
         return hiddenGroups.has(code) ? [] : trace(positions, marker, () => `${colours.name}: ${level}`);
       }),
@@ -70,9 +72,9 @@ function rowTraces(components, kind) {
     outlinewidth: 0,
     ...(colours.times && { tickvals: ends, ticktext: ends.map(write) }),
   };
-  const marker = { color, colorscale: "Viridis", showscale: kind === "scatter", colorbar };
+  const marker = { ...dot(BLUE), color, colorscale: "Viridis", showscale: kind === "scatter", colorbar };
   return [
-    trace(members(null), point(PALE)),
+    trace(members(null), dot(PALE)),
     trace(known, marker, (at) => `${colours.name}: ${write(colours.values[at])}`),
   ];
 }
@@ -148,7 +150,9 @@ function drawScores() {
 function drawScores3d() {
   const triple = ["x", "y", "z"].map(chosen);
   const wall = (at) => axis(titles[triple[at]], { nticks: 6, showspikes: false, gridcolor: "#d9e0e6" });
-  const camera = { eye: { x: 1.45, y: -1.85, z: 0.9 }, center: { x: 0, y: 0, z: -0.1 } };
+  const { clientHeight, clientWidth } = element("scores3d");
+  const far = Math.max(1, (1.05 * clientHeight) / clientWidth); // so that the titles fit at the sides
+  const camera = { eye: { x: 1.45 * far, y: -1.85 * far, z: 0.9 * far }, center: { x: 0, y: 0, z: -0.1 } };
   const scene = { xaxis: wall(0), yaxis: wall(1), zaxis: wall(2), aspectmode: "cube", camera, dragmode: "turntable" };
   return draw("scores3d", rowTraces(triple, "scatter3d"), { scene, uirevision: 1, margin: { l: 0, r: 0, t: 0, b: 0 } });
 }
@@ -318,5 +322,8 @@ onChange(["x", "y", "color"], drawRows);
 onChange(["z"], () => redraw(["scores3d"]));
 onChange(["ellipses", "arrows"], () => redraw(["scores"]));
 onChange(["first", "second"], () => redraw(["circle", "loadings"]));
-if (element("legend")) drawLegend();
+if (element("legend")) {
+  drawLegend();
+  if (innerWidth < 500) element("arrows").checked = false; // their names would cover the points
+}
 redraw(Object.keys(FIGURES));
