@@ -32,19 +32,38 @@ def main():
     ratios = []
 
     def row(n, d, k, decay, dtype):
-        data = harness.synthetic(n, d, dtype, decay=decay) if decay else np.random.default_rng(0).random((n, d), dtype)
+        data = (
+            harness.synthetic(n, d, dtype, decay=decay)
+            if decay
+            else np.random.default_rng(0).random((n, d), dtype)
+        )
         runs = {
-            solver: best_time(lambda solver=solver: fewdims.fit(data, k, solver=solver), 0.01 if arguments.quick else 0.25, 2)
+            solver: best_time(
+                lambda solver=solver: fewdims.fit(data, k, solver=solver),
+                0.01 if arguments.quick else 0.25,
+                2,
+            )
             for solver in ("auto", "covariance", "krylov")
         }
         auto, model = runs.pop("auto")
         ratios.append(auto / min(time for time, named in runs.values() if named.diagnostics.meets_contract))
         times = [seconds(time) for time, _ in runs.values()]
-        return [f"{n:,} × {d:,}", k, decay, dtype.__name__, f"{seconds(auto)}, {model.diagnostics.solver}", *times, f"{ratios[-1]:.2f}"]
+        return [
+            f"{n:,} × {d:,}",
+            k,
+            decay,
+            dtype.__name__,
+            f"{seconds(auto)}, {model.diagnostics.solver}",
+            *times,
+            f"{ratios[-1]:.2f}",
+        ]
 
     header = ["Shape", "k", "Decay", "Type", "auto", "covariance", "krylov", "auto ÷ best"]
-    harness.print_table(header, (row(*case) for case in cases(arguments.seed, *((2, 400) if arguments.quick else (40, 4500)))))
-    print(f"\nWorst {max(ratios):.2f}, geometric mean {harness.geometric_mean(ratios):.2f}, over 1.3: {sum(r > 1.3 for r in ratios)}")
+    harness.print_table(
+        header, (row(*case) for case in cases(arguments.seed, *((2, 400) if arguments.quick else (40, 4500))))
+    )
+    mean, over = harness.geometric_mean(ratios), sum(ratio > 1.3 for ratio in ratios)
+    print(f"\nWorst {max(ratios):.2f}, geometric mean {mean:.2f}, over 1.3: {over}")
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def synthetic(n, d, dtype=np.float64, seed=0, decay=1.0):
 
 
 def synthetic_sparse(n, d, filled, dtype=np.float32, seed=0):
-    """A random pattern of cells from `synthetic` data, whose values keep its spectrum above the masking noise."""
+    """A random pattern of cells from data whose eigenvalues fall as 1/i, so the masking is the noise."""
     rng = np.random.default_rng(seed)
     rank = min(n, d, 300)
     axes = (rng.standard_normal((rank, d)) / np.sqrt(np.arange(1.0, rank + 1))[:, None]).astype(dtype)

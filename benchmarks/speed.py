@@ -136,15 +136,14 @@ def run(name, data, k, target, budget):
         memory = harness.extra_memory(call) if time < 4 else None
         results[contender] = time, error, accurate, memory, len(found)
         megabytes = "" if memory is None else f"{memory / 1e6:8.1f} MB"
-        print(
-            f"  {contender:30}{seconds(time):>10}  error {error:7.1e} {'   ' if accurate else 'OFF'}{megabytes}",
-            flush=True,
-        )
+        verdict = "   " if accurate else "OFF"
+        print(f"  {contender:30}{seconds(time):>10}  error {error:7.1e} {verdict}{megabytes}", flush=True)
     time, error, accurate, memory, count = results.pop("fewdims")
     assert accurate, "fewdims missed the contract"
     # Where no peer is accurate, the most nearly accurate one stands in.
     best = min(results, key=lambda peer: (0, results[peer][0]) if results[peer][2] else (1, results[peer][1]))
     default = results["scikit-learn"]
+    best_name = best.removeprefix("scikit-learn ") + ("" if results[best][2] else " (none is accurate)")
     goal = "" if target is None else f"{target}x"
     if target == LIMIT:
         goal = f"limit: {time / bare_calls(data, count, budget):.2f}x the bare calls"
@@ -156,7 +155,7 @@ def run(name, data, k, target, budget):
             name,
             f"{seconds(time)} ({error:.0e})",
             f"{seconds(default[0])} ({default[1]:.0e})",
-            f"{seconds(results[best][0])}, {best.removeprefix('scikit-learn ')}{'' if results[best][2] else ' (none is accurate)'}",
+            f"{seconds(results[best][0])}, {best_name}",
             f"{results[best][0] / time:.1f}x",
             goal,
             f"{(memory or 0) / 1e6:.0f} of {size / 1e6:.0f} MB",
@@ -209,9 +208,7 @@ def main():
     harness.print_table(header, [result["row"] for result in results])
     if ratios := [result["ratios"] for result in results if result["in_means"]]:
         default, accurate = map(harness.geometric_mean, zip(*ratios, strict=True))
-        print(
-            f"\nGeometric means: {default:.1f}x scikit-learn's default, {accurate:.1f}x the fastest accurate peer"
-        )
+        print(f"\nGeometric means: {default:.1f}x scikit-learn's default, {accurate:.1f}x the accurate peer")
     if arguments.chart:
         chart(results, arguments.chart)
 

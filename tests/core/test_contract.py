@@ -151,7 +151,8 @@ def test_constant_columns(solver, shape, scale, dtype):
 @pytest.mark.parametrize("center", [True, False])
 @pytest.mark.parametrize(
     ("dtype", "size"),
-    [(np.float64, 1e300), (np.float64, 1e160), (np.float64, 1e-160), (np.float64, 1e-300), (np.float64, 1e100),
+    [(np.float64, 1e300), (np.float64, 1e160), (np.float64, 1e-160), (np.float64, 1e-300),
+     (np.float64, 1e100),
      (np.float32, 1e30), (np.float32, 1e17), (np.float32, 1e-22), (np.float32, 1e-33)],
 )  # fmt: skip
 def test_values_whose_squares_overflow_or_underflow(solver, shape, center, dtype, size):

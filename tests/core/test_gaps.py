@@ -201,6 +201,16 @@ def test_whole_weights_equal_repeated_rows(solver, shape, share, kind):
     assert model.n_samples == np.count_nonzero(counts)
 
 
+@pytest.mark.parametrize("shape", [(18, 150), (60, 40), (300, 30)])
+@pytest.mark.parametrize("copies", [3, 1000])
+def test_heavy_weights_are_no_evidence_about_the_gaps(shape, copies):
+    data = low_rank(*shape, 3)
+    gappy = with_gaps(data, 0.2)
+    plain, heavy = (fewdims.fit(gappy, 3, ddof=0, weights=np.full(len(data), w)) for w in (1, copies))
+    np.testing.assert_allclose(heavy.explained_variance, plain.explained_variance, rtol=0.01)
+    np.testing.assert_allclose(heavy.explained_variance, fewdims.fit(data, 3, ddof=0).explained_variance, 0.1)
+
+
 @pytest.mark.parametrize(
     ("weights", "message"),
     [

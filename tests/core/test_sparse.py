@@ -126,7 +126,8 @@ def run(script, **environment):
 def test_a_small_job_loads_nothing_heavy():
     script = (
         "import sys, fewdims, numpy; fewdims.fit(numpy.eye(9)).transform(numpy.eye(9)); print(*sys.modules);"
-        "import scipy.sparse; fewdims.fit(scipy.sparse.eye_array(300), 2, solver='krylov'); print('numba' in sys.modules)"
+        "import scipy.sparse; fewdims.fit(scipy.sparse.eye_array(300), 2, solver='krylov');"
+        "print('numba' in sys.modules)"
     )
     *modules, compiled = run(script)
     assert not {"scipy", "sklearn", "pandas", "polars", "numba", "dask", "matplotlib"} & set(modules)

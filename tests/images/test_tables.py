@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from fewdims import FewdimsError
+from fewdims.cli import main
 from fewdims.io.pictures import cube_table, read_folder, read_picture, write_pictures
 
 
@@ -68,7 +69,7 @@ def test_row_names_stay_inside_the_folder_and_apart(tmp_path):
         "\0\n",
     ]
     rows = np.arange(10.0, 10 + len(names))[:, None]
-    paths = write_pictures(tmp_path / "out", rows, names, (1, 1))
+    paths = write_pictures(tmp_path / "out", rows, names, (1, 1), 8)
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == set(paths)
     assert {path.parent for path in paths} == {tmp_path / "out"}
     assert len({path.name.lower() for path in paths}) == len(names)
@@ -76,9 +77,19 @@ def test_row_names_stay_inside_the_folder_and_apart(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("row", "written"),
-    [([-9.0, 99.6, 280.0], [0, 100, 255]), ([0.0, 300.4, 4000.0], [0, 300, 4000]), ([0.0, 0.25, 1.0],) * 2],
+    ("bits", "written"), [(8, [0, 100, 255]), (16, [0, 100, 280]), (None, [-9.0, 99.75, 280.0])]
 )
-def test_the_values_choose_the_depth(tmp_path, row, written):
-    (path,) = write_pictures(tmp_path, np.array([row]), None, (1, 3))
+def test_pictures_are_written_at_the_given_depth(tmp_path, bits, written):
+    (path,) = write_pictures(tmp_path, np.array([[-9.0, 99.75, 280.0]]), None, (1, 3), bits)
     assert read_picture(path).tolist() == [written]
+
+
+def test_dim_16_bit_pictures_come_back_with_16_bits(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pictures = np.random.default_rng(0).integers(350, size=(4, 3, 5))
+    for number, picture in enumerate(pictures):
+        save(tmp_path, f"set/{number}.png", picture, np.uint16)
+    assert main(["fit", "set", "-k", "3", "--model", "m.fewdims", "--scores", "s.csv"]) == 0
+    assert main(["transform", "m.fewdims", "s.csv", "--inverse", "-o", "back"]) == 0
+    back = np.array([read_picture(tmp_path / f"back/{number}.png") for number in range(4)])
+    np.testing.assert_array_equal(back, pictures.astype(np.uint16), strict=True)

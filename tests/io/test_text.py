@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import fewdims
 from fewdims import FewdimsError
 from fewdims.io import ReadOptions, RowStream, chunks, read
 from fewdims.io.chunking import gather
@@ -221,6 +222,13 @@ def test_weights_and_chosen_columns_stream(load):
 
 
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no extended precision")
+def test_a_streamed_fit_notes_what_it_skipped_at_the_foot(tmp_path):
+    (tmp_path / "t.csv").write_text(text([*lines(np.tile(VALUES, (9, 1))), "Total,1,2,3"]))
+    model = fewdims.fit(tmp_path / "t.csv", memory="1MB")
+    assert model.n_samples == 27_000
+    assert model.diagnostics.notes == ("Skipped the row 'Total' below the table.",)
+
+
 def test_large_integers_are_not_rounded(load):
     table = load("t,x\n" + "".join(f"{2**60 + at},{at / 4}\n" for at in range(3000)))
     assert_array_equal(table.values[:, 0] - 2**60, np.arange(3000))

@@ -74,13 +74,15 @@ def test_the_controls_change_the_figures(show):
     page.select_option("#second", "2")
     np.testing.assert_allclose(plotted(settled(page), "circle", "y"), analysis.loadings["PC3"], rtol=1e-4)
 
+    bearing = "(({x, y}) => Math.atan2(y, x))(scores3d._fullLayout.scene._scene.getCamera().eye)"
+    before = page.evaluate(bearing)
     page.hover("#scores3d")
+    page.wait_for_timeout(1000)  # Plotly's camera ignores drags for half a second after a redraw
     box = page.locator("#scores3d").bounding_box()
     page.mouse.down()
     page.mouse.move(box["x"] + 60, box["y"] + 200, steps=4)
     page.mouse.up()
-    turned = "() => Math.abs(scores3d._fullLayout.scene._scene.getCamera().eye.x - 1.5) > 0.4"
-    assert page.wait_for_function(turned, timeout=10_000)
+    assert page.wait_for_function(f"() => Math.abs({bearing} - {before}) > 0.3", timeout=30_000)
 
 
 def test_a_narrow_page_fits_and_its_labels_do_not_overlap(show):

@@ -26,7 +26,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     app = App(
         name="fewdims",
         help="Exact, fast principal component analysis.",
-        version=_version,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
@@ -56,12 +55,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _complain("interrupted")
         return 130
     return 0
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("fewdims")
 
 
 def _describe(error: Exception) -> str:

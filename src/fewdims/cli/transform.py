@@ -123,5 +123,6 @@ def _write_pictures(model: Model, scores: Table, folder: Path) -> None:
     rows = np.asarray(model.inverse_transform(scores.values))
     folder = folder.resolve()
     with TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
-        write_pictures(Path(scratch, "pictures"), rows, scores.row_names, model.picture_shape or ())
-        os.replace(Path(scratch, "pictures"), folder)
+        pictures = Path(scratch, "pictures")
+        write_pictures(pictures, rows, scores.row_names, model.picture_shape or (), model.picture_bits)
+        os.replace(pictures, folder)

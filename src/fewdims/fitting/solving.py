@@ -95,6 +95,7 @@ def solve_model(prepared: Prepared, data: Standardized, options: Options, table:
         choice,
         spectrum,
         picture_shape=table.picture_shape,
+        picture_bits=table.picture_bits,
         placement=(prepared.rows or data.matrix).placement,
     )
     return model if prepared.doubt is None else _with_doubt(model, prepared.doubt)

@@ -19,7 +19,8 @@ class Doubt:
     def times(self, vectors: Floats) -> Floats:
         if self.exact is not None:
             return vectors @ self.exact
-        return vectors * self.diagonal + (vectors @ self.shared.T) @ self.shared
+        product: Floats = vectors * self.diagonal + (vectors @ self.shared.T) @ self.shared
+        return product
 
     @property
     def variances(self) -> Floats:

@@ -1,7 +1,7 @@
 """The mean and covariance of data with gaps, by expectation-maximisation.
 
-The working model does not depend on keeping few components. With many rows and few gaps in each it is the full
-Gaussian; otherwise it is probabilistic PCA, with as many factors as stand above sampling noise.
+The working model does not depend on keeping few components. With many rows and few gaps in each it is the
+full Gaussian; otherwise it is probabilistic PCA, with as many factors as stand above sampling noise.
 """
 
 import operator
@@ -81,13 +81,14 @@ class Expectation:
     ) -> None:
         """`rows` are the complete ones, with this `summary`. `most` components will be kept, if known."""
         self._summary, self._complete = summary, rows
-        self._weight, count = summary.weight + observed.row_weight, summary.count + observed.rows
+        self._weight = summary.weight + observed.row_weight
         self.empty = observed.weight + summary.weight == 0
         self._absent = (observed.row_weight - observed.weight) * ~self.empty
         mean, spread = observed_moments(summary, observed, others)
         self._varies, width = spread > 0, len(spread)
         self._size = size = int(self._varies.sum())
-        self._freedom = max(max(self._weight, count) - 1, 1)
+        count = max(summary.weight, summary.count) + observed.evidence
+        self._freedom = max(count - 1, 1)
         # Each row's own covariance is affordable where the gaps in a row are few.
         self._exact = width <= 500 and observed.gap_squares / observed.rows <= (400 if width <= 100 else 60)
         self._full = self._exact and self._freedom >= 8 * size
@@ -95,7 +96,7 @@ class Expectation:
         if size and not self._exact:
             seen = 1 - self._absent.sum() / (self._weight * width)
             affordable = min(128, int(size * seen / 2)) if most is None else most + max(6, min(most, 50) // 2)
-            size = min(size, count, max(affordable, size // 2 if size <= 100 else 16))
+            size = min(size, int(count), max(affordable, size // 2 if size <= 100 else 16))
             # Few factors are best spent in the caller's own units, if those are at all alike.
             typical = np.median(spread[self._varies])
             if most is not None and not scaled and spread.max() < 30 * typical:

@@ -23,9 +23,8 @@ class Gaussian:
         if size == varies.sum():
             axes = np.eye(len(varies))[varies]
         else:
-            axes = np.linalg.qr((np.random.default_rng(0).standard_normal((size, len(varies))) * varies).T)[
-                0
-            ].T
+            random = np.random.default_rng(0).standard_normal((size, len(varies)))
+            axes = np.linalg.qr((random * varies).T)[0].T
         return cls(np.zeros(len(varies)), axes * varies, np.ones(size), 1.0)
 
     @property
@@ -33,7 +32,8 @@ class Gaussian:
         return Factors.of(self.axes, self.variances, self.noise)
 
     def _signal_times(self, vectors: Floats) -> Floats:
-        return ((vectors @ self.axes.T) * (self.variances - self.noise)) @ self.axes
+        product: Floats = ((vectors @ self.axes.T) * (self.variances - self.noise)) @ self.axes
+        return product
 
     def distance(self, old: "Gaussian", size: int) -> float:
         """Roughly how far a filled cell has moved, relative to the noise."""

@@ -14,6 +14,9 @@ from fewdims.matrices.pieces import Pieces
 from fewdims.matrices.summary import Floats, Summary
 from fewdims.matrices.tiled import Tiled
 
+# So many different rows are far more than any model of the gaps can learn by heart.
+_PLENTY_OF_ROWS = 2**14
+
 
 @dataclass
 class Observed:
@@ -27,6 +30,7 @@ class Observed:
     rows: int
     row_weight: float
     gap_squares: float  # the sum over rows of the squared number of gaps
+    fingerprints: NDArray[np.uint64]  # one for each different row, until there are plenty
 
     @classmethod
     def of(cls, values: NDArray[Any], gaps: NDArray[np.bool_], weights: Floats) -> "Observed":
@@ -36,7 +40,14 @@ class Observed:
         mean *= np.divide(weights.sum(), weight, out=np.zeros_like(weight), where=weight > 0)
         least, most = (bound.reduce(values).astype(np.float64) for bound in (np.fmin, np.fmax))
         squares = float(np.square(counts, dtype=np.float64).sum())
-        return cls(weight, present.sum(axis=0), mean, least, most, len(values), float(weights.sum()), squares)
+        totals = len(values), float(weights.sum()), squares
+        return cls(weight, present.sum(axis=0), mean, least, most, *totals, _fingerprints(values))
+
+    @property
+    def evidence(self) -> float:
+        """How many independent rows these are: a repeat or a weight tells nothing new about a row's gaps."""
+        different = len(self.fingerprints)
+        return different if different < _PLENTY_OF_ROWS else max(self.row_weight, self.rows)
 
     def merge(self, other: "Observed") -> "Observed":
         weight = self.weight + other.weight
@@ -50,7 +61,15 @@ class Observed:
             self.rows + other.rows,
             self.row_weight + other.row_weight,
             self.gap_squares + other.gap_squares,
+            np.union1d(self.fingerprints, other.fingerprints)[:_PLENTY_OF_ROWS],
         )
+
+
+def _fingerprints(values: NDArray[Any]) -> NDArray[np.uint64]:
+    bits = values.astype(np.float64).view(np.uint64)
+    bits ^= bits >> 32  # round numbers differ only in their high bits
+    mixers = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
+    return np.unique(bits @ mixers)[:_PLENTY_OF_ROWS]
 
 
 @dataclass

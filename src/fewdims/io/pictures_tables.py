@@ -56,6 +56,7 @@ def read_folder(path: str | os.PathLike[str]) -> Table:
         else (),
         source=folder.resolve().name,
         picture_shape=stack.shape[1:],
+        picture_bits={"uint8": 8, "uint16": 16}.get(stack.dtype.name),
     )
 
 
@@ -64,17 +65,14 @@ def write_pictures(
     rows: NDArray[Any],
     names: Iterable[object] | None,
     picture_shape: Sequence[int],
+    bits: int | None,
 ) -> list[Path]:
-    """Write each row as a picture in `folder`, and return the paths.
-
-    A model does not record its pictures' depth, so the values decide: 8-bit PNG if they fit but for the
-    overshoot of a reconstruction, else 16-bit PNG, and TIFF for fractions or values beyond either.
-    """
+    """Write each row in `folder` as a PNG of 8 or 16 bits, or else as a TIFF of its very values."""
     rows = np.asarray(rows)
     if not np.isfinite(rows).all():
         row = np.flatnonzero(~np.isfinite(rows).all(axis=1))[0]
         raise FewdimsError(f"Row {row + 1} has gaps, so it cannot be drawn. Remove it from the scores.")
-    depth = _depth_for(rows)
+    depth = None if bits is None else np.dtype(f"uint{bits}")
     stems = _file_stems(range(1, len(rows) + 1) if names is None else names)
     paths = [Path(folder, stem + (".tif" if depth is None else ".png")) for stem in stems]
     Path(folder).mkdir(parents=True, exist_ok=True)
@@ -128,15 +126,6 @@ def _stack(pictures: list[NDArray[Any]]) -> NDArray[Any]:
         if has_alpha:
             place[..., -1] = opaque if alpha is None else alpha
     return stack[..., 0] if stack.shape[3] == 1 else stack
-
-
-def _depth_for(rows: NDArray[Any]) -> type[np.uint8 | np.uint16] | None:
-    low, high = float(rows.min()), float(rows.max())
-    if high > 2 and low > -high / 2:
-        for depth in (np.uint8, np.uint16):
-            if high < 1.6 * np.iinfo(depth).max:
-                return depth
-    return None
 
 
 def _file_stems(names: Iterable[object]) -> list[str]:

@@ -46,14 +46,14 @@ class Table:
     notes: tuple[str, ...] = ()
     source: str | None = None  # the file's name, for messages and titles
     picture_shape: tuple[int, ...] | None = None  # each row is a picture of this shape
+    picture_bits: int | None = None  # 8 or 16, where the pictures hold whole numbers
     map_shape: tuple[int, int] | None = None  # the rows are the pixels of a height × width cube
     memory: int = DEFAULT_MEMORY  # bytes that data read from files may take up
+    named_by: str | None = None  # the label that the row names repeat
 
     @property
     def n_columns(self) -> int:
         return self.values.n_columns if isinstance(self.values, RowStream) else int(self.values.shape[1])
-
-    named_by: str | None = None  # the label that the row names repeat
 
 
 class RowStream(ABC):

@@ -62,6 +62,8 @@ def _parts(table: Table) -> Iterator[Tiled]:
     given, row, gatherer = checked_weights(table.weights, None), 0, Gatherer()
     for chunk in chunks(replace(table, weights=None)):
         count = chunk.values.shape[0]
+        # What a reader skips at the foot of a file is known only once it gets there.
+        table.notes += tuple(note for note in chunk.notes if note not in table.notes)
         weights = chunk.weights if given is None else given[row : row + count]
         if given is not None and len(weights) < count:
             raise FewdimsError(f"There are {len(given):,} weights, but more rows. Give one for each row.")

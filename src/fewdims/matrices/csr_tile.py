@@ -107,7 +107,9 @@ class _Transposed:
         self.T = tile
 
     def __matmul__(self, operand: Floats) -> Floats:
-        return (operand.T @ self.T).T
+        product: Floats = operand.T @ self.T
+        return product.T
 
     def __rmatmul__(self, vectors: Floats) -> Floats:
-        return (self.T @ vectors.T).T
+        product: Floats = self.T @ vectors.T
+        return product.T

@@ -324,7 +324,8 @@ class Tiled(Matrix, Transposable):
         )
         weights = np.ones(self.n_columns) if reading.factor is None else np.square(reading.factor)
         product, sums = self._there_and_back(reading, operand, bias, reading.rest, weights, True)
-        return (product - sums[:, None]) * roots
+        result: Floats = (product - sums[:, None]) * roots
+        return result
 
     def _there_and_back(
         self, reading: Reading, operand: Any, bias: Any, offsets: Any, weights: Any, transposed: bool

@@ -43,6 +43,7 @@ class Model:
     spectrum: Floats | None = None  # every singular value, where the solver had them
     residual_moments: tuple[float, ...] | None = None  # for the limit of the prediction error
     picture_shape: tuple[int, ...] | None = None
+    picture_bits: int | None = None
     placement: Placement | None = None
 
     def __post_init__(self) -> None:

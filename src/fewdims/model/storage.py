@@ -38,6 +38,7 @@ _OPTIONAL: dict[str, Any] = {"feature_names": str, "residual_moments": float, "p
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     header = {"format": FORMAT, "version": VERSION, "choice": model.choice}
+    header["picture_bits"] = model.picture_bits
     header |= {name: kind(getattr(model, name)) for name, kind in _VALUES.items()}
     for name, kind in _OPTIONAL.items():
         items = getattr(model, name)
@@ -85,7 +86,8 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
         absent = name == "spectrum" and "spectrum.npy" not in archive.namelist()
         values[field] = None if absent else _array(archive, f"{name}.npy")
     diagnostics = Diagnostics(**header["diagnostics"] | {"notes": tuple(header["diagnostics"]["notes"])})
-    model = Model(**values, choice=header["choice"], diagnostics=diagnostics)
+    bits = {None: None, 8: 8, 16: 16}[header["picture_bits"]]
+    model = Model(**values, choice=header["choice"], diagnostics=diagnostics, picture_bits=bits)
     count, width = model.axes.shape
     columns = [model.origin, model.origin_remainder, model.column_spread]
     if model.norms.shape != (count,) or any(array.shape != (width,) for array in columns):

@@ -44,7 +44,7 @@ def gram_noise(gram: Gram, top: float, vectors: Floats, terms: int) -> Any:
     """A realistic estimate of the error in the eigenvalues with these vectors, from `terms` summed rows.
 
     Entry (i, j) is off by a few roundings of √(cᵢᵢcⱼⱼ), independently of the others, and the
-    eigensolver adds a few roundings of λ₁. The factors are calibrated in tests/test_contract.py.
+    eigensolver adds a few roundings of λ₁. The factors are calibrated in tests/core/test_contract.py.
     """
     summed = gram.matrix.diagonal() + gram.drift
     total, drift = float(np.add.reduce(summed)), float(np.add.reduce(gram.drift))

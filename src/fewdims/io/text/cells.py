@@ -167,8 +167,9 @@ class CellColumns(TextColumns):
             if count > width:
                 count, remedy = extent(cells), "Put quotes round text that holds the separator."
             raise FewdimsError(
-                f"{self.context.source}, {self._place(row.line)}: {count:,} cell{'s' * (count != 1)}, where the table has "
-                f"{width:,} columns. {remedy} If the separator was misjudged, name it with {flag('sep')}."
+                f"{self.context.source}, {self._place(row.line)}: {count:,} cell{'s' * (count != 1)}, where "
+                f"the table has {width:,} columns. {remedy} If the separator was misjudged, name it with "
+                f"{flag('sep')}."
             )
         return (cells + [""] * width)[:width]
 
