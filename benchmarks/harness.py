@@ -3,6 +3,7 @@
 import gzip
 import time
 import tracemalloc
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,7 @@ def accuracy(found, exact, single):
 
 def print_table(header, rows):
     """As Markdown, for docs/."""
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
