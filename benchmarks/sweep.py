@@ -227,13 +227,14 @@ CASES = {
 
 def row(name, small, tenth, large, budget):
     cells = [name]
+    runs = 1 if not budget else 2 if "process" in name else 4  # the first two pay for untouched memory
     for given in (small, large):
         calls = CASES[name](given)
-        ours, theirs = (best_time(call, budget, 2)[0] for call in calls)
+        ours, theirs = (best_time(call, budget, runs)[0] for call in calls)
         cells += [seconds(ours), f"{theirs / ours:.1f}x"]
     shorter = CASES[name](tenth)[0]
     memory = harness.extra_memory(calls[0]) / harness.extra_memory(shorter)
-    return [*cells, f"{ours / best_time(shorter, budget, 2)[0]:.1f}, {memory:.1f}"]
+    return [*cells, f"{ours / best_time(shorter, budget, runs)[0]:.1f}, {memory:.1f}"]
 
 
 def main():

@@ -33,7 +33,7 @@ def put(request):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("shape", [(9000, 70), (40, 15_000), (9, 2)])
+@pytest.mark.parametrize("shape", [(9000, 70), (40, 15_000), (700, 300), (150, 400), (9, 2)])
 @pytest.mark.parametrize(
     ("dtype", "offset"), [(np.float32, 0), (np.float32, 1e4), (np.float64, 0), (np.int64, 2**60)]
 )

@@ -14,7 +14,7 @@ from fewdims.matrices.threads import own_threads, share, spans
 
 R = TypeVar("R")
 
-_THREADED_CELLS = 50_000
+THREADED_CELLS = 50_000
 
 
 class CsrTile:
@@ -35,7 +35,7 @@ class CsrTile:
     def share(self, work: Callable[[Iterable[slice]], R], most_cells: int) -> list[R]:
         """Share runs of rows with equal numbers of stored cells among the threads."""
         first, cells = int(self._starts[0]), int(self._starts[-1] - self._starts[0])
-        if cells < _THREADED_CELLS:
+        if cells < THREADED_CELLS:
             return [work([slice(0, self.shape[0])])]
         with own_threads() as threads:
             marks = np.array([first + span.start for span in spans(cells, most_cells, threads)[1:]])

@@ -63,22 +63,35 @@ class Dense(Tiled):
             return None
         return "columns" if abs(values.strides[0]) < abs(values.strides[1]) else "rows"
 
+    def glimpse(self, count: int) -> Floats | None:
+        if not isinstance(self.values, np.ndarray):
+            return None
+        return self.values[:: max(1, self.n_rows // count), :: 1 + self.n_columns // 2048].astype(np.float64)
+
+    def block_width(self, single: bool) -> int:
+        if not self.compiled_side(single):
+            return super().block_width(single)
+        from fewdims.matrices.kernels import band_lanes
+
+        return band_lanes(np.float32 if single else np.float64)
+
     def costs(self, single: bool) -> Costs:
         costs = super().costs(single)
-        return replace(costs, product=0.45 * costs.product) if self.compiled_side(single) else costs
+        return replace(costs, product=0.55 * costs.product) if self.compiled_side(single) else costs
 
     def _multiplier(self, reading: Reading, operand: Any, transposed: bool) -> tuple[Multiply, int]:
         if self.compiled_side(reading.dtype is np.float32) != ("columns" if transposed else "rows"):
             return super()._multiplier(reading, operand, transposed)
-        from fewdims.matrices.kernels import there_and_back
+        from fewdims.matrices.kernels import band_lanes, there_and_back
 
-        panels = panels_of(operand, reading.dtype)
+        width = band_lanes(reading.dtype)
+        panels = panels_of(operand, reading.dtype, width)
 
         def multiply(tile: Any, scores: Any, weights: Any) -> tuple[Any, Any]:
             tile, products = np.ascontiguousarray(tile).view(), []
             tile.setflags(write=False)  # Numba would compile once more for each kind of array
-            for (lanes, panel), (_, part) in zip(panels, panels_of(scores, tile.dtype), strict=True):
-                product, count = aligned_zeros(len(panel), tile.dtype), lanes.stop - lanes.start
+            for (lanes, panel), (_, part) in zip(panels, panels_of(scores, tile.dtype, width), strict=True):
+                product, count = aligned_zeros(len(panel), tile.dtype, width), lanes.stop - lanes.start
                 there_and_back(tile, panel, part, np.array(weights[:, 0]), product)
                 scores[:, lanes] = part[:, :count]
                 products.append(product[:, :count])

@@ -11,6 +11,7 @@ from fewdims.io.foreign import to_host
 from fewdims.matrices.placement import Placement
 from fewdims.matrices.standardizer import Reading
 from fewdims.matrices.summary import Floats
+from fewdims.matrices.threads import spans
 from fewdims.matrices.tiled import Tiled, Tiles
 
 
@@ -49,6 +50,16 @@ class OnDevice(Tiled):
 
     def _widen(self, array: Any) -> Any:
         return self.xp.astype(array, self.xp.float64, copy=False)
+
+    def _squared(self, tile: Any) -> Any:
+        """The standard has no symmetric product, so only the blocks up to the diagonal are multiplied."""
+        side = tile.shape[1]
+        product = self.xp.empty((side, side), dtype=tile.dtype, device=self.placement.device)
+        for band in spans(side, max(side // 8, 128 if self.placement.on_cpu else 512)):
+            blocks = tile[:, band].T @ tile[:, : band.stop]
+            product[band, : band.stop] = blocks
+            product[: band.start, band] = blocks[:, : band.start].T
+        return product
 
     def _triangular(self, array: Any) -> Any:
         return self.xp.linalg.qr(array)[1]

@@ -1,6 +1,6 @@
-"""Compiled products of a matrix with 16 vectors at once.
+"""Compiled products of a matrix with up to 16 vectors at once.
 
-Numba does not vectorise a 16-element inner loop well, so the 16 lanes are one LLVM vector.
+Numba does not vectorise so short an inner loop well, so the lanes are one LLVM vector.
 """
 
 from collections.abc import Callable
@@ -10,11 +10,14 @@ import numpy as np
 from llvmlite import ir
 from numba import njit, types, uint64
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
 from fewdims.matrices.panels import LANES
 
 _CACHED_ROWS = 24
+# A band's sums must stay in registers, of which AVX-512 has four times the bits of AVX2 or NEON.
+_BAND_ROWS, _BAND_BITS = (8, 1024) if "+avx512f" in get_host_cpu_features() else (6, 512)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -53,31 +56,71 @@ def _type_store(_: Any, panel: Any, row: Any, lanes: Any) -> Any:
     return types.void(panel, row, lanes), emit
 
 
+def _fused(builder: Any, total: Any, scalar: Any, vector: Any) -> Any:
+    index = ir.IntType(32)
+    first = builder.insert_element(ir.Constant(total.type, None), scalar, index(0))
+    spread = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(index, total.type.count), None))
+    return builder.fadd(total, builder.fmul(spread, vector, flags=["contract"]), flags=["contract"])
+
+
 def _type_add_multiple(_: Any, total: Any, scalar: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value, index = context.cast(builder, arguments[1], scalar, total.dtype), ir.IntType(32)
-        first = builder.insert_element(ir.Constant(arguments[0].type, None), value, index(0))
-        spread = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(index, LANES), None))
-        product = builder.fmul(spread, arguments[2], flags=["contract"])
-        return builder.fadd(arguments[0], product, flags=["contract"])
+        return _fused(
+            builder, arguments[0], context.cast(builder, arguments[1], scalar, total.dtype), arguments[2]
+        )
 
     return total(total, scalar, lanes), emit
 
 
-def _type_prefetch(_: Any, address: Any) -> Any:
+def _prefetch(builder: Any, address: Any) -> None:
+    pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+    prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(prefetch, [builder.inttoptr(address, pointer), flag(0), flag(2), flag(1)])
+
+
+def band_lanes(dtype: Any) -> int:
+    """How many vectors `there_and_back` takes at once."""
+    return min(LANES, _BAND_BITS // (8 * int(np.dtype(dtype).itemsize)))
+
+
+def _band_product(height: int) -> Any:
+    """out += matrix @ panel for `height` rows from `top`, with the sums in registers.
+
+    Each term also fetches the memory `step` bytes further on from `upcoming`.
+    """
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
+        kinds, (top, upcoming, step) = signature.args, arguments[3:]
+        matrix, panel, out = (
+            context.make_array(kinds[at])(context, builder, arguments[at]) for at in range(3)
+        )
+        vector = ir.VectorType(context.get_value_type(kinds[1].dtype), band_lanes(kinds[1].dtype.name))
+        rows = [builder.add(top, top.type(offset)) for offset in range(height)]
 
-    return types.void(types.intp), emit
+        def place(array: Any, row: Any) -> Any:
+            return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row])
+
+        sums = [cgutils.alloca_once_value(builder, builder.load(place(out, row), align=4)) for row in rows]
+        with cgutils.for_range(builder, builder.extract_value(matrix.shape, 1)) as term:
+            lanes = builder.load(place(panel, term.index), align=4)
+            _prefetch(builder, builder.add(upcoming, builder.mul(term.index, step)))
+            for row, total in zip(rows, sums, strict=True):
+                cell = cgutils.get_item_pointer(context, builder, kinds[0], matrix, [row, term.index])
+                builder.store(_fused(builder, builder.load(total), builder.load(cell), lanes), total)
+        for row, total in zip(rows, sums, strict=True):
+            builder.store(builder.load(total), place(out, row), align=4)
+
+    def typed(_: Any, matrix: Any, panel: Any, out: Any, top: Any, upcoming: Any, step: Any) -> Any:
+        return types.void(matrix, panel, out, types.intp, types.intp, types.intp), emit
+
+    return intrinsic(typed)
 
 
-_prefetch = intrinsic(_type_prefetch)
 _load = intrinsic(_type_load)
 _store = intrinsic(_type_store)
 _add_multiple = intrinsic(_type_add_multiple)
+_add_band, _add_row = _band_product(_BAND_ROWS), _band_product(1)
 
 
 def _compiled(function: Callable[..., None]) -> Any:
@@ -121,27 +164,14 @@ def scatter(starts: Any, columns: Any, cells: Any, scores: Any, sums: Any, run: 
 
 @_compiled
 def _accumulate(matrix: Any, panel: Any, out: Any, upcoming: int, step: int) -> None:
-    """out += matrix @ panel, eight rows at a time in registers, while fetching memory from `upcoming` on."""
-    n_rows, terms = matrix.shape[0], uint64(matrix.shape[1])
-    for row in range(0, n_rows - 7, 8):
-        m = matrix[row : row + 8]
-        a, b, c, d = _load(out, row), _load(out, row + 1), _load(out, row + 2), _load(out, row + 3)
-        e, f, g, h = _load(out, row + 4), _load(out, row + 5), _load(out, row + 6), _load(out, row + 7)
-        for term in range(terms):
-            lanes = _load(panel, term)
-            _prefetch(upcoming)
-            upcoming += step
-            a, b = _add_multiple(a, m[0, term], lanes), _add_multiple(b, m[1, term], lanes)
-            c, d = _add_multiple(c, m[2, term], lanes), _add_multiple(d, m[3, term], lanes)
-            e, f = _add_multiple(e, m[4, term], lanes), _add_multiple(f, m[5, term], lanes)
-            g, h = _add_multiple(g, m[6, term], lanes), _add_multiple(h, m[7, term], lanes)
-        for offset, lanes in enumerate((a, b, c, d, e, f, g, h)):
-            _store(out, row + offset, lanes)
-    for row in range(n_rows - n_rows % 8, n_rows):
-        a = _load(out, row)
-        for term in range(terms):
-            a = _add_multiple(a, matrix[row, term], _load(panel, term))
-        _store(out, row, a)
+    """out += matrix @ panel, while fetching memory from `upcoming` on."""
+    n_rows, terms = matrix.shape
+    whole = n_rows - n_rows % _BAND_ROWS
+    for top in range(0, whole, _BAND_ROWS):
+        _add_band(matrix, panel, out, top, upcoming, step)
+        upcoming += step * terms
+    for top in range(whole, n_rows):
+        _add_row(matrix, panel, out, top, upcoming, 0)
 
 
 @_compiled
@@ -152,6 +182,6 @@ def there_and_back(matrix: Any, panel: Any, scores: Any, weights: Any, out: Any)
         start = np.intp(rows.ctypes.data)
         _accumulate(rows, panel, part, start, 0)
         for row in range(len(rows)):
-            for lane in range(LANES):
+            for lane in range(part.shape[1]):
                 part[row, lane] *= weights[top + row]
-        _accumulate(rows.T, part, out, start + rows.size * rows.itemsize, 8 * rows.itemsize)
+        _accumulate(rows.T, part, out, start + rows.size * rows.itemsize, _BAND_ROWS * rows.itemsize)

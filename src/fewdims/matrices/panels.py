@@ -11,19 +11,19 @@ LANES = 16
 SHORT_SUM = 512
 
 
-def aligned_zeros(rows: int, dtype: Any) -> Floats:
+def aligned_zeros(rows: int, dtype: Any, width: int = LANES) -> Floats:
     """Zeros whose rows do not straddle cache lines."""
-    raw = np.zeros((rows + 1) * LANES, dtype)
+    raw = np.zeros(rows * width + LANES, dtype)
     start = -raw.ctypes.data % 64 // raw.itemsize
-    return raw[start : start + rows * LANES].reshape(rows, LANES)
+    return raw[start : start + rows * width].reshape(rows, width)
 
 
-def panels_of(columns: Floats, dtype: Any) -> list[tuple[slice, Floats]]:
-    """The columns 16 at a time, padded with zeros, each panel with the span of columns that it holds."""
+def panels_of(columns: Floats, dtype: Any, width: int = LANES) -> list[tuple[slice, Floats]]:
+    """The columns `width` at a time, padded with zeros, each panel with the span of columns in it."""
     panels = []
-    for start in range(0, columns.shape[1], LANES):
-        lanes = slice(start, min(start + LANES, columns.shape[1]))
-        panel = aligned_zeros(len(columns), dtype)
+    for start in range(0, columns.shape[1], width):
+        lanes = slice(start, min(start + width, columns.shape[1]))
+        panel = aligned_zeros(len(columns), dtype, width)
         panel[:, : lanes.stop - start] = columns[:, lanes]
         panels.append((lanes, panel))
     return panels

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.matrices.panels import LANES
 from fewdims.matrices.pieces import Pieces
 from fewdims.matrices.placement import Placement
 from fewdims.matrices.standardizer import Standardizer
@@ -85,9 +86,17 @@ class Matrix(ABC):
         """Gives "rows" if `normal_product` has a compiled form, and "columns" if `row_product` has."""
         return None
 
+    def glimpse(self, count: int) -> Floats | None:
+        """Evenly spaced cells of about `count` rows, if cheap to get. They only guide a choice."""
+        return None
+
+    def block_width(self, single: bool) -> int:
+        """How many vectors a product takes at its best speed."""
+        return LANES
+
     def costs(self, single: bool) -> Costs:
         cells = float(self.n_rows) * self.n_columns * (0.5 if single else 1)
-        return Costs(cells * (min(self.n_rows, self.n_columns) + 100), cells * 170, cells * 150)
+        return Costs(cells * (min(self.n_rows, self.n_columns) + 100), cells * 140, cells * 100)
 
 
 class Transposable(ABC):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fewdims.errors import FewdimsError
-from fewdims.matrices.csr_tile import CsrTile
+from fewdims.matrices.csr_tile import THREADED_CELLS, CsrTile
 from fewdims.matrices.dense import Dense
 from fewdims.matrices.protocol import Costs, NotFinite
 from fewdims.matrices.standardizer import Reading, Standardizer
@@ -25,16 +25,36 @@ class Sparse(Tiled):
     threaded = False  # the tiles share out their own rows
 
     def __init__(self, values: Any, weights: Floats | None, float32: bool) -> None:
-        values = values.tocsr()
-        if values.nnz and values.indices.view(f"u{values.indices.itemsize}").max() >= values.shape[1]:
+        self._given = values = values if values.format == "csc" else values.tocsr()
+        bound = values.shape[values.format == "csr"]
+        if values.nnz and values.indices.view(f"u{values.indices.itemsize}").max() >= bound:
             raise FewdimsError("The sparse matrix is damaged: it stores cells outside its own shape.")
-        if not values.has_canonical_format:
-            values = values.copy()
-            values.sum_duplicates()
         super().__init__(values, weights, float32)
+        del self.values  # converted on first use
         self.panel = self.n_columns
         self._compiled = values.nnz >= COMPILED_ONCE
         self._last_shifted: tuple[Any, Any] = (None, None)
+
+    @cached_property
+    def values(self) -> Any:
+        """CSR without duplicate entries."""
+        values = self._given.tocsr()
+        if not values.has_canonical_format:
+            values = values.copy()
+            values.sum_duplicates()
+        return values
+
+    def project(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Any:
+        """One product repays neither converting a CSC matrix nor sharing out a small one."""
+        given = self._given
+        if given.format == "csc" or given.nnz < min(THREADED_CELLS, COMPILED_ONCE):
+            reading = self._reading(standardizer, single)
+            if _reads_raw(reading) and np.result_type(given.dtype, reading.dtype) == reading.dtype:
+                operand, bias = self._projector(reading, vectors)
+                scores = given @ operand
+                scores -= bias
+                return scores
+        return super().project(standardizer, vectors, single)
 
     def _height(self, width: int) -> int:
         return max(2**15, self.n_columns, self.values.nnz // 200)
@@ -54,7 +74,7 @@ class Sparse(Tiled):
     def _shifted(self, reading: Reading) -> Any:
         """The matrix itself, unless some column is far from 0 or of an extreme size."""
         shift, unit = reading.shift, reading.unit
-        if shift is None or (unit is None and not shift.any()):
+        if shift is None or _reads_raw(reading):
             return self.values
         key = (reading.dtype, shift.tobytes(), None if unit is None else unit.tobytes())
         if self._last_shifted[0] != key:
@@ -146,6 +166,10 @@ class Sparse(Tiled):
 
     def _stacked(self, blocks: Iterator[Any]) -> Any:
         return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+
+
+def _reads_raw(reading: Reading) -> bool:
+    return reading.unit is None and (reading.shift is None or not reading.shift.any())
 
 
 class _DenseTiles:

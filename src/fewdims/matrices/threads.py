@@ -1,6 +1,7 @@
 """Threads over blocks of rows, each running BLAS on its own."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,8 +16,13 @@ R = TypeVar("R")
 _alone: ContextVar[bool] = ContextVar("alone", default=False)
 
 
-@cache
 def _blas() -> Any:
+    return _loaded_blas("scipy.linalg" in sys.modules)
+
+
+@cache
+def _loaded_blas(with_scipy: bool) -> Any:
+    """Looked for again once SciPy has brought a BLAS of its own."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

@@ -61,6 +61,9 @@ class Tiled(Matrix, Transposable):
     def _widen(self, array: Any) -> Any:
         return array.astype(np.float64, copy=False)
 
+    def _squared(self, tile: Any) -> Any:
+        return tile.T @ tile  # NumPy sees the symmetry, and does half the work
+
     def _triangular(self, array: Any) -> Any:
         return np.linalg.qr(array, mode="r")
 
@@ -75,10 +78,10 @@ class Tiled(Matrix, Transposable):
     def _run(
         self, length: int, most: int, work: Callable[[Iterable[slice]], R], side: int = 0, cells: int = 0
     ) -> Sequence[R]:
-        """Share a range among threads, unless it is small or each thread's `side`² sum would dwarf it."""
+        """Share a range among threads, unless it is small or the threads' `side`² sums would fill memory."""
         if self.threaded and max(cells, self.n_rows * self.n_columns) > self.tile_cells:
             with own_threads() as threads:
-                if length >= 2 * side * threads:
+                if length >= 2 * side * threads or side**2 * threads <= 2**22:
                     return share(spans(length, most, threads), work, threads)
         return [work(spans(length, most))]
 
@@ -144,7 +147,7 @@ class Tiled(Matrix, Transposable):
             if reading.unit is not None:
                 offset = offset * reading.unit
             far = drift > squares * (_MOST_DRIFT / (_MOST_DRIFT + 1))
-            drifted = far.any()
+            drifted = np.count_nonzero(far)
             if not (drifted and attempts_left):
                 break
             moved = np.where(far, shift + offset, shift).astype(reading.dtype)
@@ -164,7 +167,7 @@ class Tiled(Matrix, Transposable):
         )
 
     def _first_guess(self, count: int) -> tuple[Floats, Floats]:
-        """A shift near the mean, exact for a constant column, and how far from it the sampled rows lie."""
+        """A shift near the mean, exact for a constant column, and rows that are 0 where none varies."""
         size = min(max(8, count // 32), max(64, 2 * int(count**0.5)))
         rows = np.arange(0, count, max(1, count // size))
         if self.weights is not None:
@@ -177,7 +180,7 @@ class Tiled(Matrix, Transposable):
         shift = first + half_way + half_way
         if not np.isfinite(shift).all():
             raise NotFinite
-        return shift, np.maximum.reduce(np.abs(sample, out=sample)) * len(rows)
+        return shift, sample
 
     def _shifted_sums(self, reading: Reading, full: bool) -> Sequence[Floats]:
         """The weighted sums of the tiles' columns, and of their products or squares."""
@@ -194,7 +197,7 @@ class Tiled(Matrix, Transposable):
 
         def products(tiles: Tiles, rows: slice) -> tuple[Any, Any]:
             total, tile = sums(tiles, rows, self._columns)
-            return total, tile.T @ tile
+            return total, self._squared(tile)
 
         def squares(tiles: Tiles, rows: slice) -> list[Any]:
             panels = []
@@ -365,7 +368,7 @@ class Tiled(Matrix, Transposable):
             scores = self._projected(tiles, rows, operand, bias)
             if roots is not None:
                 scores *= roots[rows, :]
-            return (scores.T @ scores,)
+            return (self._squared(scores),)
 
         height = max(self._height(min(self.n_columns, self.panel)), 2 * len(vectors))
         gram: Floats = self._sum(reading, self.n_rows, height, terms, len(vectors))[0]
@@ -416,7 +419,7 @@ class Tiled(Matrix, Transposable):
 
         def terms(tiles: Tiles, columns: slice) -> tuple[Any]:
             tile = explicit(tiles, slice(0, self.n_rows), columns)
-            return (tile @ tile.T,)
+            return (self._squared(tile.T),)
 
         width = self._gram_height(self.n_rows, self.n_columns)
         gram: Floats = self._sum(reading, self.n_columns, width, terms, self.n_rows)[0]
@@ -494,4 +497,4 @@ def _out_of_range(squares: Floats, sums: Floats, reach: Floats, dtype: Any) -> b
     if np.minimum.reduce(squares) >= least:
         return False
     faint = squares < least
-    return bool(faint.all() or sums[faint].any() or reach[faint].any())
+    return bool(faint.all() or sums[faint].any() or reach[..., faint].any())

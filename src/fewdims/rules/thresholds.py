@@ -35,7 +35,8 @@ def gavish_donoho(evidence: Evidence) -> Choice:
 
 def _marchenko_pastur_median(aspect: float) -> float:
     # As a function of this angle the density is smooth, even where it is infinite at an eigenvalue of 0.
-    edges = np.linspace(0, np.pi, 2001)
+    edges = np.linspace(0, np.pi, 401)
     angles = (edges[1:] + edges[:-1]) / 2
-    mass = np.cumsum(np.sin(angles) ** 2 / (1 + aspect - 2 * np.sqrt(aspect) * np.cos(angles)))
+    cosines = np.cos(angles)
+    mass = np.cumsum((1 - cosines**2) / (1 + aspect - 2 * np.sqrt(aspect) * cosines))
     return float(1 + aspect - 2 * np.sqrt(aspect) * np.cos(np.interp(mass[-1] / 2, mass, edges[1:])))

@@ -7,6 +7,7 @@ from fewdims.matrices.summary import Floats
 from fewdims.matrices.threads import spans
 from fewdims.solvers.contract import Contract
 from fewdims.solvers.solution import Solution
+from fewdims.solvers.symmetric import run_sized
 
 
 def components(
@@ -28,7 +29,7 @@ def components(
 
 def _orthonormal(axes: Floats, contract: Contract) -> Floats:
     """Gram-Schmidt in order: the error in a small component lies along the larger ones."""
-    overlaps = axes @ axes.T
+    overlaps = run_sized(max(len(axes), 64), lambda: axes @ axes.T)
     departure = np.abs(overlaps - np.eye(len(axes)))
     if departure.max(initial=0) < contract.orthonormality / 100:
         return axes

@@ -8,11 +8,12 @@ import numpy as np
 from fewdims.errors import TooLargeError
 from fewdims.matrices import memory
 from fewdims.matrices.standardized import Standardized
+from fewdims.matrices.threads import own_threads
 from fewdims.solvers.contract import Contract
-from fewdims.solvers.costs import eigen_cost, gram_product_cost, lanczos_cost
+from fewdims.solvers.costs import eigen_cost, gram_product_cost, lanczos_cost, square_cost
 from fewdims.solvers.covariance import careful_covariance, covariance
 from fewdims.solvers.covariance_svd import covariance_svd
-from fewdims.solvers.krylov import budgeted_krylov, krylov, runs_single
+from fewdims.solvers.krylov import LEAST_SIZE, budgeted_krylov, krylov, runs_single
 from fewdims.solvers.lanczos import WIDTH
 from fewdims.solvers.solution import Request, Solution
 from fewdims.solvers.svd import svd
@@ -62,7 +63,7 @@ def _automatic(data: Standardized, request: Request, contract: Contract) -> Solu
     size, matrix = shorter_side(data), data.matrix
     kind = "Gram matrix of the rows" if data.wide else "covariance matrix"
     reason = f"The {size:,} × {size:,} {kind} is the cheapest route."
-    if size > 200 and matrix.repeatable and not data.has_gram and not request.whole_spectrum:
+    if size > LEAST_SIZE and matrix.repeatable and not data.has_gram and not request.whole_spectrum:
         budget = _krylov_budget(data, request, contract)
         if budget:
             solution = budgeted_krylov(data, request, contract, budget)
@@ -91,8 +92,28 @@ def _krylov_budget(data: Standardized, request: Request, contract: Contract) -> 
     reducing = eigen_cost(size, count)
     if counted:
         reducing = min(reducing, lanczos_cost(gram_product_cost(size), size, count, contract, np.float64))
-    direct = costs.gram + reducing
+    direct = costs.gram + square_cost(size) + reducing
     if not counted:
         direct /= 6  # a fraction may need any number of components, so only a cheap attempt is worthwhile
     moments = 0 if data.wide else costs.moments
-    return direct if moments + lanczos_cost(costs.product, size, count, contract, dtype) < direct else 0.0
+
+    def pays(gap: float | None) -> bool:
+        return moments + lanczos_cost(costs.product, size, count, contract, dtype, gap) < direct
+
+    # Where only a steep spectrum would tip the balance, a few rows show whether it is one.
+    return direct if pays(None) or (pays(math.inf) and pays(_glimpsed_gap(data, count))) else 0.0
+
+
+def _glimpsed_gap(data: Standardized, count: int) -> float | None:
+    """The relative fall of a sample's spectrum over one block, which its noise makes an understatement."""
+    rows = data.matrix.glimpse(2 * (count + WIDTH))
+    if rows is None or min(rows.shape) <= count + WIDTH:
+        return None
+    rows -= rows.mean(axis=0)
+    spread = rows.std(axis=0) if data.scale else np.abs(rows).max()
+    rows /= np.where(spread > 0, spread, 1)
+    if not np.isfinite(rows).all():
+        return None
+    with own_threads():
+        values = np.linalg.eigvalsh(rows @ rows.T)[::-1]
+    return float(values[count - 1] / max(values[count + WIDTH - 1], 1e-16 * values[0]) - 1)

@@ -4,11 +4,21 @@ from typing import Any
 
 from fewdims.solvers.contract import Contract
 from fewdims.solvers.lanczos import WIDTH, basis_cost, steps_to_converge
+from fewdims.solvers.symmetric import SMALL
 
 
 def eigen_cost(size: int, count: int) -> float:
     """The reduction to tridiagonal form is bound by memory, and runs at a third of full speed."""
-    return 4.0 * size**3 + min(20.0 * size**2 * count, 4.0 * size**3) + 3.0 * size**2 * count
+    if size <= SMALL:  # decomposed whole
+        return 4.0 * size**3 + 6000.0 * size**2
+    return (
+        4.0 * size**3 + 1500.0 * size**2 + min(20.0 * size**2 * count, 4.0 * size**3) + 3.0 * size**2 * count
+    )
+
+
+def square_cost(size: int) -> float:
+    """Allocating, merging and centring a Gram matrix, which is bound by memory."""
+    return 800.0 * size**2
 
 
 def gram_product_cost(size: int) -> float:

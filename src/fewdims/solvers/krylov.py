@@ -12,6 +12,9 @@ from fewdims.solvers.costs import eigen_cost, gram_product_cost, lanczos_cost
 from fewdims.solvers.lanczos import Budget, Operator, leading_pairs
 from fewdims.solvers.solution import Request, Solution
 
+# Up to this size the whole spectrum costs next to nothing, so "auto" always finds it.
+LEAST_SIZE = 200
+
 
 def krylov(data: Standardized, request: Request, contract: Contract) -> Solution:
     solution = budgeted_krylov(data, request, contract, math.inf)
@@ -33,10 +36,8 @@ def budgeted_krylov(
     # The side that lies along memory is twice as fast, which outweighs a longer basis.
     if side := matrix.compiled_side(single):
         data.turn(side == "columns")
-    cost = data.matrix.costs(single).product
-    operator = Operator(
-        lambda v: data.product(v, single), data.size, np.float32 if single else np.float64, cost
-    )
+    cost, dtype = matrix.costs(single).product, np.float32 if single else np.float64
+    operator = Operator(lambda v: data.product(v, single), data.size, dtype, cost, matrix.block_width(single))
     rounding = SINGLE_ROUNDING / 2 if single else 4 * DOUBLE_ROUNDING
     solution = _in_rounds(operator, rounding, request, contract, data.rank_bound, Budget(alternative))
     if solution is None:
@@ -52,7 +53,7 @@ def krylov_on_gram(
     """A few eigenpairs of a large Gram matrix, where that beats reducing all of it."""
     size, placement = data.size, data.matrix.placement
     if (
-        size < max(1000, 16 * request.most)
+        size <= max(LEAST_SIZE, 16 * request.most)
         or request.count_from
         or request.whole_spectrum
         or (placement and not placement.on_cpu)

@@ -24,6 +24,7 @@ class Operator:
     size: int
     dtype: Any
     cost: float  # of one product with `WIDTH` vectors
+    width: int = WIDTH  # of the block to start with
 
 
 @dataclass
@@ -52,7 +53,7 @@ def leading_pairs(
     operator: Operator, goal: Goal, locked: Floats, budget: Budget
 ) -> tuple[Floats, Floats, Floats] | None:
     """Values, vectors and the values' errors, orthogonal to `locked`; None if the budget says to give up."""
-    width = WIDTH
+    width = operator.width
     with own_threads() as threads:
         while True:
             process = _Process(operator, locked, width, threads)
@@ -92,7 +93,8 @@ class _Process:
             remaining = self._assess(goal)
             if remaining == 0:
                 return True
-            if remaining * cost > budget.alternative or budget.spent > 2 * budget.alternative:
+            # `remaining` is a guess on the low side, and most so on the flat spectra where it matters.
+            if 1.6 * remaining * cost > budget.alternative or budget.spent > 4 * budget.alternative:
                 return False
             if 15 * self.used**3 > 0.05 * cost:
                 wait = min(int(0.7 * remaining), 8)

@@ -9,7 +9,7 @@ import numpy as np
 from fewdims.io.foreign import to_host
 from fewdims.matrices.placement import Placement
 from fewdims.matrices.summary import Floats
-from fewdims.matrices.threads import interruptibly
+from fewdims.matrices.threads import interruptibly, own_threads
 
 R = TypeVar("R")
 
@@ -17,7 +17,11 @@ R = TypeVar("R")
 SMALL = 400
 
 
-def run_large(size: int, call: Callable[[], R]) -> R:
+def run_sized(size: int, call: Callable[[], R]) -> R:
+    """A short decomposition gains less from BLAS's threads than their spinning afterwards costs."""
+    if 32 < size <= 800:
+        with own_threads():
+            return call()
     return interruptibly(call) if size > 2000 else call()
 
 
@@ -38,7 +42,7 @@ class Tridiagonalized:
         from scipy.linalg import lapack
 
         self._lapack, self._size = lapack, len(matrix)
-        self._reflectors, self._diagonal, self._beside, self._scales, _ = run_large(
+        self._reflectors, self._diagonal, self._beside, self._scales, _ = run_sized(
             self._size, lambda: lapack.dsytrd(matrix.T, lower=1, lwork=64 * self._size)
         )
 
@@ -55,7 +59,7 @@ class Tridiagonalized:
         moved = np.zeros((size, count), order="F")
         moved[:-1] = vectors[1:, ::-1][:, :count]
         below[-1] = 0
-        moved = run_large(
+        moved = run_sized(
             size, lambda: self._lapack.dormqr("L", "N", below, self._scales, moved, 64 * (count + 80), 1)[0]
         )
         rows = np.empty((count, size))
@@ -85,13 +89,13 @@ def eigensystem(
     elif size > SMALL and wanted < 0.6 * size:
         return Tridiagonalized(matrix)
     else:
-        values, vectors = run_large(size, lambda: np.linalg.eigh(matrix))
+        values, vectors = run_sized(size, lambda: np.linalg.eigh(matrix))
     return Decomposed(values[::-1], vectors.T[::-1])
 
 
 def singular_system(matrix: Floats) -> tuple[Floats, Floats]:
     """The singular values and the right singular vectors."""
-    _, values, vectors = run_large(min(matrix.shape), lambda: np.linalg.svd(matrix, full_matrices=False))
+    _, values, vectors = run_sized(min(matrix.shape), lambda: np.linalg.svd(matrix, full_matrices=False))
     return values, vectors
 
 
