@@ -174,3 +174,7 @@ def test_an_unreachable_scheduler(monkeypatch):
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(FewdimsError, match="No Dask scheduler answers"):
             clusters.connected(f"tcp://127.0.0.1:{silent.getsockname()[1]}").__enter__()
+
+
+def test_a_thousand_columns_take_one_pass():
+    assert fewdims.fit(da.from_array(realistic(3000, 1000), (1000, 1000)), 2).diagnostics.passes == 1

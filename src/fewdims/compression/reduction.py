@@ -19,7 +19,7 @@ from fewdims.compression.tiling import Tiling
 from fewdims.errors import FewdimsError
 from fewdims.io import Table
 from fewdims.io.pictures import is_picture, read_picture, write_png
-from fewdims.io.pictures_colour import on_white, split_alpha, to_grey
+from fewdims.io.pictures.colour import on_white, split_alpha, to_grey
 
 PICTURE_FILES = ("grey.png", "reduced.png", "recovered.png")
 

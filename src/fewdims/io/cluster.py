@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from fewdims.errors import FewdimsError
+from fewdims.io.names import natural_key
 from fewdims.io.table import ReadOptions, Table
 
 PATIENCE = 10  # seconds to wait for a scheduler, and then for a first worker
@@ -83,7 +84,7 @@ def read_on_workers(paths: Sequence[str | os.PathLike[str]], options: ReadOption
 def _matching(patterns: Sequence[str]) -> list[str]:
     files = []
     for pattern in patterns:
-        if not (found := [pattern] if os.path.exists(pattern) else sorted(glob(pattern))):
+        if not (found := [pattern] if os.path.exists(pattern) else sorted(glob(pattern), key=natural_key)):
             raise FewdimsError(f"The workers find no file {pattern}. They need the files at the same path.")
         files += found
     return files

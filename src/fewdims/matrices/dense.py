@@ -10,7 +10,8 @@ from fewdims.matrices.panels import SHORT_SUM, aligned_zeros, panels_of
 from fewdims.matrices.protocol import Costs
 from fewdims.matrices.standardizer import Reading
 from fewdims.matrices.summary import Floats
-from fewdims.matrices.tiled import Multiply, Tiled, Tiles
+from fewdims.matrices.tiled import Multiply, Tiled
+from fewdims.matrices.tiling import Tiles
 
 # From this size, the passes of a Lanczos run repay the third of a second that Numba takes to load.
 COMPILED_BYTES = 3e8

@@ -12,7 +12,8 @@ from fewdims.matrices.placement import Placement
 from fewdims.matrices.standardizer import Reading
 from fewdims.matrices.summary import Floats
 from fewdims.matrices.threads import spans
-from fewdims.matrices.tiled import Tiled, Tiles
+from fewdims.matrices.tiled import Tiled
+from fewdims.matrices.tiling import Tiles
 
 
 class OnDevice(Tiled):

@@ -2,19 +2,21 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
 from fewdims.matrices.pieces import Pieces
-from fewdims.matrices.protocol import Block, Matrix, Transposable, stack_triangles
+from fewdims.matrices.protocol import Block, Costs, Matrix, Transposable, stack_triangles
 from fewdims.matrices.standardizer import Standardizer
 from fewdims.matrices.summary import Floats, Summary
 from fewdims.matrices.tiled import Tiled
 
 UNCOUNTED = 2**40
+# Every pass reads or computes the parts again, at about a gigabyte a second.
+_FETCHING_A_CELL = 500.0
 
 
 @dataclass
@@ -54,6 +56,10 @@ class Stacked(Matrix):
         return Stacked(
             self.layers.expand(rebuild), self.n_columns, self.float32, self.n_rows, self.repeatable
         )
+
+    def costs(self, single: bool) -> Costs:
+        fetching = _FETCHING_A_CELL * self.n_rows * self.n_columns
+        return Costs(*(cost + fetching for cost in astuple(super().costs(single))))
 
     def transposable(self) -> Transposable | None:
         return None if self.slabs is None else self.slabs()

@@ -13,7 +13,8 @@ from fewdims.matrices.dense import Dense
 from fewdims.matrices.protocol import Costs, NotFinite
 from fewdims.matrices.standardizer import Reading, Standardizer
 from fewdims.matrices.summary import Floats, Summary
-from fewdims.matrices.tiled import Tiled, Tiles
+from fewdims.matrices.tiled import Tiled
+from fewdims.matrices.tiling import Tiles
 
 # Stored cells from which a fit repays the third of a second that Numba takes to load; one product needs more.
 COMPILED_FIT, COMPILED_ONCE = 1_500_000, 10_000_000

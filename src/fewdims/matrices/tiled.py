@@ -1,226 +1,26 @@
-"""The block reductions, written once for every matrix that this process can cut into tiles."""
+"""The products of standardised rows, written once for every matrix that this process can cut into tiles."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, reduce
-from typing import Any, TypeVar
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from fewdims.matrices.pieces import LocalPieces
-from fewdims.matrices.protocol import Block, Matrix, NotFinite, Transposable, stack_triangles
+from fewdims.matrices.protocol import Block, Transposable, stack_triangles
 from fewdims.matrices.standardizer import Reading, Standardizer
-from fewdims.matrices.summary import SAFE_RANGE, Floats, Summary, scale_both_sides, units_for
-from fewdims.matrices.threads import own_threads, share, spans
+from fewdims.matrices.summarizing import Summarizing
+from fewdims.matrices.summary import Floats
+from fewdims.matrices.threads import spans
+from fewdims.matrices.tiling import Tiles
 
-R = TypeVar("R")
-Tiles = Callable[[slice, slice], Any]  # each call may overwrite the tile of the call before
 Multiply = Callable[[Any, Any, Any], tuple[Any, Any]]
 
-# A shift further than 4 spreads from the mean cancels too many digits.
-_MOST_DRIFT = 16.0
 
-
-class Tiled(Matrix, Transposable):
-    """Cuts the matrix into tiles that stay in cache, centres each, and sums their products in float64."""
-
-    xp: Any = np
-    tile_cells = 2**18
-    panel = 4096  # the widest tile, where a tile need not span whole rows
-    threaded = True
-
-    def __init__(self, values: Any, weights: Floats | None, float32: bool) -> None:
-        self.values = values
-        self.weights = weights
-        self.float32 = float32
-        self.n_rows, self.n_columns = values.shape
-        self._columns = slice(0, self.n_columns)
-
-    @abstractmethod
-    def _tiles(self, reading: Reading) -> Tiles:
-        """A source of tiles for one thread."""
-
-    @abstractmethod
-    def _rows(self, rows: slice) -> Any:
-        """Raw rows as a NumPy array."""
-
-    @abstractmethod
-    def _sample(self, rows: Any) -> Any:
-        """The raw rows with these numbers, as a NumPy array."""
-
-    def _put(self, array: Any, dtype: Any) -> Any:
-        return array.astype(dtype, copy=False)
-
-    def _get(self, array: Any) -> Any:
-        return array
-
-    def _empty(self, shape: tuple[int, int], dtype: Any) -> Any:
-        return np.empty(shape, dtype)
-
-    def _widen(self, array: Any) -> Any:
-        return array.astype(np.float64, copy=False)
-
-    def _squared(self, tile: Any) -> Any:
-        return tile.T @ tile  # NumPy sees the symmetry, and does half the work
-
-    def _triangular(self, array: Any) -> Any:
-        return np.linalg.qr(array, mode="r")
-
-    def _precision(self, single: bool) -> Any:
-        return np.float32 if single and self._roots_fit_float32 else np.float64
-
-    def _reading(self, standardizer: Standardizer, single: bool) -> Reading:
-        return standardizer.reading(self._precision(single), not standardizer.near)
-
-    # Running over tiles
-
-    def _run(
-        self, length: int, most: int, work: Callable[[Iterable[slice]], R], side: int = 0, cells: int = 0
-    ) -> Sequence[R]:
-        """Share a range among threads, unless it is small or the threads' `side`² sums would fill memory."""
-        if self.threaded and max(cells, self.n_rows * self.n_columns) > self.tile_cells:
-            with own_threads() as threads:
-                if length >= 2 * side * threads or side**2 * threads <= 2**22:
-                    return share(spans(length, most, threads), work, threads)
-        return [work(spans(length, most))]
-
-    def _sum(
-        self,
-        reading: Reading,
-        length: int,
-        most: int,
-        terms: Callable[[Tiles, slice], Sequence[Any]],
-        side: int = 0,
-    ) -> list[Any]:
-        def work(parts: Iterable[slice]) -> list[Any]:
-            tiles = self._tiles(reading)
-            totals: list[Any] = []
-            for part in parts:
-                if totals:
-                    _add(totals, terms(tiles, part))
-                else:
-                    totals = [self._widen(term) for term in terms(tiles, part)]
-            return totals
-
-        return [self._get(total) for total in reduce(_add, self._run(length, most, work, side))]
-
-    def _height(self, width: int) -> int:
-        return max(128, self.tile_cells // width)
-
-    def _gram_height(self, side: int, length: int) -> int:
-        """Each tile costs a few sweeps of the side² sum, so it must be long beside them."""
-        return max(self._height(side), min(max(2 * side, length // 40), 8192))
-
-    @cached_property
-    def _roots(self) -> Floats | None:
-        return None if self.weights is None else np.sqrt(self.weights)
-
-    @property
-    def _roots_fit_float32(self) -> bool:
-        return self.weights is None or bool(1e-10 < self.weights.max() < 1e10)
-
-    def _root_column(self, dtype: Any) -> Any:
-        return None if self._roots is None else self._put(self._roots[:, None], dtype)
-
-    # The summary
-
-    def summarize(self, *, full: bool, single: bool = False) -> Summary:
-        count = self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
-        if not count:
-            return Summary.empty(self.n_columns)
-        weight = float(count if self.weights is None else self.weights.sum())
-        shift, reach = self._first_guess(count)
-        reading = Reading(self._precision(single), shift)
-        for attempts_left in range(4, -1, -1):
-            reading.shift = shift = shift.astype(reading.dtype, copy=False)
-            sums, scatter = self._shifted_sums(reading, full)
-            squares = scatter.diagonal() if full else scatter
-            if reading.unit is None and _out_of_range(squares, sums, reach, reading.dtype):
-                reach = self._reach(shift.astype(np.float64))
-                unit = units_for(reach)
-                if unit is not None or reading.dtype is np.float32:
-                    reading = Reading(np.float64, shift, unit)
-                    continue
-            offset = sums / weight
-            drift = offset * sums
-            if reading.unit is not None:
-                offset = offset * reading.unit
-            far = drift > squares * (_MOST_DRIFT / (_MOST_DRIFT + 1))
-            drifted = np.count_nonzero(far)
-            if not (drifted and attempts_left):
-                break
-            moved = np.where(far, shift + offset, shift).astype(reading.dtype)
-            if (moved == shift).all():
-                break
-            shift = moved
-        if full:
-            _subtract_outer(scatter, sums, weight)
-        else:
-            scatter -= drift
-        if drifted:  # a constant that no shift can equal leaves only rounding behind
-            varies = (scatter.diagonal() if full else scatter) > 1e-13 * drift
-            scatter = scale_both_sides(scatter, varies.astype(np.float64))
-        shift = shift.astype(np.float64, copy=False)
-        return Summary(
-            count, weight, shift, offset, scatter, drift, reading.unit, reading.dtype is np.float32
-        )
-
-    def _first_guess(self, count: int) -> tuple[Floats, Floats]:
-        """A shift near the mean, exact for a constant column, and rows that are 0 where none varies."""
-        size = min(max(8, count // 32), max(64, 2 * int(count**0.5)))
-        rows = np.arange(0, count, max(1, count // size))
-        if self.weights is not None:
-            rows = np.flatnonzero(self.weights)[rows]
-        sample = self._sample(rows).astype(np.float64, copy=False)
-        first = sample[0].copy()
-        sample *= 0.5 / len(rows)  # so that no difference or sum overflows
-        sample -= first * (0.5 / len(rows))
-        half_way = np.add.reduce(sample)
-        shift = first + half_way + half_way
-        if not np.isfinite(shift).all():
-            raise NotFinite
-        return shift, sample
-
-    def _shifted_sums(self, reading: Reading, full: bool) -> Sequence[Floats]:
-        """The weighted sums of the tiles' columns, and of their products or squares."""
-        roots, width = self._root_column(reading.dtype), self.n_columns
-        height = self._gram_height(width, self.n_rows) if full else self._height(min(width, self.panel))
-        ones = self._put(np.ones(min(height, self.n_rows)), reading.dtype)
-
-        def sums(tiles: Tiles, rows: slice, columns: slice) -> tuple[Any, Any]:
-            tile = tiles(rows, columns)
-            if roots is None:
-                return ones[: tile.shape[0]] @ tile, tile
-            tile *= roots[rows, :]
-            return roots[rows, 0] @ tile, tile
-
-        def products(tiles: Tiles, rows: slice) -> tuple[Any, Any]:
-            total, tile = sums(tiles, rows, self._columns)
-            return total, self._squared(tile)
-
-        def squares(tiles: Tiles, rows: slice) -> list[Any]:
-            panels = []
-            for columns in spans(width, self.panel):
-                total, tile = sums(tiles, rows, columns)
-                tile *= tile
-                panels.append((total, ones[: tile.shape[0]] @ tile))
-            return [self.xp.concat(parts) for parts in zip(*panels, strict=True)]
-
-        return self._sum(reading, self.n_rows, height, products if full else squares, width * full)
-
-    def _reach(self, shift: Floats) -> Floats:
-        """Half the largest distance of each column from the shift."""
-        reach = np.zeros(self.n_columns)
-        for values, weights in self.blocks():
-            distances = np.abs(values.astype(np.float64) / 2 - shift / 2)
-            if not np.isfinite(distances.max()):
-                raise NotFinite
-            counted = distances if weights is None else distances[weights > 0]
-            reach = np.maximum(reach, counted.max(axis=0, initial=0))
-        return reach
-
-    # Products
+class Tiled(Summarizing, Transposable):
+    """Centres each tile, and sums the tiles' products in float64."""
 
     def _projector(self, reading: Reading, vectors: Floats) -> tuple[Any, Any]:
         """The operand and the bias for which tile @ operand − bias projects standardised rows."""
@@ -449,10 +249,6 @@ class Tiled(Matrix, Transposable):
 
     # Raw rows
 
-    def blocks(self) -> Iterator[Block]:
-        for rows in spans(self.n_rows, max(16, 2**19 // self.n_columns, min(self.n_columns, 256))):
-            yield Block(self._rows(rows), None if self.weights is None else self.weights[rows])
-
     def parts(self) -> LocalPieces["Tiled"]:
         return LocalPieces([self], self.memory)
 
@@ -475,26 +271,3 @@ class Tiled(Matrix, Transposable):
 
     def transposable(self) -> Transposable:
         return self
-
-
-def _add(totals: list[Any], terms: Sequence[Any]) -> list[Any]:
-    for index, term in enumerate(terms):
-        totals[index] += term
-    return totals
-
-
-def _subtract_outer(scatter: Floats, sums: Floats, weight: float) -> None:
-    """Centre a sum of products in place, without a second matrix of its size."""
-    for rows in spans(len(sums), 64):
-        scatter[rows] -= sums[rows, None] * sums / weight
-
-
-def _out_of_range(squares: Floats, sums: Floats, reach: Floats, dtype: Any) -> bool:
-    """Whether a sum of squares is not finite, or too small for a column that is seen to vary."""
-    least, most = (1e-24, 1e36) if dtype is np.float32 else (SAFE_RANGE[0] ** 2, SAFE_RANGE[1] ** 2)
-    if not np.maximum.reduce(squares) <= most:
-        return True
-    if np.minimum.reduce(squares) >= least:
-        return False
-    faint = squares < least
-    return bool(faint.all() or sums[faint].any() or reach[..., faint].any())

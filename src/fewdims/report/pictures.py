@@ -14,7 +14,7 @@ from PIL import Image
 
 from fewdims.compression.reduction import ImageReduction, percent, reduce_image
 from fewdims.io import chunks
-from fewdims.io.pictures_colour import split_alpha
+from fewdims.io.pictures.colour import split_alpha
 from fewdims.io.table import Table
 from fewdims.report.templating import templates
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -75,6 +76,9 @@ def _automatic(data: Standardized, request: Request, contract: Contract) -> Solu
     # float32 sums are twice as fast, but too coarse for a rule that weighs the smallest eigenvalues.
     large = size >= 16 and matrix.n_rows * matrix.n_columns * size > 2e7
     single = matrix.float32 and large and not request.whole_spectrum
+    if data.wide and 20 * eigen_cost(size, 1) < matrix.costs(single).gram:
+        # Nearly free here, and it spares the outlier limits a hundred vectors as long as a row.
+        request = replace(request, whole_spectrum=True)
     solution = careful_covariance(data, request, contract, single and not data.has_gram)
     solution.reason = reason
     return solution

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from fewdims.errors import FewdimsError
 from fewdims.io.formats.limits import check_claim
 from fewdims.io.names import natural_key
-from fewdims.io.pictures_colour import opaque_value, split_alpha
-from fewdims.io.pictures_read import PICTURE_SUFFIXES, read_picture
-from fewdims.io.pictures_write import write_png, write_tiff
+from fewdims.io.pictures.colour import opaque_value, split_alpha
+from fewdims.io.pictures.read import PICTURE_SUFFIXES, read_picture
+from fewdims.io.pictures.write import write_png, write_tiff
 from fewdims.io.table import Table
 
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]')

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError, TooLargeError
-from fewdims.io.pictures_colour import inks_to_srgb, telling_profile, to_srgb
+from fewdims.io.pictures.colour import inks_to_srgb, telling_profile, to_srgb
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 PICTURE_SUFFIXES = TIFF_SUFFIXES | {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp"}
