@@ -26,6 +26,10 @@ _KEPT_SUMMARY_COLUMNS = 1024
 _EDITABLE = ("components", "mean", "explained_variance")
 
 
+class _UnsolvedError(FewdimsError, NotFittedError):  # type: ignore[misc]
+    """The batches so far have no solution, such as too few rows. To `hasattr`, the attributes are absent."""
+
+
 @dataclass
 class _Fitted:
     model: Model | None
@@ -37,7 +41,7 @@ def _attribute(name: str) -> Any:
     """A fitted attribute: a writable copy of the model's, made on first use."""
 
     def get(self: "PCA") -> Any:
-        value, attributes = getattr(self.model_, name), self._fitted.attributes
+        value, attributes = getattr(self._solved(), name), self._fitted.attributes
         if name not in attributes:
             attributes[name] = value.copy() if isinstance(value, np.ndarray) else value
         return attributes[name]
@@ -158,43 +162,43 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def transform(self, X: Any) -> Any:
         """The scores of X, of shape (n, k)."""
-        projection = self._current().projection
+        projection = self.model_.projection
         return projection.over(self._matched(X), "scores", refuse_gaps=self.missing == "error")
 
     def inverse_transform(self, X: Any) -> Any:
         """Scores of shape (n, k) as rows in the data's units."""
-        return self._current().inverse_transform(X)
+        return self.model_.inverse_transform(X)
 
     def get_covariance(self) -> Any:
         """The covariance of the probabilistic PCA model, of shape (d, d)."""
-        return likelihood.covariance(self._current())
+        return likelihood.covariance(self.model_)
 
     def get_precision(self) -> Any:
         """The inverse of `get_covariance`."""
-        return likelihood.precision(self._current())
+        return likelihood.precision(self.model_)
 
     def score_samples(self, X: Any) -> Any:
         """Each row's log-likelihood under the probabilistic PCA model."""
-        return likelihood.log_likelihood(
-            self._current(), self._matched(X), refuse_gaps=self.missing == "error"
-        )
+        return likelihood.log_likelihood(self.model_, self._matched(X), refuse_gaps=self.missing == "error")
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
         scores = self.score_samples(X)
         return float((scores if is_dask(scores) else to_host(scores)).mean())
 
-    @property
-    def model_(self) -> Model:
+    def _solved(self) -> Model:
         self._check_fitted()
         fitted = self._fitted
         if fitted.model is None:
-            fitted.model = self._batches().model(self._options(), self._names)
+            try:
+                fitted.model = self._batches().model(self._options(), self._names)
+            except FewdimsError as error:
+                raise _UnsolvedError(str(error)) from None
         return fitted.model
 
     @property
     def _n_features_out(self) -> int:
-        return self.model_.n_components
+        return self._solved().n_components
 
     @property
     def _names(self) -> tuple[str, ...] | None:
@@ -240,9 +244,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             )
         return self._fitted.batches
 
-    def _current(self) -> Model:
+    @property
+    def model_(self) -> Model:
         """The model, with whatever the caller has since done to `whiten` or to the fitted attributes."""
-        model = self.model_
+        model = self._solved()
         changes: dict[str, Any] = {}
         if self.whiten != model.whiten:
             changes["whiten"] = self.whiten

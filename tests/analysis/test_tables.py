@@ -237,3 +237,9 @@ def test_nothing_heavy_loads_before_a_table_is_asked_for():
         "assert not {'pandas', 'scipy', 'matplotlib', 'jinja2'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_rotated_scores_are_not_taken_for_the_model_s_own():
+    analysis = fewdims.analyze(np.random.default_rng(0).normal(size=(30, 5)), 2, rotation="varimax")
+    with pytest.raises(fewdims.FewdimsError, match="rotated"):
+        analysis.model.inverse_transform(analysis.scores)

@@ -216,3 +216,22 @@ def test_a_terminal_shows_progress_and_a_signal_leaves_nothing(name, status):
         assert process.wait(60) == status
     os.close(reader)
     assert contents() == before
+
+
+@pytest.mark.parametrize("plain_rows", [0, 60_000])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_labels_that_look_like_numbers_come_out_as_they_went_in(run, plain_rows, suffix):
+    odd = [
+        ["1234567890123456789", "00123", "250.10", "1.50"],
+        ["1234567890123456790", "456", "250.1", "2.25"],
+    ]
+    rows = [["7", "8", "9", "0.5"]] * plain_rows + odd
+    lines = [f"{','.join(row)},{at % 3},{at % 7}" for at, row in enumerate(rows)]
+    Path("new.csv").write_text("\n".join(["order,account,code,price,a,b", *lines]))
+    fewdims.fit({"a": [1, 2, 4], "b": [2, 1, 5]}, 1).save("m")
+    run(f"transform m new.csv --memory 1MB -o out.{suffix}")
+    if suffix == "csv":
+        assert pd.read_csv("out.csv", dtype=str).iloc[:, :4].to_numpy().tolist() == rows
+    else:
+        expected = [[*row[:3], float(row[3])] for row in rows]
+        assert pd.read_parquet("out.parquet").iloc[:, :4].to_numpy().tolist() == expected

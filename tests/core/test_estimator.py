@@ -195,3 +195,16 @@ def test_batches_with_too_many_columns_are_refused_early():
     for call in (lambda: PCA(2).partial_fit(wide), lambda: fewdims.fit(iter([wide]), 2)):
         with pytest.raises(fewdims.TooLargeError, match="a file or a Dask collection"):
             call()
+
+
+def test_the_model_follows_later_changes_to_the_estimator():
+    data = realistic(50, 6)
+    fitted = PCA(3).fit(data).set_params(whiten=True)
+    fitted.components_ = -fitted.components_
+    np.testing.assert_allclose(fitted.model_.transform(data), -PCA(3, whiten=True).fit_transform(data))
+
+
+def test_too_few_rows_so_far_leave_the_attributes_absent():
+    fitted = PCA(3).partial_fit(np.ones((1, 6)))
+    assert not hasattr(fitted, "components_")
+    assert "PCA" in fitted._repr_html_()

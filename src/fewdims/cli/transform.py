@@ -20,6 +20,7 @@ from fewdims.io.files import expand_paths
 from fewdims.io.names import positional_name
 from fewdims.io.writers import STANDARD_OUTPUT, Block, Origin, is_array_file, write_rows
 from fewdims.model import Model, load
+from fewdims.model.projection import refuse_rotated
 
 
 def transform(
@@ -95,10 +96,7 @@ def _scores(model: Model, table: Table, labelled: bool, confidence: float | None
 def _read_scores(model: Model, source: Any, options: dict[str, Any]) -> Table:
     """By the names PC1, PC2, ... where the file has them, else by position."""
     table = read(source, ReadOptions(**options))
-    if "RC1" in (table.names or ()):
-        raise FewdimsError(
-            "These scores are rotated, and the model is not. Use scores from `fewdims transform`."
-        )
+    refuse_rotated(table)
     if "PC1" in (table.names or ()):
         table = read(source, ReadOptions(**options, expect=_component_names(model)))
     return replace(table, names=None)

@@ -10,6 +10,7 @@ from fewdims.compression.archive import MAX_AXES, MAX_VALUES, TYPES
 from fewdims.compression.ranges import plain_type
 from fewdims.compression.tiling import Tiling
 from fewdims.errors import FewdimsError, TooLargeError
+from fewdims.io.foreign import to_host
 
 HIGHEST_PSNR = 200
 
@@ -17,7 +18,7 @@ HIGHEST_PSNR = 200
 def checked_array(data: ArrayLike) -> tuple[NDArray[Any], np.dtype[Any]]:
     """Return the data as an array that the codec can take, and the dtype that it came with."""
     try:
-        array = np.asarray(data)
+        array = to_host(data)
     except ValueError as error:
         raise FewdimsError(f"The data is not an array of one shape: {error}") from None
     if array.dtype.str[1:] not in TYPES:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fewdims.errors import FewdimsError
 from fewdims.fitting.options import Options
 from fewdims.fitting.pipeline import fit_table, without_gaps
 from fewdims.fitting.solving import Prepared
@@ -25,9 +26,19 @@ def read_input(data: Any, *, weights: Any = None, **read_options: Any) -> Table:
     """The reading step of `fit`. `weights` is an array or the name of a column."""
     if isinstance(weights, str):
         read_options["weights"], weights = weights, None
+    if hasattr(weights, "reindex") and hasattr(data, "reindex"):
+        _check_same_order(data.index, weights.index)
     plain = all(value is _READ_DEFAULTS.get(name, ...) for name, value in read_options.items())
     table = read(data, None if plain else ReadOptions(**read_options))
     return table if weights is None else replace(table, weights=weights)
+
+
+def _check_same_order(rows: Any, weights: Any) -> None:
+    if len(rows) == len(weights) and not rows.equals(weights) and rows.isin(weights).all():
+        raise FewdimsError(
+            "The weights have the data's index in another order. Pass weights.loc[data.index] to match them "
+            "by index, or weights.to_numpy() to match them by position."
+        )
 
 
 def fit(

@@ -25,6 +25,10 @@ def fit_published(
         raise FewdimsError(f"n_samples must be the number of rows behind the matrix, not {n_samples!r}.")
     given = stack([c.values.toarray() if is_sparse(c.values) else to_host(c.values) for c in chunks(table)])
     size = given.shape[1]
+    if type(mean).__name__ == "Series" and set(map(str, getattr(mean, "index", ()))) == set(
+        table.names or [0]
+    ):
+        mean = mean.rename(str)[list(table.names or ())]
     origin = np.zeros(size) if mean is None else to_host(mean).astype(np.float64)
     if origin.shape != (size,) or not np.isfinite(origin).all() or (names is not None and len(names) != size):
         raise FewdimsError(f"mean and feature_names must each have {size} entries, and mean finite ones.")
@@ -34,6 +38,8 @@ def fit_published(
         unit = power_of_two(np.sqrt(matrix.diagonal()))
         scatter = scale_both_sides(matrix, 1 / unit)
         notes = _check_definite(scatter)
+        if mean is None:
+            notes += ("No mean was given, so transform takes rows to be centred already.",)
         # A rounded matrix can have a higher rank than its rows allow, so they do not bound it.
         count, zeros = max(int(n_samples), size + 1), np.zeros(size)
         summary = Summary(

@@ -143,6 +143,8 @@ class ArrayColumns(Columns):
 
 def as_array(data: Any) -> NDArray[Any]:
     """`np.asarray`, keeping a mask as gaps and numbers beside text as numbers."""
+    if isinstance(data, list | tuple) and any(type(row).__name__ == "MaskedArray" for row in data):
+        data = [as_array(row) if type(row).__name__ == "MaskedArray" else row for row in data]
     if hasattr(data, "mask") and isinstance(data, np.ma.MaskedArray) and not data.dtype.names:
         gaps = np.ma.getmaskarray(data)
         values = np.asarray(data.data)
@@ -155,7 +157,8 @@ def as_array(data: Any) -> NDArray[Any]:
         where = "" if odd is None else f": row 1 has {lengths[0]} values and row {odd + 1} has {lengths[odd]}"
         raise FewdimsError(f"The rows do not form a table{where}. Mark gaps with NaN or None.") from None
     if array.ndim == 0:
-        raise FewdimsError(f"Expected an array, a data frame or a path, but got {type(data).__name__}.")
+        hint = " If it yields batches of rows, pass iter(data)." if hasattr(data, "__iter__") else ""
+        raise FewdimsError(f"Expected an array, a data frame or a path, but got {type(data).__name__}.{hint}")
     if isinstance(data, list | tuple) and array.size:
         rounded = array.dtype.kind == "f" and array.ndim == 2 and (np.abs(array) > 2**53).any()
         if rounded or array.dtype.kind in "US":

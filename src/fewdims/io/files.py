@@ -13,7 +13,7 @@ import numpy as np
 from fewdims.errors import FewdimsError
 from fewdims.io.choice import EMPTY, IDENTIFIER, TEXT
 from fewdims.io.chunking import chunks, gather, is_sparse
-from fewdims.io.names import NameIndex, listing, natural_key
+from fewdims.io.names import NameIndex, listing, merged_names, natural_key
 from fewdims.io.selection import select
 from fewdims.io.sentinels import without_sentinels
 from fewdims.io.sources import FileStream, Source
@@ -163,10 +163,7 @@ def _shared_names(outlines: Sequence[Table], sources: Sequence[Source]) -> tuple
     identifiers = {
         name for outline in outlines for name, why in outline.set_aside.items() if why == IDENTIFIER
     }
-    names = list(first.names)
-    for outline in outlines[1:]:
-        known = NameIndex(names)
-        names += [name for name in outline.names or () if known.find(name) is None]
+    names = list(merged_names(outline.names or () for outline in outlines))
     names = [name for name in names if name not in identifiers] or names
     for outline, source in zip(outlines, sources, strict=True):
         spare = [name for name, why in outline.set_aside.items() if why in (EMPTY, IDENTIFIER, TEXT)]

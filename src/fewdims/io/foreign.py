@@ -1,7 +1,6 @@
 """Data that lives elsewhere or arrives later: Dask collections, arrays on a device, and batches."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import COMPLEX, check_shape
 from fewdims.io.choice import choose_columns, selects
-from fewdims.io.table import ReadOptions, RowStream, Table
+from fewdims.io.table import ReadOptions, Table
 
 
 def is_dask(data: object) -> bool:
@@ -67,6 +66,10 @@ def host_blocks(values: Any, most_rows: int) -> Iterator[Any] | None:
     return (block for block in blocks if block.shape[0])
 
 
+def holds_matrices(data: Any) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and len(getattr(data[0], "shape", ())) == 2
+
+
 def read_foreign(data: Any, options: ReadOptions) -> Table | None:
     """None if `data` is of none of these kinds."""
     if is_dask(data):
@@ -75,14 +78,12 @@ def read_foreign(data: Any, options: ReadOptions) -> Table | None:
         return read_dask(data, options)
     if is_on_device(data):
         return _read_device(data, options)
-    if (
-        isinstance(data, list | tuple)
-        and data
-        and getattr(data[0], "ndim", len(getattr(data[0], "shape", ()))) == 2
-    ):
+    if holds_matrices(data):
         data = iter(data)
     if (isinstance(data, Iterator) and not hasattr(data, "read")) or hasattr(data, "get_chunk"):
-        return _read_batches(data, options)
+        from fewdims.io.batches import read_batches
+
+        return read_batches(data, options)
     return None
 
 
@@ -104,55 +105,3 @@ def _read_device(array: Any, options: ReadOptions) -> Table:
     if choice.variables != list(range(array.shape[1])):
         array = xp.take(array, xp.asarray(choice.variables, device=device(array)), axis=1)
     return Table(array, choice.names, weights=weights, set_aside=choice.set_aside)
-
-
-def _read_batches(batches: Iterator[Any], options: ReadOptions) -> Table:
-    stream = _Batches(batches, options)
-    return Table(stream, stream.first.names, set_aside=stream.first.set_aside)
-
-
-class _Batches(RowStream):
-    """Blocks of rows that can be read once. The first decides which columns are the variables."""
-
-    repeatable = False
-
-    def __init__(self, batches: Iterator[Any], options: ReadOptions) -> None:
-        self._numbered = (
-            pair for pair in enumerate(batches, 1) if getattr(pair[1], "shape", (1,))[:1] != (0,)
-        )
-        self._options = options
-        first = next(self._numbered, None)
-        if first is None:
-            raise FewdimsError("The data is empty: the iterator gave no rows. It may have been used up.")
-        self.first = self._read(*first)
-        self._options = replace(options, expect=self.first.names)
-        self.n_columns = self.first.values.shape[1]
-        self.dtype = (
-            to_host(self.first.values[:1, :1]).dtype if is_on_device(first[1]) else self.first.values.dtype
-        )
-        self._started = False
-
-    def _read(self, number: int, batch: Any) -> Table:
-        from fewdims.io.chunking import gather
-        from fewdims.io.reading import read
-
-        try:
-            table = read(batch, self._options)
-        except FewdimsError as error:
-            raise FewdimsError(f"Batch {number:,}: {error}") from None
-        return gather(table) if isinstance(table.values, RowStream) else table
-
-    def chunks(self, *, labels: bool = False) -> Iterator[Table]:
-        if self._started:
-            raise FewdimsError(
-                "This needs the rows again, but an iterator can be read only once. Use a file."
-            )
-        self._started = True
-        yield self.first
-        for number, batch in self._numbered:
-            table = self._read(number, batch)
-            if table.values.shape[1] != self.n_columns:
-                raise FewdimsError(
-                    f"Batch {number:,} has {table.n_columns:,} columns, but the first has {self.n_columns:,}."
-                )
-            yield table

@@ -11,6 +11,7 @@ import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import COMPLEX, check_shape
+from fewdims.io.batches import with_late_columns
 from fewdims.io.choice import EMPTY, choose_columns, selects
 from fewdims.io.chunking import gather, is_sparse
 from fewdims.io.cluster import check_workers
@@ -53,10 +54,7 @@ def read_parts(parts: Sequence[Any], options: ReadOptions) -> Table:
         if not surveys:
             raise FewdimsError("The data is empty: it has no rows.")
         first = max(surveys, key=lambda found: found.values.shape[1])
-        late = {name for found in surveys for name in found.names or () if first.set_aside.get(name) == EMPTY}
-        first.set_aside = {name: why for name, why in first.set_aside.items() if name not in late}
-        if late:
-            first.names = (*(first.names or ()), *sorted(late))
+        first = with_late_columns(first, surveys)
     width = first.values.shape[1] if first.names is None else len(first.names)
     # A later part may have a gap or a decimal where the first has whole numbers.
     dtype = np.dtype(np.float32 if first.values.dtype == np.float32 else np.float64)

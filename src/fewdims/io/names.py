@@ -32,6 +32,32 @@ def unique_names(names: Iterable[object]) -> tuple[str, ...]:
     return tuple(given)
 
 
+def merged_names(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    """The variables of all parts. One that the first lacks goes after its neighbour in a part that has it."""
+    names: list[str] = []
+    for part in lists:
+        known, after = NameIndex(tuple(names)), 0
+        if not names:
+            names = list(part)
+        elif any(known.find(name) is None for name in part):
+            for name in part:
+                if (at := known.find(name)) is None:
+                    names.insert(after, name)
+                after = after + 1 if at is None else names.index(known.names[at]) + 1
+    return tuple(names)
+
+
+def refuse_shuffled_positions(names: Sequence[str] | None) -> None:
+    """For columns that are about to be matched by position."""
+    if names and names[0].isdecimal():
+        positions = list(map(str, range(len(names))))
+        if list(names) != positions and set(names) == set(positions):
+            raise FewdimsError(
+                f"The columns are numbered out of order ({listing(names)}), and earlier data had no names. "
+                "Sort them, or pass .to_numpy() to take them as they stand."
+            )
+
+
 def natural_key(name: str) -> list[int | str]:
     """Sorts part2 before part10."""
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name.casefold()))]

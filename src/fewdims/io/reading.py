@@ -1,7 +1,7 @@
 """One door for every kind of input."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -67,9 +67,13 @@ def read(data: Any, options: ReadOptions | None = None) -> Table:
             from fewdims.io.formats.annotated import annotated_table
 
             return annotated_table(data, options)
-        if library not in ("pandas", "polars", "pyarrow") and (foreign := _foreign(data, options)):
+        tabular = library in ("pandas", "polars", "pyarrow") and not isinstance(data, Iterator)
+        if not tabular and (foreign := _foreign(data, options)):
             return foreign
         if (columns := frame_columns(data)) is not None:
+            if columns.names is None and options.expect:  # pandas' 0, 1, 2 are names if the model has those
+                numbers = tuple(map(str, range(columns.n_columns)))
+                columns.names = numbers if set(options.expect) <= set(numbers) else None
             return tabulate(columns, options)
     return _read_array(as_array(data), options)
 

@@ -43,10 +43,7 @@ def as_matrix(table: Table, *, many_passes: bool = False) -> Matrix:
     if isinstance(values, RowStream):
         summary_fits = _SUMMARY_COPIES * 8 * values.n_columns**2 <= max(table.memory, 2**24)
         if not values.repeatable or (summary_fits and not many_passes):
-            parts = LocalPieces(lambda: _parts(table), table.memory // 4)
-            return Stacked(
-                parts, values.n_columns, values.dtype.char == "f", repeatable=values.repeatable, streamed=True
-            )
+            return _streamed(table)
         table = _spooled(table)
     elif is_dask(values):
         from fewdims.matrices.distributed import dask_matrix
@@ -55,6 +52,19 @@ def as_matrix(table: Table, *, many_passes: bool = False) -> Matrix:
     matrix = local_matrix(table.values, checked_weights(table.weights, table.values.shape[0]))
     if isinstance(table.values, DiskArray):
         matrix.memory = table.memory // 4
+    return matrix
+
+
+def _streamed(table: Table) -> Stacked:
+    def parts() -> Iterator[Tiled]:
+        for part in _parts(table):
+            matrix.float32 &= part.float32  # a later batch may be of a wider type
+            yield part
+
+    stream, pieces = table.values, LocalPieces(parts, table.memory // 4)
+    matrix = Stacked(
+        pieces, stream.n_columns, stream.dtype.char == "f", repeatable=stream.repeatable, streamed=True
+    )
     return matrix
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.io import ReadOptions, Table, read
+from fewdims.io.names import refuse_shuffled_positions
 from fewdims.matrices.placement import Placement
 from fewdims.matrices.summary import Floats
 from fewdims.model.diagnostics import Diagnostics
@@ -156,6 +157,8 @@ class Model:
         """Read data as `fewdims.fit` would, with its columns matched to this model's."""
         plain = self.feature_names is None and not read_options
         table = read(data, None if plain else ReadOptions(expect=self.feature_names, **read_options))
+        if self.feature_names is None:
+            refuse_shuffled_positions(table.names)
         if (width := table.n_columns) != self.n_features:
             raise FewdimsError(
                 f"The data has {width:,} columns of numbers, but the model has {self.n_features:,}. "

@@ -149,9 +149,15 @@ class Projection:
             return local_matrix(scores).expand(self._backward, self._model.origin)
 
 
+def refuse_rotated(scores: Table) -> None:
+    if "RC1" in (scores.names or ()):
+        raise FewdimsError("These scores are rotated, and the model is not. Use scores from its `transform`.")
+
+
 def _score_columns(scores: Any, count: int) -> Any:
     """The scores, also from a table that has labels or other numbers beside its PC1, PC2, ... columns."""
     table = read(scores)
+    refuse_rotated(table)
     names = [f"PC{index + 1}" for index in range(count)]
     if table.names is not None and table.names != tuple(names) and set(names) <= set(table.names):
         from fewdims.io import ReadOptions

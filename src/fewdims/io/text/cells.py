@@ -16,6 +16,7 @@ from fewdims.io.columns import SAMPLE_ROWS, Columns
 from fewdims.io.names import flag, positional_name
 from fewdims.io.text.layout import Layout, Row, extent, is_comment
 from fewdims.io.text.notation import NUMBER, TRUTH, WORD, Notation, is_number, loose_value
+from fewdims.io.written import with_spellings
 
 _DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d\d?:\d\d.*|\d{4}-\d\d")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\D{1,8}")
@@ -71,7 +72,10 @@ class TextColumns(Columns):
         if at not in self.context.unfit and at not in self.context.verbatim:
             numbers = self.parsed(at)
             if not isinstance(numbers, int):
-                return numbers[rows]
+                texts = [cell.strip() for cell in self.text(at)[rows].tolist()]
+                if self.context.notation.decimal == ",":  # the output has decimal points
+                    texts = [text if "." in text else text.replace(",", ".") for text in texts]
+                return with_spellings(numbers[rows], texts)
         return np.array([cell.strip() or None for cell in self.text(at)[rows].tolist()], dtype=object)
 
     def sample(self, at: int) -> NDArray[Any]:

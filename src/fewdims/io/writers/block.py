@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fewdims.io.names import ROW_NAME, unique_names
 from fewdims.io.table import Table
+from fewdims.io.written import as_written
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,9 @@ class Block:
     rows: Table
     extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
-    def labels(self) -> dict[str, NDArray[Any]]:
+    def labels(self, *, typed: bool = True) -> dict[str, NDArray[Any]]:
         """The row names and labels, renamed where they would clash with a column of results."""
-        labels = dict(self.rows.labels)
+        labels = {name: as_written(column, typed=typed) for name, column in self.rows.labels.items()}
         if self.rows.row_names is not None and not self.rows.named_by:
             labels = {ROW_NAME: np.asarray(self.rows.row_names), **labels}
         names = unique_names([*self.names, *self.extras, *labels])[len(self.names) + len(self.extras) :]

@@ -38,9 +38,9 @@ def _series(name: str, values: NDArray[Any]) -> pl.Series:
     return series
 
 
-def _frame(block: Block) -> tuple[pl.DataFrame, list[str]]:
+def _frame(block: Block, *, typed: bool) -> tuple[pl.DataFrame, list[str]]:
     """The block's columns, and the names of those that are labels."""
-    labels = block.labels()
+    labels = block.labels(typed=typed)
     columns = labels | dict(zip(block.names, block.values.T, strict=True)) | dict(block.extras)
     return pl.DataFrame([_series(name, values) for name, values in columns.items()]), list(labels)
 
@@ -70,7 +70,7 @@ def write_text(path: Path | None, blocks: Iterable[Block], origin: Origin | None
         if suffixes[-1:] == [".gz"]:
             file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
         for at, block in enumerate(blocks):
-            frame, labels = _frame(block)
+            frame, labels = _frame(block, typed=False)
             texts = [*labels, *(name for name, values in block.extras.items() if values.dtype.kind == "O")]
             frame = frame.with_columns(_as_text(frame[name]) for name in texts)
             # Through a buffer, so that a full disk or a closed pipe raises Python's own error.
@@ -84,7 +84,7 @@ def write_parquet(path: Path, blocks: Iterable[Block], origin: Origin) -> None:
     """A label may change its type on the way, as when it starts empty. Such runs are joined at the end."""
     from pyarrow.parquet import ParquetWriter
 
-    tables = (_frame(block)[0].to_arrow(compat_level=pl.CompatLevel.oldest()) for block in blocks)
+    tables = (_frame(block, typed=True)[0].to_arrow(compat_level=pl.CompatLevel.oldest()) for block in blocks)
     with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         parts: list[Path] = []
         for schema, run in groupby(tables, key=lambda table: table.schema):
@@ -95,7 +95,13 @@ def write_parquet(path: Path, blocks: Iterable[Block], origin: Origin) -> None:
                     writer.write_table(table)
         if len(parts) > 1:
             runs = [pl.scan_parquet(part, glob=False) for part in parts]
-            parts = [Path(folder, "joined")]
+            worded = {
+                name for run in runs for name, kind in run.collect_schema().items() if kind == pl.String
+            }
+            whole = (
+                (pl.selectors.by_name(worded) & pl.selectors.float()).cast(pl.String).str.strip_suffix(".0")
+            )
+            runs, parts = [run.with_columns(whole) for run in runs], [Path(folder, "joined")]
             pl.concat(runs, how="vertical_relaxed").sink_parquet(parts[0])
         parts[0].chmod(path.stat().st_mode)
         parts[0].replace(path)
