@@ -30,7 +30,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def embedded(html):
-    found = re.findall(r'src="data:image/webp;base64,([\w+/=]+)', html)
+    found = re.findall(r' src="data:image/webp;base64,([\w+/=]+)', html)
     return [np.asarray(Image.open(io.BytesIO(base64.b64decode(text))).convert("RGB")) for text in found]
 
 
