@@ -26,7 +26,7 @@ def cases(seed, count, largest):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=2028)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", fewdims.AccuracyWarning)
     ratios = []

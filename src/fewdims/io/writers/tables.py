@@ -3,7 +3,7 @@
 import gzip
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from io import BytesIO
 from itertools import groupby
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from fewdims.io.writers.block import Block, Origin
 
+_ROW_GROUP_BYTES = 2**22
 # A spreadsheet runs text that starts like this, unless it is a signed quantity or has only signs.
 _FORMULA = r"^(?:\s*[-+=@]|[\t\r])"
 _HARMLESS = r"^(?:[-+][0-9.][\w.,°% ]*|[-+][0-9.]+[eE][-+][0-9]+|[-+/]+|[=@])$"
@@ -80,6 +81,21 @@ def write_text(path: Path | None, blocks: Iterable[Block], origin: Origin | None
         file.flush()
 
 
+def _row_groups(tables: Iterable[Any]) -> Iterator[Any]:
+    """The writer remembers every row group until the end, so small ones would make memory grow."""
+    from pyarrow import concat_tables
+
+    held, size = [], 0
+    for table in tables:
+        held.append(table)
+        size += table.nbytes
+        if size >= _ROW_GROUP_BYTES:
+            yield concat_tables(held)
+            held, size = [], 0
+    if held:
+        yield concat_tables(held)
+
+
 def write_parquet(path: Path, blocks: Iterable[Block], origin: Origin) -> None:
     """A label may change its type on the way, as when it starts empty. Such runs are joined at the end."""
     from pyarrow.parquet import ParquetWriter
@@ -91,7 +107,7 @@ def write_parquet(path: Path, blocks: Iterable[Block], origin: Origin) -> None:
             parts.append(Path(folder, str(len(parts))))
             texts = [field.name for field in schema if "string" in str(field.type)]
             with parts[-1].open("wb") as file, ParquetWriter(file, schema, use_dictionary=texts) as writer:
-                for table in run:
+                for table in _row_groups(run):
                     writer.write_table(table)
         if len(parts) > 1:
             runs = [pl.scan_parquet(part, glob=False) for part in parts]
