@@ -9,7 +9,7 @@ from oracle import assert_contract, realistic
 from scipy import sparse
 
 import fewdims
-from fewdims.matrices import dense
+from fewdims.matrices import csr_tile, dense
 from fewdims.matrices import sparse as sparse_matrices
 from fewdims.solvers.choice import SOLVERS
 
@@ -22,6 +22,7 @@ def thinned(n, d, share=0.1, dtype=np.float64):
 
 @pytest.fixture(params=["scipy", "compiled"])
 def kernels(request, monkeypatch):
+    monkeypatch.setattr(csr_tile, "THREADED_CELLS", 50_000)
     if request.param == "compiled":
         monkeypatch.setattr(sparse_matrices, "COMPILED_FIT", 0)
         monkeypatch.setattr(sparse_matrices, "COMPILED_ONCE", 0)

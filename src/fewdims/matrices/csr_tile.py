@@ -14,7 +14,7 @@ from fewdims.matrices.threads import own_threads, share, spans
 
 R = TypeVar("R")
 
-THREADED_CELLS = 50_000
+THREADED_CELLS = 400_000  # below this, starting a thread takes longer than its half of a product
 
 
 class CsrTile:

@@ -134,11 +134,15 @@ class Sparse(Tiled):
         lengths = np.diff(self.values.indptr).astype(np.float64)
         return 500 * float(lengths @ lengths) + 2000 * int(self.values.nnz)
 
+    def block_width(self, single: bool) -> int:
+        """A narrow block needs fewer vectors in all, which pays while the matrix stays in cache."""
+        return 4 if self.values.nnz < min(THREADED_CELLS, COMPILED_FIT) else super().block_width(single)
+
     def costs(self, single: bool) -> Costs:
         stored, gram = self.values.nnz, super().costs(single).gram + 300.0 * self.n_rows * self.n_columns
         if self.n_rows >= self.n_columns:
             gram = min(gram, self._sparse_gram_cost)
-        each = (200 if stored >= COMPILED_FIT else 900) * (1 if single else 1.7)
+        each = (200 if stored >= COMPILED_FIT else 550) * (1 if single else 1.7)
         return Costs(gram, stored * each + 6000.0 * (self.n_rows + self.n_columns), stored * 400.0)
 
     # What needs every cell takes them a dense tile at a time.
