@@ -25,10 +25,9 @@ def fit_published(
         raise FewdimsError(f"n_samples must be the number of rows behind the matrix, not {n_samples!r}.")
     given = stack([c.values.toarray() if is_sparse(c.values) else to_host(c.values) for c in chunks(table)])
     size = given.shape[1]
-    if type(mean).__name__ == "Series" and set(map(str, getattr(mean, "index", ()))) == set(
-        table.names or [0]
-    ):
-        mean = mean.rename(str)[list(table.names or ())]
+    labels = set(map(str, mean.index)) if hasattr(mean, "reindex") else None
+    if table.names and type(mean).__name__ == "Series" and labels == set(table.names):
+        mean = mean.rename(str)[list(table.names)]
     origin = np.zeros(size) if mean is None else to_host(mean).astype(np.float64)
     if origin.shape != (size,) or not np.isfinite(origin).all() or (names is not None and len(names) != size):
         raise FewdimsError(f"mean and feature_names must each have {size} entries, and mean finite ones.")

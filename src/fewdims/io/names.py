@@ -36,14 +36,16 @@ def merged_names(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
     """The variables of all parts. One that the first lacks goes after its neighbour in a part that has it."""
     names: list[str] = []
     for part in lists:
-        known, after = NameIndex(tuple(names)), 0
-        if not names:
-            names = list(part)
-        elif any(known.find(name) is None for name in part):
-            for name in part:
-                if (at := known.find(name)) is None:
-                    names.insert(after, name)
-                after = after + 1 if at is None else names.index(known.names[at]) + 1
+        known = NameIndex(names)
+        run: list[str] = []
+        following: dict[int, list[str]] = {}  # the new names that come after each known position
+        leading = run
+        for name in part:
+            if (at := known.find(name)) is None:
+                run.append(name)
+            else:
+                run = following.setdefault(at, [])
+        names = leading + [each for at, name in enumerate(names) for each in (name, *following.get(at, ()))]
     return tuple(names)
 
 

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.matrices.threads import own_threads
 from fewdims.rules.evidence import Choice, Evidence, components, leading_run
 
 # The most work that one random draw may take, in units of about 30 ns.
@@ -37,11 +38,8 @@ def noise_eigenvalues(evidence: Evidence, effort: int, most: int | None) -> NDAr
         limits = _upper_edges(variances, evidence.freedom, len(observed))
     else:
         allowed = min(_WORK_ON_A_CLOSE_CALL / _work(evidence), _MOST_DRAWS)
-        from fewdims.matrices.threads import own_threads
-
-        with (
-            own_threads() if 2**12 < _work(evidence) < 2**20 else nullcontext()
-        ):  # too small for BLAS's threads
+        too_small_for_blas_threads = 2**12 < _work(evidence) < 2**20
+        with own_threads() if too_small_for_blas_threads else nullcontext():
             limits = _simulate(observed, variances, evidence.freedom, allowed)
     return np.asarray(limits * unit * (1 + 1e-9))
 

@@ -9,12 +9,14 @@ from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 from numpy.typing import NDArray
 
 from fewdims.io.writers.block import Block, Origin
+
+Column = TypeVar("Column", pl.Series, pl.Expr)
 
 _ROW_GROUP_BYTES = 2**22
 # A spreadsheet runs text that starts like this, unless it is a signed quantity or has only signs.
@@ -50,9 +52,14 @@ def _inert(text: str) -> str:
     return f"'{text}" if re.match(_FORMULA, text) and not re.match(_HARMLESS, text) else text
 
 
+def _float_text(floats: Column) -> Column:
+    """A series or an expression as text, with whole numbers written without a point."""
+    return floats.cast(pl.String).str.strip_suffix(".0")
+
+
 def _as_text(series: pl.Series) -> pl.Series:
     if series.dtype.is_float():
-        return series.cast(pl.String).str.strip_suffix(".0")
+        return _float_text(series)
     if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration):
         series = pl.Series(series.name, [None if cell is None else str(cell) for cell in series.to_list()])
     if series.dtype == pl.String:
@@ -114,9 +121,7 @@ def write_parquet(path: Path, blocks: Iterable[Block], origin: Origin) -> None:
             worded = {
                 name for run in runs for name, kind in run.collect_schema().items() if kind == pl.String
             }
-            whole = (
-                (pl.selectors.by_name(worded) & pl.selectors.float()).cast(pl.String).str.strip_suffix(".0")
-            )
+            whole = _float_text(pl.selectors.by_name(worded) & pl.selectors.float())
             runs, parts = [run.with_columns(whole) for run in runs], [Path(folder, "joined")]
             pl.concat(runs, how="vertical_relaxed").sink_parquet(parts[0])
         parts[0].chmod(path.stat().st_mode)
