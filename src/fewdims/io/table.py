@@ -24,6 +24,8 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     header: bool | None = None
+    skip: int | None = None  # lines above the table
+    header_rows: int | None = None  # lines from the names down to the first row of data
     memory: int | str | None = None
     weights: str | None = None  # the column that holds row weights
     expect: tuple[str, ...] | None = None  # a model's variables: exactly these, in this order
@@ -50,6 +52,8 @@ class Table:
     map_shape: tuple[int, int] | None = None  # the rows are the pixels of a height × width cube
     memory: int = DEFAULT_MEMORY  # bytes that data read from files may take up
     named_by: str | None = None  # the label that the row names repeat
+    # `ReadOptions` keywords that say what the cells mean, for a model to read later data alike.
+    reading: Mapping[str, list[str] | str] = field(default_factory=dict)
 
     @property
     def n_columns(self) -> int:
