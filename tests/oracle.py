@@ -46,7 +46,8 @@ def standardized(data, center=True, scale=False, ddof=1, weights=None):
     rows *= np.sqrt(weights)[:, None]
     if scale:
         rows /= np.where(rows.any(axis=0), np.abs(rows).max(axis=0), 1)
-        spread = np.sqrt(np.square(rows).sum(axis=0) / (weights.sum() - ddof))
+        step = 1 if (weights % 1 == 0).all() else (weights @ weights) / weights.sum()
+        spread = np.sqrt(np.square(rows).sum(axis=0) / (weights.sum() - ddof * step))
         rows /= np.where(spread > 0, spread, 1)
     unit = 2.0 ** int(np.log2(np.abs(rows).max()))
     return (rows / unit).astype(np.float64), unit

@@ -216,6 +216,32 @@ def test_damaged_foreign_and_newer_files(tmp_path):
         with pytest.raises(FewdimsError, match=message):
             fewdims.load(path)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("model.json", json.dumps({"format": "fewdims-model", "version": 2}))
+        archive.writestr("model.json", json.dumps({"format": "fewdims-model", "version": 3}))
     with pytest.raises(FewdimsError, match="Upgrade fewdims"):
         fewdims.load(path)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(60, 4), (3000, 40), (20, 200)])
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_total_of_shares_is_constant(dtype, shape, batched):
+    shares = np.random.default_rng(0).random(shape, dtype)
+    shares /= shares.sum(axis=1, keepdims=True) / 100
+    data = np.column_stack([shares, shares.sum(axis=1)])
+    assert np.ptp(data[:, -1]) > 0
+    model = fewdims.fit(iter(np.array_split(data, 3)) if batched else data, 3, scale=True)
+    expected = np.linalg.eigvalsh(np.corrcoef(shares.T))[:-4:-1]
+    np.testing.assert_allclose(model.explained_variance, expected, rtol=1e-5)
+    assert f"Constant, and kept with scale 1 though adding no variance: 'column {shape[1] + 1}'" in str(model)
+    assert not fewdims.covariance(data, scale=True)[-1].any()
+
+
+def test_a_model_remembers_how_its_gaps_were_spelled(tmp_path):
+    coded = FRAME.assign(b=FRAME.b.mask(FRAME.index < 9, -999))
+    coded.to_csv(tmp_path / "coded.csv", index=False)
+    fewdims.fit(tmp_path / "coded.csv", 2, na=-999).save(tmp_path / "m")
+    model = fewdims.load(tmp_path / "m")
+    expected = model.transform(coded.replace(-999, np.nan))
+    assert np.abs(expected).max() < 100
+    for data in (tmp_path / "coded.csv", coded):
+        np.testing.assert_allclose(model.transform(data), expected)

@@ -71,23 +71,19 @@ class Counter:
         values = np.maximum(values[: data.rank_bound], 0)
         if complete:
             values = np.pad(values, (0, self._possible - len(values)))
-        divisor, standardizer = data.summary.weight - data.ddof, data.standardizer
+        divisor, standardizer = data.divisor, data.standardizer
         factor = standardizer.factor
         scale = 1.0 if factor is None else np.divide(1, factor, out=np.ones_like(factor), where=factor > 0)
         variances = data.column_squares / divisor
+        sample_size = data.summary.sample_size(options.counts)
         evidence = Evidence(
-            values / divisor, variances, self._sample_size, data.center, complete, standardizer.mean, scale
+            values / divisor, variances, sample_size, data.center, complete, standardizer.mean, scale
         )
         if isinstance(options.n_components, float):
             self._choice = by_fraction(evidence, options.n_components, options.retain)
         else:
             self._choice = by_rule(options.n_components, evidence, self._rows)
         return None if self._choice is None else self._choice.count
-
-    @property
-    def _sample_size(self) -> float:
-        """Weights that add up to fewer than the rows are shares, and not counts of repeated rows."""
-        return max(self._data.summary.weight, self._data.summary.count)
 
     def _check_count(self, count: int) -> None:
         if count > self._possible:

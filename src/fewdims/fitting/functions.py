@@ -53,6 +53,7 @@ def fit(
     solver: str = "auto",
     missing: str = "impute",
     weights: Any = None,
+    counts: bool = False,
     columns: Columns = None,
     exclude: Columns = None,
     transpose: bool = False,
@@ -62,6 +63,8 @@ def fit(
     decimal: str | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    skip: int | None = None,
+    header_rows: int | None = None,
     memory: int | str | None = None,
 ) -> Model:
     """Fit a principal component analysis.
@@ -85,15 +88,19 @@ def fit(
         What a fraction measures: Σσ² or Σσ.
     solver : {"auto", "covariance", "covariance_svd", "svd", "krylov"}
         "auto" takes the cheapest route that meets the accuracy contract. A named solver warns if it misses.
-    missing : {"impute", "drop", "error"}
-        Fit on the observed cells, use complete rows only, or name the first gap.
+    missing : {"impute", "mean", "drop", "error"}
+        Fit on the observed cells, fill gaps with the column's mean, use complete rows only, or name the
+        first gap.
     weights : array of shape (n,), or the name of a column
-        Whole numbers act as repeated rows.
+        Whole numbers give the variances of repeated rows. Of other weights only the ratios matter.
+    counts : bool
+        Whether the weights count independent rows. Otherwise rules, tests and limits go by Kish's
+        effective sample size.
     columns, exclude : names, positions, ranges such as "a:f", or patterns such as "wl*"
         The variables, or the columns that are not.
     transpose : bool
         Whether the observations are the columns.
-    sheet, na, sep, decimal, encoding, header
+    sheet, na, sep, decimal, encoding, header, skip, header_rows
         How to read a file, where that cannot be told from the file itself.
     memory : int or str
         The budget for data read from files, in bytes or as text such as "2GB".
@@ -102,7 +109,7 @@ def fit(
     -------
     Model
     """
-    options = Options(n_components, center, scale, whiten, ddof, retain, solver, missing)
+    options = Options(n_components, center, scale, whiten, ddof, retain, solver, missing, counts=counts)
     table = read_input(
         data,
         weights=weights,
@@ -115,6 +122,8 @@ def fit(
         decimal=decimal,
         encoding=encoding,
         header=header,
+        skip=skip,
+        header_rows=header_rows,
         memory=memory,
     )
     return fit_table(table, options)[0]
@@ -128,6 +137,7 @@ def covariance(
     center: bool = True,
     missing: str = "impute",
     weights: Any = None,
+    counts: bool = False,
     **read_options: Any,
 ) -> Any:
     """The covariance matrix of the columns or, with `scale`, their correlation matrix.
@@ -135,7 +145,7 @@ def covariance(
     Takes the data and the options that `fit` takes, and returns an array of shape (d, d).
     A constant column has zeros, and a wholly empty one NaN.
     """
-    options = Options(None, center, scale, ddof=ddof, missing=missing)
+    options = Options(None, center, scale, ddof=ddof, missing=missing, counts=counts)
 
     def work(prepared: Prepared, _: Standardized) -> Any:
         matrix = prepared.matrix
@@ -149,13 +159,13 @@ def covariance(
             center
             and not scale
             and summary.count > 1
-            and summary.weight > ddof
+            and summary.divisor(ddof, counts) > 0
             and not summary.diagonal.any()
         ):
             result = summary.scatter
         else:
-            data = Standardized(matrix, center=center, scale=scale, ddof=ddof, summary=summary)
-            result = gram_of(summary, data.standardizer) / (summary.weight - ddof)
+            data = Standardized(matrix, center=center, scale=scale, ddof=ddof, counts=counts, summary=summary)
+            result = gram_of(summary, data.standardizer) / data.divisor
             result = (
                 result if data.gain == 1 else scale_both_sides(result, np.full(len(result), 1 / data.gain))
             )

@@ -14,7 +14,7 @@ from fewdims.solvers.choice import SOLVERS
 _CHOICES = {
     "retain": ("variance", "singular_values"),
     "solver": SOLVERS,
-    "missing": ("impute", "drop", "error"),
+    "missing": ("impute", "mean", "drop", "error"),
 }
 
 
@@ -31,13 +31,14 @@ class Options:
     solver: str = "auto"
     missing: str = "impute"
     spectrum: bool = False  # whether the model must hold every singular value, whatever it keeps
+    counts: bool = False
 
     def __post_init__(self) -> None:
         self.n_components = _checked_count(self.n_components)
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise FewdimsError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-        for name in ("center", "scale", "whiten"):
+        for name in ("center", "scale", "whiten", "counts"):
             if type(value := getattr(self, name)) is not bool:
                 if not isinstance(value, np.bool_ | Integral):
                     raise FewdimsError(f"{name} must be True or False, not {value!r}.")

@@ -38,7 +38,12 @@ class Prepared:
 
     def standardized(self, options: Options) -> Standardized:
         return Standardized(
-            self.matrix, center=options.center, scale=options.scale, ddof=options.ddof, summary=self.summary
+            self.matrix,
+            center=options.center,
+            scale=options.scale,
+            ddof=options.ddof,
+            counts=options.counts,
+            summary=self.summary,
         )
 
 
@@ -87,6 +92,8 @@ def solve_model(prepared: Prepared, data: Standardized, options: Options, table:
         summary.count,
         summary.weight,
         options.ddof,
+        data.divisor,
+        summary.sample_size(options.counts),
         options.center,
         options.scale,
         options.whiten,
@@ -94,6 +101,8 @@ def solve_model(prepared: Prepared, data: Standardized, options: Options, table:
         table.names,
         choice,
         spectrum,
+        missing="mean" if options.missing == "mean" else "impute",
+        reading=dict(table.reading),
         picture_shape=table.picture_shape,
         picture_bits=table.picture_bits,
         placement=(prepared.rows or data.matrix).placement,
@@ -103,7 +112,7 @@ def solve_model(prepared: Prepared, data: Standardized, options: Options, table:
 
 def _with_doubt(model: Model, doubt: Doubt) -> Model:
     """Add the filled cells' own variance to a model of the filled rows, within the span of its components."""
-    divisor, units = model.total_weight - model.ddof, doubt.units
+    divisor, units = model.divisor, doubt.units
     spread = np.hypot(model.column_spread, units * np.sqrt(doubt.variances / divisor))
     if not model.n_components:
         return replace(model, column_spread=spread, spectrum=None)

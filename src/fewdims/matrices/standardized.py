@@ -33,14 +33,22 @@ class Standardized:
     gain: float  # a power of two by which Y is multiplied, so that its fourth powers are safe
     column_squares: Floats  # the diagonal of YᵀY
     varying: Any  # the positions of the columns that are not constant, or None if none is
+    divisor: float  # of the variances
     size: int  # of the Gram matrix
     rank_bound: int
 
     def __init__(
-        self, matrix: Matrix, *, center: bool, scale: bool, ddof: float, summary: Summary | None = None
+        self,
+        matrix: Matrix,
+        *,
+        center: bool,
+        scale: bool,
+        ddof: float,
+        counts: bool = False,
+        summary: Summary | None = None,
     ) -> None:
         self.matrix = matrix
-        self.center, self.scale, self.ddof = center, scale, ddof
+        self.center, self.scale, self.ddof, self.counts = center, scale, ddof, counts
         self.passes = 0
         self.has_gram = False
         self._measured = False
@@ -63,11 +71,14 @@ class Standardized:
         self._set_size()
 
     def _adopt(self, summary: Summary) -> None:
-        divisor = self._checked_divisor(summary)
+        self.divisor = divisor = self._checked_divisor(summary)
         self.summary, self._measured, self.has_gram = summary, True, summary.scatter.ndim == 2
         mean, spread = summary.shift + summary.offset, summary.spread
         if self.center:
             remainder = (summary.shift - mean) + summary.offset
+            # Unscaled, rounding is left out only where the contract cannot tell.
+            negligible = self.scale or spread <= spread.max() * (1e-7 if self.matrix.float32 else 1e-14)
+            spread[summary.only_rounding & negligible] = 0
         else:
             spread = np.hypot(spread, mean)
             mean = remainder = np.zeros(len(mean))
@@ -94,13 +105,14 @@ class Standardized:
                 "PCA needs at least 2 rows, but only 1 sample takes part. Rows are observations; "
                 "if yours are columns, transpose the data."
             )
-        if summary.weight <= self.ddof + 1e-9 * summary.weight:
-            what = "rows" if summary.weight == summary.count else "weights, which count as repeated rows,"
+        divisor = summary.divisor(self.ddof, self.counts)
+        if divisor <= 1e-9 * summary.weight:
+            rows = summary.sample_size(self.counts or summary.whole_weights)
             raise FewdimsError(
-                f"The {what} add up to {summary.weight:g}, which is too little for ddof={self.ddof:g}. "
-                "Use ddof=0, or rescale the weights to add up to the number of rows."
+                f"The data counts as {rows:g} rows, which is too little for ddof={self.ddof:g}. "
+                "Use ddof=0, or check the weights."
             )
-        return summary.weight - self.ddof
+        return divisor
 
     def _set_size(self) -> None:
         n_varying = self.matrix.n_columns if self.varying is None else len(self.varying)

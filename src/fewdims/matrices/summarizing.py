@@ -53,9 +53,21 @@ class Summarizing(Tiling):
             varies = (scatter.diagonal() if full else scatter) > 1e-13 * drift
             scatter = scale_both_sides(scatter, varies.astype(np.float64))
         shift = shift.astype(np.float64, copy=False)
-        return Summary(
+        summary = Summary(
             count, weight, shift, offset, scatter, drift, reading.unit, reading.dtype is np.float32
         )
+        summary.resolution = self._resolution()
+        if self.weights is not None:
+            summary.mean_weight = float((self.weights / weight) @ self.weights)
+            summary.whole_weights = bool((self.weights == np.rint(self.weights)).all())
+        return summary
+
+    def _resolution(self) -> float:
+        """A few steps of arithmetic, and for float64 also the 15 digits that R and spreadsheets write."""
+        if not self.xp.isdtype(self.values.dtype, "real floating"):
+            return 0.0
+        precision = self.xp.finfo(self.values.dtype)
+        return float(precision.eps) * {16: 0, 32: 3}.get(precision.bits, 32)
 
     def _first_guess(self, count: int) -> tuple[Floats, Floats]:
         """A shift near the mean, exact for a constant column, and rows that are 0 where none varies."""

@@ -47,6 +47,9 @@ class Summary:
     drift: Floats  # what centring took off the diagonal after it was summed: a measure of cancellation
     unit: Floats | None = None
     single: bool = False  # whether any product was rounded to float32
+    mean_weight: float = 1.0  # Σw² / Σw, which does not overflow where Σw² would
+    whole_weights: bool = True
+    resolution: float = 0.0  # the relative spread that rounding alone gives to cells of this type
 
     @classmethod
     def empty(cls, n_columns: int) -> "Summary":
@@ -62,6 +65,19 @@ class Summary:
         """Each column's root mean square deviation, in the data's units."""
         spread: Floats = np.sqrt(self.diagonal / self.weight)
         return spread if self.unit is None else spread * self.unit
+
+    @property
+    def only_rounding(self) -> NDArray[np.bool_]:
+        """The columns that are constant but for the rounding of their cells, such as a total of shares."""
+        return self.spread <= self.resolution * np.abs(self.shift + self.offset)
+
+    def divisor(self, ddof: float, counts: bool) -> float:
+        """Whole weights are repeated rows. Others have the divisor of NumPy's `aweights`, and no unit."""
+        return self.weight - ddof * (1.0 if counts or self.whole_weights else self.mean_weight)
+
+    def sample_size(self, counts: bool) -> float:
+        """How many independent rows these are worth: Kish's effective size, unless the weights are counts."""
+        return self.weight if counts else self.weight / self.mean_weight
 
     def in_units(self, unit: Floats | None) -> "Summary":
         if unit is None and self.unit is None:
@@ -88,7 +104,19 @@ class Summary:
         scatter += second.scatter
         offset = self.offset + half_step * (2 * other.weight / weight)
         count, drift = self.count + other.count, first.drift + second.drift
-        return Summary(count, weight, self.shift, offset, scatter, drift, unit, self.single or other.single)
+        return Summary(
+            count,
+            weight,
+            self.shift,
+            offset,
+            scatter,
+            drift,
+            unit,
+            self.single or other.single,
+            self.mean_weight + (other.mean_weight - self.mean_weight) * (other.weight / weight),
+            self.whole_weights and other.whole_weights,
+            max(self.resolution, other.resolution),
+        )
 
     def beside(self, other: "Summary") -> "Summary":
         """The column moments of two slabs of the same rows, side by side."""
@@ -98,4 +126,4 @@ class Summary:
             for name in ("shift", "offset", "scatter", "drift")
         )
         unit = np.concatenate([np.ones_like(part.shift) if part.unit is None else part.unit for part in both])
-        return Summary(self.count, self.weight, shift, offset, scatter, drift, unit)
+        return replace(self, shift=shift, offset=offset, scatter=scatter, drift=drift, unit=unit)

@@ -1,7 +1,8 @@
 """The model and what is derived from it."""
 
 import os
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,8 @@ class Model:
     n_samples: int
     total_weight: float
     ddof: float
+    divisor: float  # of the variances
+    sample_size: float  # the number of independent rows that the fit is worth
     centered: bool
     scaled: bool
     whiten: bool
@@ -43,6 +46,8 @@ class Model:
     choice: str | None = None  # how the number of components was chosen
     spectrum: Floats | None = None  # every singular value, where the solver had them
     residual_moments: tuple[float, ...] | None = None  # for the limit of the prediction error
+    missing: str = "impute"  # how a gap in later rows is filled: "impute" or "mean"
+    reading: Mapping[str, Any] = field(default_factory=dict)  # reading options that later data inherits
     picture_shape: tuple[int, ...] | None = None
     picture_bits: int | None = None
     placement: Placement | None = None
@@ -54,7 +59,7 @@ class Model:
             self.spectrum.setflags(write=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, tuple(getattr(self, field.name) for field in fields(self))
+        return Model, tuple(getattr(self, each.name) for each in fields(self))
 
     def _given(self, array: Floats) -> Any:
         if self.placement is not None:
@@ -84,7 +89,7 @@ class Model:
     @cached_property
     def deviations(self) -> Floats:
         """The standard deviation of each component's scores, in float64 on the host."""
-        deviations: Floats = self.norms / np.sqrt(self.total_weight - self.ddof)
+        deviations: Floats = self.norms / np.sqrt(self.divisor)
         return deviations
 
     @cached_property
@@ -129,7 +134,7 @@ class Model:
         """The share of the variance that the components leave out."""
         if self.spectrum is None:
             return max(0.0, 1 - float(self.shares.sum()))
-        rest = self.spectrum[self.n_components :] / np.sqrt(self.total_weight - self.ddof)
+        rest = self.spectrum[self.n_components :] / np.sqrt(self.divisor)
         return float(np.square(rest / self.total_deviation).sum())
 
     @property
@@ -155,6 +160,8 @@ class Model:
 
     def read(self, data: Any, **read_options: Any) -> Table:
         """Read data as `fewdims.fit` would, with its columns matched to this model's."""
+        given = {name: value for name, value in read_options.items() if value is not None}
+        read_options = {**self.reading, **given}
         plain = self.feature_names is None and not read_options
         table = read(data, None if plain else ReadOptions(expect=self.feature_names, **read_options))
         if self.feature_names is None:

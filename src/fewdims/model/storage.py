@@ -14,7 +14,7 @@ from fewdims.model.diagnostics import Diagnostics
 from fewdims.model.model import Model
 
 FORMAT = "fewdims-model"
-VERSION = 1
+VERSION = 2
 
 _HEADER = "model.json"
 _ARRAYS = {
@@ -29,6 +29,10 @@ _VALUES: dict[str, Any] = {
     "n_samples": int,
     "total_weight": float,
     "ddof": float,
+    "divisor": float,
+    "sample_size": float,
+    "missing": str,
+    "reading": dict,
     "centered": bool,
     "scaled": bool,
     "whiten": bool,
@@ -79,6 +83,8 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
             f"{path} has model format {header['version']:d}, and this release reads up to {VERSION}. "
             "Upgrade fewdims to open it."
         )
+    if header["version"] == 1:
+        header |= _absent_from_format_1(header)
     values = {name: kind(header[name]) for name, kind in _VALUES.items()}
     for name, kind in _OPTIONAL.items():
         values[name] = None if header[name] is None else tuple(map(kind, header[name]))
@@ -92,9 +98,15 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
     columns = [model.origin, model.origin_remainder, model.column_spread]
     if model.norms.shape != (count,) or any(array.shape != (width,) for array in columns):
         raise ValueError("the arrays do not fit together")
-    if len(model.feature_names or model.origin) != width or not model.total_weight > model.ddof:
+    if len(model.feature_names or model.origin) != width or not model.divisor > 0:
         raise ValueError("the header does not fit the arrays")
     return model
+
+
+def _absent_from_format_1(header: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 took all weights for repeats, and did not store what Kish's sample size needs."""
+    divisor = header["total_weight"] - header["ddof"]
+    return {"divisor": divisor, "sample_size": header["n_samples"], "missing": "impute", "reading": {}}
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> Any:
