@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracle import assert_contract, contract_excess, planted, realistic, standardized
+from random_cases import awkward_case
 
 import fewdims
 from fewdims.matrices import local_matrix
@@ -60,6 +61,15 @@ def test_some_rows_far_from_the_rest(dtype, rows, distance):
     data = realistic(10_000, 50, dtype=dtype)
     data[rows] += distance
     assert_contract(fewdims.fit(data, 10), data)
+
+
+@pytest.mark.parametrize("solver", CAREFUL)
+def test_wide_data_with_one_row_far_larger_than_the_rest(solver):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        data = rng.standard_normal((10, 40))
+        data[0] *= 10 ** rng.uniform(3, 5)
+        assert_contract(fewdims.fit(data, 3, solver=solver), data)
 
 
 def test_small_integers_with_rows_that_the_sample_misses():
@@ -228,6 +238,13 @@ def test_random_spectra_shapes_and_options(seed):
     data, count, options = random_case(seed)
     assert_contract(fewdims.fit(data, count, **options), data, **options)
     assert_contract(fewdims.fit(data, min(count, 25), solver="krylov", **options), data, **options)
+
+
+@pytest.mark.parametrize("solver", CAREFUL)
+def test_random_outlying_rows_columns_and_cells(solver):
+    for seed in range(150):
+        data, count, options = awkward_case(seed)
+        assert_contract(fewdims.fit(data, count, solver=solver, **options), data, **options)
 
 
 @pytest.mark.parametrize("single", [True, False])

@@ -14,24 +14,28 @@ def components(
     data: Standardized, solution: Solution, count: int, contract: Contract, unused: tuple[int, ...]
 ) -> Floats:
     """`count` components. Those past the data's rank complete the set, and have no variance."""
-    axes = solution.vectors[:count]
+    axes, values = solution.vectors[:count], solution.values[:count]
     if data.wide:
-        values = solution.values[:count]
         real = values > 0
         axes = data.back_project(axes[real] / np.sqrt(values[real, None]), solution.single)
-        axes = _orthonormal(axes.astype(np.float64, copy=False), contract)
+        axes = _orthonormal(axes.astype(np.float64, copy=False), values[real], contract)
     else:
-        axes = data.spread_out(_orthonormal(axes, contract) if solution.solver == "krylov" else axes)
+        axes = data.spread_out(_orthonormal(axes, values, contract) if solution.solver == "krylov" else axes)
     if len(axes) < count:
         axes = np.concatenate([axes, _completion(data, axes, count - len(axes), list(unused))])
     return with_fixed_signs(axes, contract.residual / 100)
 
 
-def _orthonormal(axes: Floats, contract: Contract) -> Floats:
-    """Gram-Schmidt in order: the error in a small component lies along the larger ones."""
+def _orthonormal(axes: Floats, values: Floats, contract: Contract) -> Floats:
+    """Gram-Schmidt in order: the error in a small component lies along the larger ones.
+
+    An overlap δ with a component of eigenvalue λ adds δ·λ to the residual, so it is held to both bounds.
+    """
     overlaps = run_sized(max(len(axes), 64), lambda: axes @ axes.T)
     departure = np.abs(overlaps - np.eye(len(axes)))
-    if departure.max(initial=0) < contract.orthonormality / 100:
+    residuals = np.linalg.norm(np.tril(departure, -1) * values, axis=1)
+    slack = contract.residual_slack(values, values.max(initial=0))
+    if departure.max(initial=0) < contract.orthonormality / 100 and (residuals < slack / 10).all():
         return axes
     if departure.sum(axis=1).max() < 0.5:
         return np.linalg.inv(np.linalg.cholesky(overlaps)) @ axes
