@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.varimax import varimax
+from fewdims.analysis.rotation import varimax
 from fewdims.io.names import positional_name
 from fewdims.model import Model
 

@@ -5,8 +5,8 @@ from dataclasses import fields, replace
 from typing import Any
 
 from fewdims.analysis.result import Analysis
+from fewdims.analysis.rotation import MOST_ROTATED
 from fewdims.analysis.supplementary import SUPPLEMENTARY
-from fewdims.analysis.varimax import MOST_ROTATED
 from fewdims.errors import FewdimsError
 from fewdims.fitting import fit, read_input
 from fewdims.io.choice import EXCLUDED
