@@ -62,7 +62,8 @@ def test_auto_is_seldom_fooled_by_independent_columns_of_unequal_variance(shape)
     tables = (generator.normal(size=shape) * np.geomspace(1, 5, shape[1]) for _ in range(40))
     choices = [by_rule("auto", evidence(table)) for table in tables]
     assert {choice.count for choice in choices} == {2}
-    assert sum("not reducible" in choice.reason for choice in choices) >= 34
+    assert sum("finds no component above" in choice.reason for choice in choices) >= 34
+    assert not any("reducible" in choice.reason for choice in choices)  # which takes correlations to judge
 
 
 def test_simulated_noise_matches_shuffled_columns():
@@ -137,10 +138,70 @@ def test_units_do_not_matter(rule, unit):
     assert fewdims.fit(planted(300, 20, 3) * unit, rule).n_components == 3
 
 
-@pytest.mark.parametrize("rule", [rule for rule in RULES if rule != "mle"])
-def test_constant_columns_do_not_count(rule):
-    data = np.column_stack([planted(300, 20, 3), np.ones((300, 30))])
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("constants", [1, 30, 400])
+def test_constant_columns_do_not_count(rule, constants):
+    data = np.column_stack([planted(300, 20, 3), np.ones((300, constants))])
     assert fewdims.fit(data, rule).n_components == 3
+
+
+@pytest.mark.parametrize("rule", [*RULES, 0.9, 1 - 1e-16])
+@pytest.mark.parametrize("shape", [(40, 8), (9, 8), (8, 8), (12, 30), (30, 1)])
+def test_a_constant_column_does_not_tip_a_close_call(rule, shape):
+    for seed in range(5):
+        data = planted(*shape, 1, seed=seed) + planted(*shape, 1, noise=1.5, seed=seed + 9)
+        padded = np.insert(data, 0, 7.0, axis=1)
+        assert fewdims.fit(padded, rule).choice == fewdims.fit(data, rule).choice
+
+
+@pytest.mark.parametrize("rule", ["gavish-donoho", "mle", "cv"])
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_copied_or_total_column_adds_one_component_at_most(rule, scale, dtype):
+    data = planted(300, 20, 3)
+    plain = fewdims.fit(data, rule, scale=scale).n_components
+    for extra in (data[:, 0], data.sum(axis=1)):
+        for at in (0, 20):
+            longer = np.insert(data, at, extra, axis=1).astype(dtype)
+            assert 3 <= fewdims.fit(longer, rule, scale=scale).n_components <= plain + 1
+
+
+@pytest.mark.parametrize("rule", ["gavish-donoho", "mle", "cv"])
+def test_every_column_twice(rule):
+    assert fewdims.fit(np.tile(planted(300, 20, 3), 2), rule).n_components == 3
+
+
+def rotated(variances, seed, dtype):
+    """Rows whose covariance has exactly these eigenvalues, along random axes."""
+    generator = np.random.default_rng(seed)
+    rows = generator.normal(size=(60, len(variances)))
+    scores = np.linalg.qr(rows - rows.mean(axis=0))[0] * np.sqrt(variances)
+    return (scores @ np.linalg.qr(generator.normal(size=(len(variances),) * 2))[0]).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("variances", "rule", "count"),
+    [
+        ([1, 1, 1, 1], 0.5, 3),
+        ([90, 9, 0.6, 0.4], 0.9, 2),
+        ([90, 9, 0.6, 0.4], 0.99, 3),
+        ([90, 9, 0.6, 0.4], 0.8999, 1),
+        ([2, 1, 0.7, 0.3], "kaiser", 1),
+        ([1, 1, 1, 1], "kaiser", 0),
+        ([3, 1], "broken-stick", 0),
+        ([5], "parallel", 0),
+        ([1, 1, 1, 1, 1, 1], "mle", 1),
+        ([50, 50, 1, 1, 1, 1], "mle", 2),
+    ],
+)
+def test_rounding_decides_no_tie(variances, rule, count, dtype):
+    assert {fewdims.fit(rotated(variances, seed, dtype), rule).n_components for seed in range(40)} == {count}
+
+
+def test_a_tie_in_the_singular_values():
+    tables = (rotated([9, 4, 1], seed, np.float64) for seed in range(40))
+    assert {fewdims.fit(table, 0.5, retain="singular_values").n_components for table in tables} == {2}
 
 
 @pytest.mark.parametrize("rule", RULES[:-1])

@@ -1,5 +1,6 @@
 """A model read as a Gaussian: probabilistic PCA (Tipping and Bishop), in the data's units."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -40,8 +41,23 @@ def precision(model: Model) -> Any:
     return _with_eigenvalues(model, inverses, 1 / noise if noise else 0.0, 1 / scale)
 
 
+def _why_singular(model: Model) -> str:
+    rank, constant = int(np.count_nonzero(model.deviations)), int(np.count_nonzero(model.column_spread == 0))
+    if rank + constant == model.n_features:
+        cause = f"{constant:,} of the columns {'is' if constant == 1 else 'are'} constant"
+    elif rank >= model.n_samples - model.centered:
+        cause = f"there are only {model.n_samples:,} rows"
+    else:
+        cause = "some columns are copies or sums of others"
+    remedy = f" Keep fewer than {rank:,} components." if rank > 1 else ""
+    return (
+        f"The log-likelihood is −∞: the fitted rows vary in only {rank:,} of {model.n_features:,} directions, "
+        f"because {cause}, and the components leave no variance for the others.{remedy}"
+    )
+
+
 def log_likelihood(model: Model, table: Table, *, refuse_gaps: bool) -> Any:
-    """Each row's log density; −∞ throughout if the covariance is singular."""
+    """Each row's log density; −∞ throughout, with a warning, if the covariance is singular."""
     variances, noise, scale = _variances(model)
     left = model.n_features - model.n_components
     projection = (replace(model, whiten=False) if model.whiten else model).projection
@@ -52,6 +68,7 @@ def log_likelihood(model: Model, table: Table, *, refuse_gaps: bool) -> Any:
 
     scores = local("scores")
     if not variances.all() or (left and not noise):
+        warnings.warn(_why_singular(model), RuntimeWarning, stacklevel=3)
         density = scores.sum(axis=1) * 0 - np.inf
     else:
         distances = (scores * scores) @ (1 / variances)

@@ -1,15 +1,10 @@
-"""From a fraction or a rule's name to a number of components."""
-
-from typing import Any
-
-import numpy as np
+"""From a rule's name to a number of components."""
 
 from fewdims.errors import FewdimsError
+from fewdims.matrices import Matrix
 from fewdims.rules.cross_validation import cross_validation
-from fewdims.rules.evidence import Choice, Evidence, components, leading_run
-from fewdims.rules.minka import minka
 from fewdims.rules.parallel import QUICK, parallel
-from fewdims.rules.thresholds import broken_stick, gavish_donoho, kaiser
+from fewdims.rules.spectrum import Choice, Evidence, broken_stick, exact_rank, gavish_donoho, kaiser, minka
 
 AUTO_FEWEST = 2
 AUTO_MOST = 50
@@ -24,27 +19,7 @@ SPECTRUM_RULES = {
 RULES = ("auto", *SPECTRUM_RULES, "cv")
 
 
-def by_fraction(evidence: Evidence, fraction: float, retain: str) -> Choice | None:
-    """Choose the fewest components that exceed a fraction of the variance or of the singular values.
-
-    Returns None if that takes more of the spectrum than the evidence holds.
-    """
-    sizes = np.maximum(evidence.eigenvalues, 0.0)
-    if retain == "singular_values":
-        if not evidence.complete:
-            return None
-        sizes, what = np.sqrt(sizes), "sum of the singular values"
-    else:
-        what = "variance"
-    total = sizes.sum() if evidence.complete else evidence.column_variances.sum()
-    count = leading_run(np.cumsum(sizes) <= fraction * total) + 1
-    if count > len(sizes) and not evidence.complete:
-        return None
-    count = min(count, len(sizes))
-    return Choice(count, f"It takes {components(count)} to exceed {100 * fraction:.10g}% of the {what}.")
-
-
-def by_rule(name: str, evidence: Evidence, matrix: Any = None) -> Choice:
+def by_rule(name: str, evidence: Evidence, matrix: Matrix | None = None) -> Choice:
     """Choose by one of `RULES`. Only "auto" accepts part of the spectrum, and only "cv" reads `matrix`."""
     if name == "auto":
         return _automatic(evidence)
@@ -57,23 +32,17 @@ def by_rule(name: str, evidence: Evidence, matrix: Any = None) -> Choice:
 
 def structure(evidence: Evidence) -> Choice:
     """Count the components that are more than noise, at little cost: "auto" before its bounds."""
-    rank = len(evidence.nonzero)
-    if rank < len(evidence.eigenvalues) and 2 * rank < evidence.possible_rank:
-        return Choice(rank, f"The data has no variance beyond {components(rank)}.")
-    return parallel(evidence, QUICK, most=AUTO_MOST + 1)
+    return exact_rank(evidence) if evidence.noiseless else parallel(evidence, QUICK, most=AUTO_MOST + 1)
 
 
 def _automatic(evidence: Evidence) -> Choice:
     found = structure(evidence)
-    fewest = min(AUTO_FEWEST, len(evidence.eigenvalues))
+    fewest = min(AUTO_FEWEST, len(evidence.eigenvalues), len(evidence.variances))
     if found.count > AUTO_MOST:
         return Choice(
             AUTO_MOST,
             f'More than {AUTO_MOST} components stand above noise; "auto" keeps {AUTO_MOST} at most.',
         )
-    if found.count == 0 and evidence.possible_rank > 1:
-        verdict = "The data is not reducible: parallel analysis finds nothing above what noise would give"
-        return Choice(fewest, f"{verdict}; keeping {fewest}, so that there is a picture.")
     if found.count < fewest:
         return Choice(fewest, f"{found.reason[:-1]}; keeping {fewest}, so that there is a picture.")
     return found

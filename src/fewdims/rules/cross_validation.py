@@ -5,22 +5,21 @@ the rest of its row. The error has a closed form in each fold's Gram matrix, so 
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError, TooLargeError
-from fewdims.rules.evidence import Choice, Evidence, components
+from fewdims.matrices import Block, Matrix
+from fewdims.rules.spectrum import Choice, Evidence, Floats, components, leading_run
 
-Floats = NDArray[np.float64]
 Rows = tuple[Floats, Floats, NDArray[np.uint64]]  # standardised values, weights, the fold of each row
 
 _FOLDS = 7
 _MOST_CELLS = 2**25
 
 
-def cross_validation(evidence: Evidence, matrix: Any) -> Choice:
+def cross_validation(evidence: Evidence, matrix: Matrix | None) -> Choice:
     """Choose the rank that best predicts cells which took no part in the fit."""
     if matrix is None:
         raise FewdimsError(
@@ -35,6 +34,7 @@ def cross_validation(evidence: Evidence, matrix: Any) -> Choice:
         )
     if height >= width:
         basis, grams = None, matrix.pieces().fold(partial(_block_grams, evidence), np.add)
+        grams = _without_repeats(grams, evidence)
     else:  # wide data lies in the span of its few rows
         blocks = matrix.pieces().fold(lambda block: [_standardise(evidence, block)], list.__add__)
         values, weights, folds = (np.concatenate(part) for part in zip(*blocks, strict=True))
@@ -45,29 +45,48 @@ def cross_validation(evidence: Evidence, matrix: Any) -> Choice:
         raise FewdimsError('The rule "cv" needs more distinct rows than these. Give a number of components.')
     whole = grams.sum(axis=0)
     errors = sum(_held_out_errors(whole - gram, gram, basis, evidence.centered) for gram in grams)
-    count = int(np.argmin(np.asarray(errors)[: len(evidence.nonzero) + 1]))
+    errors = np.asarray(errors)[: len(evidence.nonzero) + 1]
+    count = leading_run(errors > errors.min() * (1 + evidence.tie))
     return Choice(count, f"Cross-validation predicts held-out cells best with {components(count)}.")
 
 
-def _standardise(evidence: Evidence, block: Any) -> Rows:
-    """Centre and scale a block, with its gaps at the mean, and deal its rows into folds."""
-    values = np.array(block.values, dtype=np.float64, order="C")
-    gaps = np.isnan(values)
-    values[gaps] = 0.0
-    values += 0.0  # -0.0 becomes 0.0
-    # A hash of the row itself, so that neither the order of the rows nor their partitioning matters.
-    bits = values.view(np.uint64)
+def row_hashes(values: Floats) -> NDArray[np.uint64]:
+    """Give each row 32 bits that depend on its values alone, and not on its place or its partition."""
+    bits = np.add(values, 0.0, order="C").view(np.uint64)  # -0.0 becomes 0.0
     keys = np.random.default_rng(0).integers(2**64, size=values.shape[1], dtype=np.uint64) | np.uint64(1)
-    folds = ((bits ^ (bits >> np.uint64(32))) @ keys >> np.uint64(32)) % np.uint64(_FOLDS)
-    values -= evidence.mean
-    values /= evidence.scale
-    values[gaps] = 0.0
+    return np.asarray((bits ^ (bits >> np.uint64(32))) @ keys >> np.uint64(32))
+
+
+def _standardise(evidence: Evidence, block: Block) -> Rows:
+    """Centre and scale a block's varying columns, with gaps at the mean, and deal its rows into folds."""
     varying = evidence.column_variances > 0
+    cells = np.asarray(block.values, dtype=np.float64)
+    gaps = np.isnan(cells[:, varying])
+    folds = row_hashes(np.where(gaps, 0.0, cells[:, varying])) % np.uint64(_FOLDS)
+    values = np.where(gaps, 0.0, ((cells - evidence.mean) / evidence.scale)[:, varying])
     weights = np.ones(len(values)) if block.weights is None else np.asarray(block.weights, dtype=np.float64)
-    return values if varying.all() else values[:, varying], weights * ~gaps.all(axis=1), folds
+    return values, weights * ~gaps.all(axis=1), folds
 
 
-def _block_grams(evidence: Evidence, block: Any) -> Floats:
+def _without_repeats(grams: Floats, evidence: Evidence) -> Floats:
+    """Leave out totals and copies of other columns, which would give every held-out cell away."""
+    repeats = evidence.possible_rank - len(evidence.nonzero)
+    if evidence.noiseless or not repeats:
+        return grams
+    scatter = grams.sum(axis=0)[1:, 1:]
+    spreads = np.sqrt(scatter.diagonal())
+    relations = np.linalg.eigh(scatter / np.outer(spreads, spreads))[1][:, :repeats]
+    kept = np.ones(len(scatter) + 1, bool)
+    for _ in range(repeats):  # pivoted Gram–Schmidt: a total weighs more in its relation than any of its parts
+        weights = np.linalg.norm(relations, axis=1)
+        column = np.flatnonzero(weights >= weights.max() * (1 - evidence.tie))[-1]
+        pivot = relations[column] / weights[column]
+        relations = relations - np.outer(relations @ pivot, pivot)
+        kept[1 + column] = False
+    return grams[:, kept][:, :, kept]
+
+
+def _block_grams(evidence: Evidence, block: Block) -> Floats:
     return _fold_grams(_standardise(evidence, block))
 
 
@@ -97,7 +116,6 @@ def _held_out_errors(train: Floats, test: Floats, basis: Floats | None, centered
     residual = np.cumsum(axes * (axes @ (np.triu(tested) + np.triu(tested, 1))), axis=1)[:, ::-1]
     leverage = np.cumsum(axes[:, ::-1] ** 2, axis=1) - axes[:, ::-1] ** 2
     errors: Floats = (np.abs(residual) / np.maximum(1 - leverage, 1e-8) ** 2).sum(axis=0)
-    errors[1 + np.count_nonzero(sizes > 1e-14 * sizes[-1]) :] = (
-        np.inf
-    )  # axes that these rows do not determine
+    determined = np.count_nonzero(sizes > 1e-14 * sizes[-1])
+    errors[1 + determined :] = np.inf
     return errors

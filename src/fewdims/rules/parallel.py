@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.matrices.threads import own_threads
-from fewdims.rules.evidence import Choice, Evidence, components, leading_run
+from fewdims.rules.spectrum import Choice, Evidence, Floats, components, leading_run
 
 # The most work that one random draw may take, in units of about 30 ns.
 QUICK = 2**16
@@ -30,7 +30,7 @@ def parallel(evidence: Evidence, effort: int = THOROUGH, most: int | None = None
     return Choice(count, f"{method} finds {components(count)} above what noise would give.")
 
 
-def noise_eigenvalues(evidence: Evidence, effort: int, most: int | None) -> NDArray[np.float64]:
+def noise_eigenvalues(evidence: Evidence, effort: int, most: int | None) -> Floats:
     """Give what noise would reach at each rank: simulated if `effort` allows, else from the limiting law."""
     unit = evidence.variances.max()
     observed, variances = evidence.nonzero[:most] / unit, evidence.variances / unit
@@ -41,7 +41,7 @@ def noise_eigenvalues(evidence: Evidence, effort: int, most: int | None) -> NDAr
         too_small_for_blas_threads = 2**12 < _work(evidence) < 2**20
         with own_threads() if too_small_for_blas_threads else nullcontext():
             limits = _simulate(observed, variances, evidence.freedom, allowed)
-    return np.asarray(limits * unit * (1 + 1e-9))
+    return np.asarray(limits * unit * (1 + evidence.tie))
 
 
 def _work(evidence: Evidence) -> float:
@@ -50,8 +50,8 @@ def _work(evidence: Evidence) -> float:
 
 
 def _simulate(
-    observed: NDArray[np.float64], variances: NDArray[np.float64], freedom: float, allowed: float
-) -> NDArray[np.float64]:
+    observed: Floats, variances: Floats, freedom: float, allowed: float
+) -> Floats:
     """Double the draws until more of them would hardly change the count."""
     generator = np.random.default_rng(0)
     spreads = np.sqrt(np.sort(variances)[::-1])  # in order, so that the order of the columns does not matter
@@ -61,7 +61,7 @@ def _simulate(
         at_once = 1 if len(spreads) > 200 else _FEWEST_DRAWS
         fresh = [_draw(generator, spreads, freedom, at_once) for _ in range(wanted // at_once)]
         draws = np.sort(np.vstack([draws, np.vstack(fresh)[:, : len(observed)]]), axis=0)
-        limits: NDArray[np.float64] = draws[math.ceil(_LEVEL * len(draws)) - 1]
+        limits: Floats = draws[math.ceil(_LEVEL * len(draws)) - 1]
         deciding = slice(leading_run(observed > limits) + 1)
         doubt = 8 * draws.std(axis=0) / math.sqrt(len(draws))  # about four standard errors of the percentile
         if 2 * len(draws) > allowed or (abs(observed - limits) >= doubt)[deciding].all():
@@ -69,8 +69,8 @@ def _simulate(
 
 
 def _draw(
-    generator: "np.random.Generator", spreads: NDArray[np.float64], freedom: float, count: int
-) -> NDArray[np.float64]:
+    generator: "np.random.Generator", spreads: Floats, freedom: float, count: int
+) -> Floats:
     """Draw spectra of noise from Bartlett's triangular factor, whose size does not grow with the rows."""
     diagonal = np.arange(min(math.ceil(freedom), len(spreads)))
     factor = np.triu(generator.standard_normal((count, len(diagonal), len(spreads))))
@@ -79,7 +79,7 @@ def _draw(
     return np.asarray(np.linalg.eigvalsh(factor @ factor.transpose(0, 2, 1))[:, ::-1], dtype=np.float64)
 
 
-def _upper_edges(variances: NDArray[np.float64], freedom: float, count: int) -> NDArray[np.float64]:
+def _upper_edges(variances: Floats, freedom: float, count: int) -> Floats:
     """Bound eigenvalue i of noise by the largest one left when the i - 1 widest columns are taken out.
 
     That largest one follows the Tracy–Widom law at the edge of the generalised Marchenko–Pastur law
@@ -92,7 +92,7 @@ def _upper_edges(variances: NDArray[np.float64], freedom: float, count: int) -> 
     sizes = np.diff(starts, append=len(ordered))
     groups = np.add.reduceat(ordered, starts) / sizes
 
-    def edge(ranks: NDArray[np.intp]) -> NDArray[np.float64]:
+    def edge(ranks: NDArray[np.intp]) -> Floats:
         left = np.where(starts >= ranks[:, None], groups, 0.0)
         low = ordered[ranks, None]
         high = low * (2 + math.sqrt(len(ordered) / freedom))
