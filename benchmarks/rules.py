@@ -42,7 +42,9 @@ def main(path: str, every: str = "1") -> None:
                     if abs(count - plain) > (change != "a constant"):
                         moved[rule, change] += 1
                         print(f"{name}, {rule}: {change} moves {plain} to {count}", file=sys.stderr)
-    print(f"Of {fits} scaled tables, those that a constant moves at all, or a copy or a total by more than 1:")
+    print(
+        f"Of {fits} scaled tables, those that a constant moves at all, or a copy or a total by more than 1:"
+    )
     for rule in RULES:
         print(f"{rule:14}", *(f"{change}: {moved[rule, change]:<4}" for change in variants(np.ones((1, 1)))))
 

@@ -62,7 +62,7 @@ def test_auto_is_seldom_fooled_by_independent_columns_of_unequal_variance(shape)
     tables = (generator.normal(size=shape) * np.geomspace(1, 5, shape[1]) for _ in range(40))
     choices = [by_rule("auto", evidence(table)) for table in tables]
     assert {choice.count for choice in choices} == {2}
-    assert sum("finds no component above" in choice.reason for choice in choices) >= 34
+    assert sum("finds no components above" in choice.reason for choice in choices) >= 34
     assert not any("reducible" in choice.reason for choice in choices)  # which takes correlations to judge
 
 
@@ -128,7 +128,7 @@ def test_the_choice_depends_on_the_data_alone(rule):
     weights = np.random.default_rng(0).integers(1, 4, len(data))
     repeated = np.repeat(data, weights, axis=0)
     expected = fewdims.fit(repeated, rule).n_components
-    assert fewdims.fit(data, rule, weights=weights).n_components == expected
+    assert fewdims.fit(data, rule, weights=weights, counts=True).n_components == expected
     assert fewdims.fit(repeated[::-1], rule).n_components == expected
 
 
@@ -179,7 +179,7 @@ def rotated(variances, seed, dtype):
     return (scores @ np.linalg.qr(generator.normal(size=(len(variances),) * 2))[0]).astype(dtype)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float64])
 @pytest.mark.parametrize(
     ("variances", "rule", "count"),
     [

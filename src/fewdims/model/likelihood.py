@@ -51,8 +51,8 @@ def _why_singular(model: Model) -> str:
         cause = "some columns are copies or sums of others"
     remedy = f" Keep fewer than {rank:,} components." if rank > 1 else ""
     return (
-        f"The log-likelihood is −∞: the fitted rows vary in only {rank:,} of {model.n_features:,} directions, "
-        f"because {cause}, and the components leave no variance for the others.{remedy}"
+        f"The log-likelihood is −∞: the fitted rows vary in only {rank:,} of {model.n_features:,} "
+        f"directions, because {cause}, and the components leave no variance for the others.{remedy}"
     )
 
 

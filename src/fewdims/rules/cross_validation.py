@@ -4,6 +4,7 @@ Axes are fitted without a fold of rows. Each cell of those rows is then left out
 the rest of its row. The error has a closed form in each fold's Gram matrix, so one pass serves every rank.
 """
 
+import operator
 from functools import partial
 
 import numpy as np
@@ -33,7 +34,7 @@ def cross_validation(evidence: Evidence, matrix: Matrix | None) -> Choice:
             f'{_MOST_CELLS:,}. Use "parallel" or "gavish-donoho", which need only the spectrum.'
         )
     if height >= width:
-        basis, grams = None, matrix.pieces().fold(partial(_block_grams, evidence), np.add)
+        basis, grams = None, matrix.pieces().fold(partial(_block_grams, evidence), operator.add)
         grams = _without_repeats(grams, evidence)
     else:  # wide data lies in the span of its few rows
         blocks = matrix.pieces().fold(lambda block: [_standardise(evidence, block)], list.__add__)
@@ -77,7 +78,9 @@ def _without_repeats(grams: Floats, evidence: Evidence) -> Floats:
     spreads = np.sqrt(scatter.diagonal())
     relations = np.linalg.eigh(scatter / np.outer(spreads, spreads))[1][:, :repeats]
     kept = np.ones(len(scatter) + 1, bool)
-    for _ in range(repeats):  # pivoted Gram–Schmidt: a total weighs more in its relation than any of its parts
+    for _ in range(
+        repeats
+    ):  # pivoted Gram–Schmidt: a total weighs more in its relation than any of its parts
         weights = np.linalg.norm(relations, axis=1)
         column = np.flatnonzero(weights >= weights.max() * (1 - evidence.tie))[-1]
         pivot = relations[column] / weights[column]

@@ -49,9 +49,7 @@ def _work(evidence: Evidence) -> float:
     return rank * len(evidence.variances) * (1 + rank / 50)
 
 
-def _simulate(
-    observed: Floats, variances: Floats, freedom: float, allowed: float
-) -> Floats:
+def _simulate(observed: Floats, variances: Floats, freedom: float, allowed: float) -> Floats:
     """Double the draws until more of them would hardly change the count."""
     generator = np.random.default_rng(0)
     spreads = np.sqrt(np.sort(variances)[::-1])  # in order, so that the order of the columns does not matter
@@ -68,9 +66,7 @@ def _simulate(
             return limits
 
 
-def _draw(
-    generator: "np.random.Generator", spreads: Floats, freedom: float, count: int
-) -> Floats:
+def _draw(generator: "np.random.Generator", spreads: Floats, freedom: float, count: int) -> Floats:
     """Draw spectra of noise from Bartlett's triangular factor, whose size does not grow with the rows."""
     diagonal = np.arange(min(math.ceil(freedom), len(spreads)))
     factor = np.triu(generator.standard_normal((count, len(diagonal), len(spreads))))

@@ -25,7 +25,7 @@ class Evidence:
 
     @property
     def tie(self) -> float:
-        """The relative difference under which two variances count as equal, so that rounding decides nothing."""
+        """The relative difference under which two variances are equal, so that rounding decides nothing."""
         return 1e-5 if self.float32 else 1e-9
 
     @property
@@ -57,7 +57,7 @@ class Evidence:
 
     @property
     def noiseless(self) -> bool:
-        """Whether most directions are empty. Fewer empty ones are put down to totals and copies of columns."""
+        """Whether most directions are empty. A few are put down to totals and copies of columns."""
         rank = len(self.nonzero)
         return rank < len(self.eigenvalues) and 2 * rank < self.possible_rank
 
@@ -188,4 +188,5 @@ def _log_evidence(spectrum: Floats, samples: float, tie: float) -> Floats:
     prior = np.cumsum([math.lgamma(half) for half in halves] - halves * math.log(math.pi) - math.log(2))
     likelihood = -samples / 2 * (np.cumsum(np.log(spectrum[:-1])) + dropped * np.log(noise))
     volume = (parameters + ranks) * math.log(2 * math.pi) - curvature - ranks * math.log(samples)
-    return np.asarray(prior + likelihood + volume / 2)
+    splits_a_tie = spectrum[:-1] - spectrum[1:] <= tie * spectrum[:-1]  # such a rank names no one subspace
+    return np.where(splits_a_tie, -np.inf, prior + likelihood + volume / 2)
