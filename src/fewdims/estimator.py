@@ -1,8 +1,10 @@
 """`fewdims.PCA`, a scikit-learn estimator."""
 
+import copy
 import os
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -13,44 +15,36 @@ from fewdims.errors import FewdimsError
 from fewdims.fitting.batches import Batches
 from fewdims.fitting.options import Options
 from fewdims.fitting.pipeline import fit_table
-from fewdims.io import Table, read
+from fewdims.io import ReadOptions, Table, read
+from fewdims.io.chunking import is_sparse
 from fewdims.io.foreign import is_dask, is_on_device, to_host
 from fewdims.io.frames import frame_columns
-from fewdims.matrices.summary import Summary
-from fewdims.model import Model, likelihood
+from fewdims.matrices.placement import Placement
+from fewdims.matrices.summary import Floats, Summary
+from fewdims.model import Diagnostics, Model, likelihood
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
+
+Array = Any  # of whichever library holds the data: NumPy, Dask, a data frame's or a device's
 
 _SVD_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
+_OPTIONS = ("n_components", "center", "scale", "ddof", "retain", "solver", "missing", "counts")
+_ARRAYS = (
+    "components_",
+    "explained_variance_",
+    "explained_variance_ratio_",
+    "singular_values_",
+    "mean_",
+    "scale_",
+)
+_SOLVED = (*_ARRAYS, "noise_variance_", "n_components_", "n_samples_")
 # After `fit`, the d × d summary is kept for `partial_fit` only while it adds little to a pickle.
 _KEPT_SUMMARY_COLUMNS = 1024
-# The fitted attributes that `transform` reads, so that editing them works as it does in scikit-learn.
-_EDITABLE = ("components", "mean", "explained_variance")
 
 
 class _UnsolvedError(FewdimsError, NotFittedError):  # type: ignore[misc]
     """The batches so far have no solution, such as too few rows. To `hasattr`, the attributes are absent."""
-
-
-@dataclass
-class _Fitted:
-    model: Model | None
-    batches: Batches | None
-    attributes: dict[str, Any] = field(default_factory=dict)  # those handed out or set so far
-
-
-def _attribute(name: str) -> Any:
-    """A fitted attribute: a writable copy of the model's, made on first use."""
-
-    def get(self: "PCA") -> Any:
-        value, attributes = getattr(self._solved(), name), self._fitted.attributes
-        if name not in attributes:
-            attributes[name] = value.copy() if isinstance(value, np.ndarray) else value
-        return attributes[name]
-
-    def put(self: "PCA", value: Any) -> None:
-        get(self)
-        self._fitted.attributes[name] = value
-
-    return property(get, put, doc=f"`model_.{name}`.")
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -58,9 +52,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     Parameters
     ----------
-    n_components, center, scale, whiten, ddof, retain, solver
+    n_components, center, scale, whiten, ddof, retain, solver, counts
         As in `fewdims.fit`.
-    missing : {"error", "impute", "drop"}
+    missing : {"error", "impute", "mean", "drop"}
         As in `fewdims.fit`, but gaps are refused unless asked for.
     svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}
         Every value gives the result of `solver`, which by default meets the accuracy contract.
@@ -73,20 +67,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         The fitted model, with its `diagnostics` and `save`.
     components_, explained_variance_, explained_variance_ratio_, singular_values_, mean_, noise_variance_
     n_components_, n_samples_, n_features_in_, feature_names_in_
-        As in scikit-learn.
+        As in scikit-learn: plain attributes, which may be edited or assigned.
     scale_ : array of shape (d,) or None
         What each column is divided by.
     """
 
-    components_ = _attribute("components")
-    explained_variance_ = _attribute("explained_variance")
-    explained_variance_ratio_ = _attribute("explained_variance_ratio")
-    singular_values_ = _attribute("singular_values")
-    mean_ = _attribute("mean")
-    scale_ = _attribute("scale")
-    noise_variance_ = _attribute("noise_variance")
-    n_components_ = _attribute("n_components")
-    n_samples_ = _attribute("n_samples")
+    # scikit-learn's PCA takes no weights, so a pipeline that routes them to its other steps must not fail.
+    __metadata_request__fit: ClassVar = {"sample_weight": False}
+    __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
+
+    _model: Model | None = None  # all of the result but its components, which `components_` alone holds
+    _batches: Batches | None = None
+    _batch_options: Options | None = None  # those that the batches are solved with
 
     def __init__(
         self,
@@ -99,13 +91,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         iterated_power: int | str = "auto",
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
-        random_state: Any = None,
+        random_state: object = None,
         center: bool = True,
         scale: bool = False,
         ddof: float = 1,
         retain: str = "variance",
         solver: str = "auto",
         missing: str = "error",
+        counts: bool = False,
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -122,83 +115,212 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.retain = retain
         self.solver = solver
         self.missing = missing
+        self.counts = counts
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit on X of shape (n, d), forgetting any earlier rows. Whole-number weights act as repeats."""
-        options, table = self._options(), self._table(X, sample_weight)
-        model, summary = fit_table(table, options)
-        batches = None
-        if summary is not None and model.n_features <= _KEPT_SUMMARY_COLUMNS:
-            batches = Batches(summary, model.axes.dtype == np.float32, model.placement)
-        self._remember_columns(X, table)
-        self._fitted = _Fitted(model, batches)
+    def fit(self, X: Array, y: object = None, sample_weight: Array = None) -> Self:
+        """Fit on X of shape (n, d), forgetting any earlier rows."""
+        self._fit(X, sample_weight)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit_transform(self, X: Array, y: object = None, sample_weight: Array = None) -> Array:
+        """Fit, and return the scores of X. As in scikit-learn, no method of a subclass is called."""
+        return self._scores(self._fit(X, sample_weight))
+
+    def partial_fit(self, X: Array, y: object = None, sample_weight: Array = None) -> Self:
         """Add a batch of any size. The result is that of one fit on all rows, solved when first asked for."""
         options, first = self._options(), not self.__sklearn_is_fitted__()
         table = self._table(X, sample_weight) if first else self._matched(X, sample_weight)
         width = table.n_columns
         if (options.count or 0) > width:
             raise FewdimsError(f"n_components={options.count} must be at most the {width} columns.")
-        batches = Batches(Summary.empty(width)) if first else self._batches()
+        batches = Batches(Summary.empty(width)) if first else self._kept_batches()
         batches.add(table, options.missing)
         if first:
             self._remember_columns(X, table)
-        self._fitted = _Fitted(None, batches)
+        self._start_over(batches, options)
         return self
 
     def merge(self, other: "PCA") -> Self:
         """Add the rows that another estimator has seen, as if they had been given to `partial_fit` here."""
-        mine, theirs = self._batches(), other._batches()
+        mine, theirs = self._kept_batches(), other._kept_batches()
         if (self.n_features_in_, self._names) != (other.n_features_in_, other._names):
             raise FewdimsError("Only estimators that have seen the same columns in the same order can merge.")
-        self._fitted = _Fitted(None, mine.merged(theirs))
+        self._start_over(mine.merged(theirs), self._options())
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """`fit`, then `transform`."""
-        return self.fit(X, sample_weight=sample_weight).transform(X)
+    def set_params(self, **params: object) -> Self:
+        """Set parameters. After `partial_fit` they apply at once, to all the rows seen so far."""
+        super().set_params(**params)
+        if self._batch_options is not None and (options := self._options()) != self._batch_options:
+            self._start_over(self._batches, options)
+        return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Array) -> Array:
         """The scores of X, of shape (n, k)."""
-        projection = self.model_.projection
-        return projection.over(self._matched(X), "scores", refuse_gaps=self.missing == "error")
+        self._check_fitted()
+        return self._scores(self._matched(X))
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Array) -> Array:
         """Scores of shape (n, k) as rows in the data's units."""
-        return self.model_.inverse_transform(X)
+        model = self._current()
+        return model.inverse_transform(_promoted(X, model))
 
-    def get_covariance(self) -> Any:
+    def get_covariance(self) -> Array:
         """The covariance of the probabilistic PCA model, of shape (d, d)."""
-        return likelihood.covariance(self.model_)
+        return self._gaussian().covariance()
 
-    def get_precision(self) -> Any:
+    def get_precision(self) -> Array:
         """The inverse of `get_covariance`."""
-        return likelihood.precision(self.model_)
+        return self._gaussian().precision()
 
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: Array) -> Array:
         """Each row's log-likelihood under the probabilistic PCA model."""
-        return likelihood.log_likelihood(self.model_, self._matched(X), refuse_gaps=self.missing == "error")
+        return self._gaussian().log_density(self._matched(X), refuse_gaps=self.missing == "error")
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Array, y: object = None) -> float:
         """The mean of `score_samples`."""
         scores = self.score_samples(X)
         return float((scores if is_dask(scores) else to_host(scores)).mean())
 
-    def _solved(self) -> Model:
-        self._check_fitted()
-        fitted = self._fitted
-        if fitted.model is None:
+    @property
+    def model_(self) -> Model:
+        """The model, with whatever the caller has since done to `whiten` or to the fitted attributes."""
+        model = self._current()
+        return replace(model, axes=model.axes.copy())
+
+    # Solving after every batch would cost d³ each time. So the attributes are filled in when one is first
+    # asked for, or when the estimator is pickled, copied or hashed: none of these can tell which came first.
+
+    def __getattr__(self, name: str) -> Array:
+        if name in _SOLVED or name == "model_":
+            self._check_fitted()
+            self._solve_batches()
+        return object.__getattribute__(self, name)
+
+    def __getstate__(self) -> dict[str, object]:
+        with suppress(_UnsolvedError):
+            self._solve_batches()
+        state = dict(super().__getstate__())
+        if self._batches is not None:
+            state["_batches"] = copy.deepcopy(self._batches)  # or a shallow copy would add rows to both
+        return state
+
+    def _solve_batches(self) -> None:
+        if self._model is None and self._batch_options is not None:
             try:
-                fitted.model = self._batches().model(self._options(), self._names)
+                self._adopt(self._kept_batches().model(self._batch_options, self._names))
             except FewdimsError as error:
                 raise _UnsolvedError(str(error)) from None
-        return fitted.model
+
+    def _fit(self, X: Array, weights: Array) -> Table:
+        options, table = self._options(), self._table(X, weights)
+        model, summary = fit_table(table, options)
+        batches = None
+        if summary is not None and model.n_features <= _KEPT_SUMMARY_COLUMNS:
+            batches = Batches(summary, model.axes.dtype == np.float32, model.placement)
+        self._remember_columns(X, table)
+        self._start_over(batches, None)
+        self._adopt(model)
+        return table
+
+    def _start_over(self, batches: Batches | None, options: Options | None) -> None:
+        for name in _SOLVED:
+            self.__dict__.pop(name, None)
+        self._model, self._batches, self._batch_options = None, batches, options
+
+    def _adopt(self, model: Model) -> None:
+        """Give each fitted attribute its own copy of the model's value, unless the caller has assigned it."""
+        host = model.on_host()
+        for name in _SOLVED:
+            value = getattr(host, name.removesuffix("_"))
+            if isinstance(value, np.ndarray):
+                value = value.copy() if model.placement is None else model.placement.put(value)
+            elif isinstance(value, float):
+                value = np.float64(value)
+            self.__dict__.setdefault(name, value)
+        self._model = replace(model, axes=model.axes[:0].copy())
+
+    def _current(self) -> Model:
+        """The model that the fitted attributes describe now. It shares the memory of `components_`."""
+        axes = to_host(self.components_)
+        self._solve_batches()
+        if axes.ndim != 2:
+            raise FewdimsError(f"components_ must have the shape (k, d), not {axes.shape}.")
+        axes = np.asarray(axes, np.float32 if axes.dtype == np.float32 else np.float64).view()
+        fitted = self._model or self._blank_model(axes)
+        model = replace(
+            fitted,
+            axes=axes,
+            whiten=bool(self.whiten),
+            missing="mean" if self.missing == "mean" else "impute",
+        )
+        if (mean := self._edited("mean_", fitted)) is not None:
+            model = replace(model, origin=mean, origin_remainder=np.zeros_like(mean))
+        if (scale := self._edited("scale_", fitted)) is not None:
+            model = replace(model, column_spread=scale, scaled=True)
+        if (variances := self._edited("explained_variance_", fitted)) is not None:
+            model = replace(model, norms=np.sqrt(variances * model.divisor))
+        if {model.origin.shape, model.column_spread.shape} != {axes.shape[1:]}:
+            raise FewdimsError(
+                f"components_ has {axes.shape[1]:,} columns, which the other fitted attributes do not. "
+                "To use other columns, assign components_ and mean_ to a new estimator."
+            )
+        if len(model.norms) != len(axes) and self.whiten:
+            raise FewdimsError("To whiten, explained_variance_ needs one value for each row of components_.")
+        if len(model.norms) != len(axes) or len(fitted.norms) != len(axes):
+            model = replace(
+                model, norms=np.resize(model.norms, len(axes)), choice=None, residual_moments=None
+            )
+        return model
+
+    def _edited(self, name: str, fitted: Model) -> Floats | None:
+        """An attribute's value if it is no longer the model's, which has more digits."""
+        if (value := vars(self).get(name)) is None:
+            return None
+        value, original = to_host(value), getattr(fitted.on_host(), name.removesuffix("_"))
+        same = original is not None and np.array_equal(value, original, equal_nan=True)
+        return None if same else np.array(value, np.float64)
+
+    def _blank_model(self, axes: Floats) -> Model:
+        """What stands in for a fit where the attributes were assigned to a new estimator."""
+        self._require("mean_", *(["explained_variance_"] if self.whiten else []))
+        count, width = axes.shape
+        rows = vars(self).get("n_samples_", width + 1)
+        return Model(
+            axes=axes[:0],
+            norms=np.full(count, np.sqrt(rows - 1)),
+            origin=np.zeros(width),
+            origin_remainder=np.zeros(width),
+            column_spread=np.ones(width),
+            n_samples=rows,
+            total_weight=rows,
+            ddof=1,
+            divisor=rows - 1,
+            sample_size=rows,
+            centered=True,
+            scaled=False,
+            whiten=False,
+            diagnostics=Diagnostics("none", "The components were assigned.", 0, 0.0),
+            placement=Placement.of(self.components_) if is_on_device(self.components_) else None,
+        )
+
+    def _require(self, *names: str) -> None:
+        if absent := [name for name in names if name not in vars(self)]:
+            raise NotFittedError(f"Beside components_, assign {' and '.join(absent)} too, or call fit.")
+
+    def _scores(self, table: Table) -> Array:
+        model = self._current()
+        table = replace(table, values=_promoted(table.values, model))
+        return model.projection.over(table, "scores", refuse_gaps=self.missing == "error")
+
+    def _gaussian(self) -> likelihood.Gaussian:
+        model = self._current()
+        self._require("explained_variance_", "noise_variance_")
+        return likelihood.Gaussian(model, float(self.noise_variance_))
 
     @property
     def _n_features_out(self) -> int:
-        return self._solved().n_components
+        return int(self.components_.shape[0])
 
     @property
     def _names(self) -> tuple[str, ...] | None:
@@ -206,9 +328,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return None if names is None else tuple(names)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_fitted" in vars(self)
+        return self._batches is not None or "components_" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> "Tags":
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
@@ -222,47 +344,27 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             )
 
     def _options(self) -> Options:
+        """The options of a fit. Whitening is none of them, since it is applied to the result."""
         if self.svd_solver not in _SVD_SOLVERS:
             raise FewdimsError(f"svd_solver must be one of {_SVD_SOLVERS}, not {self.svd_solver!r}.")
-        return Options(
-            self.n_components,
-            self.center,
-            self.scale,
-            self.whiten,
-            self.ddof,
-            self.retain,
-            self.solver,
-            self.missing,
-        )
+        checked = Options(whiten=self.whiten, **{name: getattr(self, name) for name in _OPTIONS})
+        return replace(checked, whiten=False)
 
-    def _batches(self) -> Batches:
+    def _kept_batches(self) -> Batches:
         self._check_fitted()
-        if self._fitted.batches is None:
+        if self._batches is None:
             raise FewdimsError(
                 "The earlier fit kept no covariance matrix, so more rows cannot be added to it. Give all "
                 "batches, the first too, to partial_fit of a new estimator."
             )
-        return self._fitted.batches
+        return self._batches
 
-    @property
-    def model_(self) -> Model:
-        """The model, with whatever the caller has since done to `whiten` or to the fitted attributes."""
-        model = self._solved()
-        changes: dict[str, Any] = {}
-        if self.whiten != model.whiten:
-            changes["whiten"] = self.whiten
-        for name in _EDITABLE:
-            value, original = self._fitted.attributes.get(name), vars(model).get(name)
-            if value is not original and value is not None:
-                value = to_host(value)
-                if not np.array_equal(value, to_host(original), equal_nan=name == "mean"):
-                    changes |= _edited(model, name, value)
-        return replace(model, **changes) if changes else model
-
-    def _table(self, X: Any, weights: Any = None) -> Table:
+    def _table(self, X: Array, weights: Array = None) -> Table:
         """Every column is a variable, as in scikit-learn."""
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
             table = Table(X)
+        elif is_dask(X) and hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+            table = read(X, ReadOptions(expect=tuple(X.columns)))
         elif isinstance(X, str | os.PathLike | np.ma.MaskedArray) or is_dask(X) or is_on_device(X):
             table = read(X)
         elif (columns := frame_columns(X)) is not None:
@@ -275,7 +377,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             table.weights = weights
         return table
 
-    def _remember_columns(self, X: Any, table: Table) -> None:
+    def _remember_columns(self, X: Array, table: Table) -> None:
         if table.names is None:
             self.__dict__.pop("feature_names_in_", None)
         elif _is_read(X):
@@ -284,7 +386,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = table.n_columns
 
-    def _matched(self, X: Any, weights: Any = None) -> Table:
+    def _matched(self, X: Array, weights: Array = None) -> Table:
         """Later data, which must have the same columns in the same order."""
         table, names = self._table(X, weights), vars(self).get("feature_names_in_")
         same = table.names is None if names is None else list(table.names or ()) == names.tolist()
@@ -292,27 +394,27 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             validate_data(self, X, reset=False, skip_check_array=True)
         elif not same and names is not None and table.names is not None:
             raise FewdimsError("The feature names should match those that were passed during fit, in order.")
-        if (width := table.n_columns) != self.n_features_in_:
+        expected = vars(self).get("n_features_in_") or np.shape(self.components_)[-1]
+        if (width := table.n_columns) != expected:
             raise FewdimsError(
-                f"X has {width} features, but {type(self).__name__} is expecting {self.n_features_in_} "
+                f"X has {width} features, but {type(self).__name__} is expecting {expected} "
                 "features as input."
             )
         return table
 
 
-def _is_read(X: Any) -> bool:
+def _promoted(values: Array, model: Model) -> Array:
+    """A float64 model gives float64 results for float32 rows too, as in scikit-learn."""
+    if (isinstance(values, np.ndarray) or is_sparse(values)) and values.dtype == np.float32:
+        return values.astype(model.axes.dtype, copy=False)
+    return values
+
+
+def _is_read(X: object) -> bool:
     return isinstance(X, str | os.PathLike) or is_dask(X)
 
 
-def _dtypes(X: Any) -> Any:
+def _dtypes(X: object) -> str | list[type]:
     return (
         "numeric" if getattr(getattr(X, "dtype", None), "kind", "O") in "fiubc" else [np.float64, np.float32]
     )
-
-
-def _edited(model: Model, name: str, value: Any) -> dict[str, Any]:
-    if name == "components":
-        return {"axes": value.astype(model.axes.dtype)}
-    if name == "mean":
-        return {"origin": value.astype(np.float64), "origin_remainder": np.zeros(len(value))}
-    return {"norms": np.sqrt(value.astype(np.float64) * (model.total_weight - model.ddof))}

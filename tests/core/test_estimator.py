@@ -1,15 +1,17 @@
+import copy
 import inspect
 import pickle
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from oracle import assert_contract, assert_same_model, planted, realistic, with_gaps
 from scipy import sparse, stats
-from sklearn import decomposition
+from sklearn import config_context, decomposition
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
@@ -208,3 +210,154 @@ def test_too_few_rows_so_far_leave_the_attributes_absent():
     fitted = PCA(3).partial_fit(np.ones((1, 6)))
     assert not hasattr(fitted, "components_")
     assert "PCA" in fitted._repr_html_()
+
+
+FITTED = [name for name in vars(decomposition.PCA(2).fit(DATA)) if name.endswith("_")]
+
+
+def test_the_fitted_attributes_are_plain():
+    fitted = PCA(3).fit(DATA)
+    assert set(FITTED) <= set(vars(fitted))
+    before = fitted.model_
+    fitted.components_ *= 2
+    np.testing.assert_allclose(fitted.transform(DATA), 2 * before.transform(DATA))
+    del fitted.singular_values_
+    assert not hasattr(fitted, "singular_values_")
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("data", [DATA + 1e9, (DATA * 1e-25).astype(np.float32)])
+def test_use_leaves_no_trace(method, data):
+    used, unused = (getattr(PCA(3, whiten=True), method)(data) for _ in range(2))
+    scores = used.transform(data)
+    assert all(hasattr(used, name) for name in [*FITTED, "model_"])
+    assert joblib.hash(used) == joblib.hash(unused)
+    for twin in (pickle.loads(pickle.dumps(used)), copy.copy(used), copy.deepcopy(used), unused):
+        assert np.array_equal(twin.transform(data), scores)
+    np.testing.assert_allclose(scores.std(axis=0, ddof=1), 1, rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_copy_goes_its_own_way(method):
+    original = getattr(PCA(3), method)(DATA[:100])
+    twin = copy.copy(original)
+    twin.components_ = -twin.components_
+    np.testing.assert_allclose(twin.transform(DATA), -original.transform(DATA))
+    twin.partial_fit(DATA[100:])
+    assert_same_model(original.partial_fit(DATA[100:150]).model_, fewdims.fit(DATA[:150], 3))
+    assert_same_model(twin.model_, fewdims.fit(DATA, 3))
+
+
+def test_an_assignment_before_the_batches_are_solved_stays():
+    fitted = PCA(3).partial_fit(DATA)
+    fitted.mean_ = np.zeros(8)
+    np.testing.assert_allclose(fitted.transform(DATA), DATA @ fitted.components_.T)
+
+
+@pytest.mark.parametrize("read_first", [False, True])
+def test_parameters_set_after_partial_fit_apply(read_first):
+    fitted = PCA(3).partial_fit(DATA)
+    assert not read_first or fitted.n_components_ == 3
+    assert_same_model(fitted.set_params(n_components=2, scale=True).model_, fewdims.fit(DATA, 2, scale=True))
+    assert PCA(3).fit(DATA).set_params(n_components=2).n_components_ == 3  # as in scikit-learn
+
+
+def test_edits_to_attributes_on_a_device_take_effect():
+    xp = pytest.importorskip("array_api_strict")
+    there = xp.asarray(DATA)
+    fitted = PCA(3).fit(there)
+    fitted.components_[...] = -fitted.components_
+    np.testing.assert_allclose(np.asarray(fitted.transform(there)), -PCA(3).fit_transform(DATA), atol=1e-9)
+
+
+def test_weights_are_routed_only_on_request():
+    weights, target = np.arange(300) % 4, DATA[:, 0]
+    with config_context(enable_metadata_routing=True):
+        for step, given in [(PCA(2), None), (PCA(2).set_fit_request(sample_weight=True), weights)]:
+            pipeline = make_pipeline(step, Ridge().set_fit_request(sample_weight=True))
+            pipeline.fit(DATA, target, sample_weight=weights)
+            np.testing.assert_allclose(step.mean_, np.average(DATA, axis=0, weights=given))
+
+
+def test_subclasses_behave_as_those_of_scikit_learn():
+    def results(base):
+        class WithoutFirst(base):
+            def fit(self, X, y):
+                return super().fit(X, y)
+
+            def transform(self, X):
+                return super().transform(X)[:, 1:]
+
+            def fit_transform(self, X, y=None):
+                return super().fit_transform(X, y)[:, 1:]
+
+        return make_pipeline(WithoutFirst(3), Ridge()).fit(DATA, DATA[:, 0]).predict(DATA)
+
+    np.testing.assert_allclose(results(PCA), results(decomposition.PCA))
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_attributes_may_be_assigned_to_a_new_estimator(whiten):
+    theirs, ours = decomposition.PCA(3, whiten=whiten).fit(DATA), PCA(whiten=whiten)
+    ours.components_ = theirs.components_
+    with pytest.raises(NotFittedError, match="assign mean_"):
+        ours.transform(DATA)
+    for name in ["mean_", "explained_variance_"][: 1 + whiten]:
+        setattr(ours, name, getattr(theirs, name))
+    scores = theirs.transform(DATA)
+    np.testing.assert_allclose(ours.transform(DATA), scores, atol=1e-10)
+    np.testing.assert_allclose(ours.inverse_transform(scores), theirs.inverse_transform(scores))
+    assert theirs.components_.flags.writeable
+    ours.explained_variance_, ours.noise_variance_ = theirs.explained_variance_, theirs.noise_variance_
+    assert ours.score(DATA) == pytest.approx(theirs.set_params(whiten=False).score(DATA))
+
+
+def test_truncated_components_name_their_output():
+    ours, theirs = (kind(5).set_output(transform="pandas").fit(DATA) for kind in (PCA, decomposition.PCA))
+    for fitted in (ours, theirs):
+        fitted.components_ = fitted.components_[:2]
+    pd.testing.assert_frame_equal(ours.transform(DATA), theirs.transform(DATA))
+    with pytest.raises(FewdimsError, match="one value for each row"):
+        ours.set_params(whiten=True).transform(DATA)
+
+
+def test_every_column_of_a_dask_frame_is_a_variable():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = pd.DataFrame(DATA[:, :2], columns=["a", "b"]).assign(id=np.arange(300))
+    lazy = dd.from_pandas(frame, npartitions=2)
+    fitted = PCA().fit(lazy)
+    assert_same_model(fitted.model_, PCA().fit(frame).model_)
+    np.testing.assert_allclose(fitted.transform(lazy).compute(), fitted.transform(frame))
+    with pytest.raises(FewdimsError, match="NaN"):
+        PCA().fit(lazy.assign(empty=np.nan))
+
+
+def test_counts_reach_the_rules():
+    noise, weights = np.random.default_rng(0).normal(size=(60, 8)), np.full(60, 10_000)
+    assert PCA("parallel").fit(noise, sample_weight=weights).n_components_ == 0
+    assert PCA("parallel", counts=True).fit(noise, sample_weight=weights).n_components_ > 0
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (np.insert(DATA, 2, 5.0, axis=1), "8 of 9 directions, because 1 of the columns is constant"),
+        (np.insert(DATA, 2, DATA[:, 0], axis=1), "8 of 9 directions, because some columns are copies"),
+        (DATA[:5], "4 of 8 directions, because there are only 5 rows"),
+    ],
+)
+def test_a_score_of_minus_infinity_says_why(data, cause):
+    rank = int(cause[0])
+    for count in (None, rank):
+        with pytest.warns(RuntimeWarning, match=f"{cause}.*fewer than {rank}"):
+            assert PCA(count).fit(data).score(data) == -np.inf
+    assert np.isfinite(PCA(rank - 1).fit(data).score(data))
+
+
+@pytest.mark.parametrize("fitted_on", [np.float32, np.float64])
+@pytest.mark.parametrize("given", [np.float32, np.float64, np.int32])
+def test_results_have_the_types_of_scikit_learn(fitted_on, given):
+    ours, theirs = (kind(3).fit(DATA.astype(fitted_on)) for kind in (PCA, decomposition.PCA))
+    rows = DATA.astype(given)
+    assert ours.transform(rows).dtype == theirs.transform(rows).dtype
+    assert ours.inverse_transform(rows[:, :3]).dtype == theirs.inverse_transform(rows[:, :3]).dtype

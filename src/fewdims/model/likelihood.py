@@ -1,7 +1,7 @@
 """A model read as a Gaussian: probabilistic PCA (Tipping and Bishop), in the data's units."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,32 +13,59 @@ from fewdims.matrices.summary import Floats, scale_both_sides
 from fewdims.model.model import Model
 
 
-def _variances(model: Model) -> tuple[Floats, float, Floats]:
-    """Along each component, in every other direction, and what each column was divided by."""
-    noise, scale = model.noise_variance, model.on_host().scale
-    return (
-        np.maximum(np.square(model.deviations), noise),
-        noise,
-        np.ones(model.n_features) if scale is None else scale,
-    )
+@dataclass(frozen=True)
+class Gaussian:
+    """The model's variance along each component, and `noise` in every other direction."""
 
+    model: Model
+    noise: float
 
-def _with_eigenvalues(model: Model, leading: Floats, others: float, stretch: Floats) -> Any:
-    matrix = (model.axes.T * (leading - others)) @ model.axes
-    matrix[np.diag_indices_from(matrix)] += others
-    matrix = scale_both_sides(matrix, stretch).astype(model.axes.dtype, copy=False)
-    return matrix if model.placement is None else model.placement.put(matrix)
+    def covariance(self) -> object:
+        return self._with_eigenvalues(self._variances, self.noise, self._scale)
 
+    def precision(self) -> object:
+        """The inverse of the covariance, or its pseudo-inverse where some direction has no variance."""
+        variances = self._variances
+        inverses = np.divide(1, variances, out=np.zeros_like(variances), where=variances > 0)
+        return self._with_eigenvalues(inverses, 1 / self.noise if self.noise else 0.0, 1 / self._scale)
 
-def covariance(model: Model) -> Any:
-    return _with_eigenvalues(model, *_variances(model))
+    def log_density(self, table: Table, *, refuse_gaps: bool) -> object:
+        """Each row's log density; −∞ throughout, with a warning, if the covariance is singular."""
+        model, variances, noise, scale = self.model, self._variances, self.noise, self._scale
+        left = model.n_features - model.n_components
+        projection = (replace(model, whiten=False) if model.whiten else model).projection
 
+        def local(what: str) -> Any:  # a NumPy or a Dask array
+            result = projection.over(table, what, refuse_gaps=refuse_gaps)
+            return result if is_dask(result) else to_host(result)
 
-def precision(model: Model) -> Any:
-    """The inverse of the covariance, or its pseudo-inverse where some direction has no variance."""
-    variances, noise, scale = _variances(model)
-    inverses = np.divide(1, variances, out=np.zeros_like(variances), where=variances > 0)
-    return _with_eigenvalues(model, inverses, 1 / noise if noise else 0.0, 1 / scale)
+        scores = local("scores")
+        if not variances.all() or (left and not noise):
+            warnings.warn(_why_singular(model), RuntimeWarning, stacklevel=3)
+            density = scores.sum(axis=1) * 0 - np.inf
+        else:
+            distances = (scores * scores) @ (1 / variances)
+            volume = np.log(variances).sum() + 2 * np.log(scale).sum() + model.n_features * np.log(2 * np.pi)
+            if left:
+                distances, volume = distances + local("residuals") / noise, volume + left * np.log(noise)
+            density = (-0.5 * (distances + volume)).astype(scores.dtype)
+        return Placement.of(table.values).put(density) if is_on_device(table.values) else density
+
+    @property
+    def _variances(self) -> Floats:
+        return np.maximum(np.square(self.model.deviations), self.noise)
+
+    @property
+    def _scale(self) -> Floats:
+        scale = self.model.on_host().scale
+        return np.ones(self.model.n_features) if scale is None else scale
+
+    def _with_eigenvalues(self, leading: Floats, others: float, stretch: Floats) -> object:
+        model = self.model
+        matrix = (model.axes.T * (leading - others)) @ model.axes
+        matrix[np.diag_indices_from(matrix)] += others
+        matrix = scale_both_sides(matrix, stretch).astype(model.axes.dtype, copy=False)
+        return matrix if model.placement is None else model.placement.put(matrix)
 
 
 def _why_singular(model: Model) -> str:
@@ -54,26 +81,3 @@ def _why_singular(model: Model) -> str:
         f"The log-likelihood is −∞: the fitted rows vary in only {rank:,} of {model.n_features:,} "
         f"directions, because {cause}, and the components leave no variance for the others.{remedy}"
     )
-
-
-def log_likelihood(model: Model, table: Table, *, refuse_gaps: bool) -> Any:
-    """Each row's log density; −∞ throughout, with a warning, if the covariance is singular."""
-    variances, noise, scale = _variances(model)
-    left = model.n_features - model.n_components
-    projection = (replace(model, whiten=False) if model.whiten else model).projection
-
-    def local(what: str) -> Any:
-        result = projection.over(table, what, refuse_gaps=refuse_gaps)
-        return result if is_dask(result) else to_host(result)
-
-    scores = local("scores")
-    if not variances.all() or (left and not noise):
-        warnings.warn(_why_singular(model), RuntimeWarning, stacklevel=3)
-        density = scores.sum(axis=1) * 0 - np.inf
-    else:
-        distances = (scores * scores) @ (1 / variances)
-        volume = np.log(variances).sum() + 2 * np.log(scale).sum() + model.n_features * np.log(2 * np.pi)
-        if left:
-            distances, volume = distances + local("residuals") / noise, volume + left * np.log(noise)
-        density = (-0.5 * (distances + volume)).astype(scores.dtype)
-    return Placement.of(table.values).put(density) if is_on_device(table.values) else density
