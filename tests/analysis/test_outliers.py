@@ -6,9 +6,9 @@ import pytest
 from scipy import sparse, stats
 
 import fewdims
+from fewdims.analysis.limits import monitored, residual_moments
 from fewdims.analysis.outliers import outlier_columns
-from fewdims.analysis.residuals import monitored, residual_moments
-from fewdims.analysis.rows import TrainingRows
+from fewdims.analysis.training import Training
 from fewdims.io import read
 
 
@@ -104,7 +104,7 @@ def test_too_few_rows_flag_nothing():
 def test_moments_from_a_pass_are_those_of_the_spectrum(container, decay):
     data = container(process(120, 3, decay)(600))
     whole = fewdims.fit(data, 3, scale=True)
-    found = monitored(replace(whole, spectrum=None), TrainingRows(read(data), drop_gaps=False))
+    found = monitored(replace(whole, spectrum=None), Training(read(data)))
     np.testing.assert_allclose(residual_moments(found)[0], residual_moments(whole)[0], rtol=1e-6)
     limits = [outlier_columns(model, read(data))["spe_limit"][0] for model in (found, whole)]
     assert limits[0] == pytest.approx(limits[1], rel=0.02)

@@ -127,10 +127,10 @@ def test_a_pandas_category_of_numbers_is_a_category(frame):
     ]
 
 
-def test_weights_act_as_repeated_rows(extended):
+def test_counts_act_as_repeated_rows(extended):
     weights = np.resize([1, 2, 0, 4], 120)
     options = {"scale": True, "supplementary": ["size", "kind"], "rotation": "varimax"}
-    weighted = fewdims.analyze(extended, 3, weights=weights, **options)
+    weighted = fewdims.analyze(extended, 3, weights=weights, counts=True, **options)
     repeated = fewdims.analyze(extended.loc[extended.index.repeat(weights)], 3, **options)
     for name in ["loadings", "supplementary_correlations", "category_v_tests", "rules"]:
         pd.testing.assert_frame_equal(getattr(weighted, name), getattr(repeated, name))

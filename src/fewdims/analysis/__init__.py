@@ -1,6 +1,104 @@
-"""A model together with its data: loadings, rotation, outliers."""
+"""A model together with its data: loadings, rotation, outliers. `analyze` makes one."""
 
-from fewdims.analysis.opening import analyze
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any
+
 from fewdims.analysis.result import Analysis
+from fewdims.analysis.rotation import MOST_ROTATED
+from fewdims.analysis.supplementary import SUPPLEMENTARY
+from fewdims.analysis.training import Training
+from fewdims.errors import FewdimsError
+from fewdims.fitting import read_input
+from fewdims.io.alignment import frame_index
+from fewdims.io.choice import EXCLUDED
+from fewdims.io.names import NameIndex, positional_name
+from fewdims.io.table import ReadOptions, RowStream, Table
 
 __all__ = ["Analysis", "analyze"]
+
+ColumnNames = Sequence[str | int] | str | int
+
+_READ_OPTIONS = {field.name for field in fields(ReadOptions)} - {"expect"}
+
+
+def analyze(
+    data: object,
+    n_components: int | float | str | None = "auto",
+    *,
+    supplementary: ColumnNames | None = (),
+    rotation: str | None = None,
+    **fit_options: Any,
+) -> Analysis:
+    """Fit a model and keep its data at hand, to explain the result.
+
+    This costs no more than `fit`: every table and figure is made on first use, from the data as it is then.
+
+    Parameters
+    ----------
+    data
+        Anything that `fit` takes, except batches that can be read only once.
+    n_components : int, float, str or None, default "auto"
+        As for `fit`.
+    supplementary : column names, optional
+        Columns that take no part in the fit and are then related to its components: numbers by their
+        correlations, categories by their centres and v-tests. They are given as for `exclude`.
+    rotation : {None, "varimax"}
+        Rotate the components that are kept, so that each variable loads on few of them.
+    **fit_options
+        The other options of `fit`. With `weights`, every test and limit counts Kish's effective sample size,
+        unless `counts=True` says that the weights count independent rows.
+
+    Returns
+    -------
+    Analysis
+    """
+    if rotation not in (None, "varimax"):
+        raise FewdimsError(f'There is no rotation {rotation!r}. Use "varimax", or leave the option out.')
+    reading = {name: fit_options.pop(name) for name in _READ_OPTIONS.intersection(fit_options)}
+    wanted = _as_list(supplementary)
+    table, names = _read_apart(data, wanted, reading) if wanted else (read_input(data, **reading), [])
+    if isinstance(table.values, RowStream) and not table.values.repeatable:
+        raise FewdimsError(
+            "An analysis reads its rows several times, and these batches can be read only once. "
+            "Pass a file or an array, or use fit."
+        )
+    index = None if reading.get("transpose") else frame_index(data)
+    training = Training(table, {**fit_options, "n_components": n_components}, index)
+    model = training.fit()
+    if rotation and model.n_components > MOST_ROTATED:
+        raise FewdimsError(
+            f"Up to {MOST_ROTATED} components can be rotated, and this fit keeps {model.n_components:,}. "
+            "Keep fewer."
+        )
+    # A pandas category is a category even if its levels are numbers.
+    dtypes = getattr(data, "dtypes", None) if names else None
+    pairs = dtypes.items() if dtypes is not None and hasattr(dtypes, "items") else ()
+    categorical = {str(name) for name, dtype in pairs if str(dtype) == "category"}
+    return Analysis(model, training, {name: name in categorical for name in names}, rotation)
+
+
+def _as_list(columns: ColumnNames | None) -> list[str | int]:
+    if columns is None:
+        return []
+    return [columns] if isinstance(columns, str | int) else list(columns)
+
+
+def _read_apart(data: object, wanted: list[str | int], reading: dict[str, Any]) -> tuple[Table, list[str]]:
+    """Read the table with the supplementary columns among its labels, and give their names."""
+    try:
+        table = read_input(data, **reading | {"exclude": wanted})
+    except FewdimsError:
+        _find(wanted, read_input(data, **reading | {"exclude": None, "columns": None}))  # may name the cause
+        raise
+    names = [name for name, why in table.set_aside.items() if why == EXCLUDED]
+    if isinstance(data, Table) and EXCLUDED in data.set_aside.values():
+        names = _find(wanted, data)
+    if excluded := _as_list(reading.get("exclude")):
+        table = read_input(data, **reading | {"exclude": [*excluded, *wanted]})
+    return replace(table, set_aside={**table.set_aside, **dict.fromkeys(names, SUPPLEMENTARY)}), names
+
+
+def _find(wanted: list[str | int], table: Table) -> list[str]:
+    titles = [*(table.names or map(positional_name, range(table.n_columns))), *table.set_aside]
+    return [titles[at] for at in NameIndex(titles).select(wanted, "supplementary")]

@@ -1,20 +1,18 @@
-"""The rules for k side by side, and the tests of reducibility: each where it applies and is affordable."""
+"""Whether the data can be reduced, and to how many dimensions: each test where it applies and is cheap."""
 
-from collections.abc import Mapping
+import math
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fewdims.analysis.axes import Floats, sample_size
-from fewdims.analysis.reducibility import Adequacy, adequacy_of, evidence_of
-from fewdims.analysis.rows import TrainingRows
+from fewdims.analysis.components import Floats, column_scales, column_spreads
+from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
-from fewdims.fitting import covariance, fit
-from fewdims.io.foreign import to_host
 from fewdims.model import Model
-from fewdims.rules import Choice, Evidence, by_rule
+from fewdims.rules import RULES, Choice, Evidence, by_rule
 from fewdims.rules.choose import SPECTRUM_RULES, structure
 from fewdims.rules.parallel import QUICK, noise_eigenvalues, parallel
 
@@ -24,22 +22,53 @@ _CV_BUDGET = (300, 1e9)
 _FEWEST_BARS, _MOST_BARS = 15, 100
 
 
-class Dimensions:
-    def __init__(self, model: Model, training: TrainingRows, fit_options: Mapping[str, Any]) -> None:
-        self._model, self._training, self._fit_options = model, training, fit_options
+@dataclass(frozen=True)
+class Adequacy:
+    """Bartlett's test that the variables are uncorrelated, and the Kaiser–Meyer–Olkin measure."""
 
-    def _affords(self, budget: tuple[int, float]) -> bool:
-        short, long = sorted((self._model.n_samples, self._model.n_features))
+    bartlett_chi2: float
+    bartlett_df: int
+    bartlett_p: float
+    kmo: float
+
+
+class Dimensions:
+    def __init__(self, model: Model, training: Training) -> None:
+        self.model, self._training = model, training
+
+    def affords(self, budget: tuple[int, float]) -> bool:
+        short, long = sorted((self.model.n_samples, self.model.n_features))
         return short <= budget[0] and short * short * long <= budget[1]
 
     @cached_property
     def _evidence(self) -> Evidence:
-        if self._model.spectrum is None and self._affords(_SPECTRUM_BUDGET):
-            # Every named rule is given the whole spectrum; this one keeps few components.
-            return evidence_of(
-                fit(self._training.table, "broken-stick", **{**self._fit_options, "solver": "auto"})
-            )
-        return evidence_of(self._model)
+        model = self.model
+        if model.spectrum is None and (self.affords(_SPECTRUM_BUDGET) or not model.n_components):
+            model = self._training.fit(n_components="auto", scale=model.scaled, solver="auto").on_host()
+        return _evidence_of(model)
+
+    @cached_property
+    def scaled(self) -> "Dimensions":
+        """The same for the analysis that `scale=True` would give."""
+        if self.model.scaled:
+            return self
+        return Dimensions(self._training.fit(scale=True, solver="auto").on_host(), self._training)
+
+    @cached_property
+    def above_noise(self) -> int:
+        """How many leading components stand above noise, counted up to one more than "auto" keeps."""
+        return structure(self._evidence).count
+
+    @property
+    def reducible(self) -> bool:
+        """Judged on the correlations: in the data's units, one wide column can hide all structure."""
+        return self.scaled.above_noise > 0
+
+    @property
+    def _own_choice(self) -> dict[str, Choice]:
+        """The rule that the fit followed. Its answer stands, since it may have had more effort."""
+        rule, model = self._training.options.get("n_components"), self.model
+        return {rule: Choice(model.n_components, model.choice)} if rule in RULES and model.choice else {}
 
     @cached_property
     def quick_choices(self) -> dict[str, Choice]:
@@ -47,7 +76,8 @@ class Dimensions:
         if not self._evidence.complete:
             return {}
         return {
-            name: parallel(self._evidence, QUICK) if rule is parallel else rule(self._evidence)
+            name: self._own_choice.get(name)
+            or (parallel(self._evidence, QUICK) if rule is parallel else rule(self._evidence))
             for name, rule in SPECTRUM_RULES.items()
         }
 
@@ -55,38 +85,62 @@ class Dimensions:
     def choices(self) -> dict[str, Choice]:
         """Every affordable rule, and "auto" if enough of the spectrum is known to decide it."""
         choices, evidence = dict(self.quick_choices), self._evidence
-        if evidence.complete and self._affords(_CV_BUDGET):
+        if evidence.complete and self.affords(_CV_BUDGET) and "cv" not in self._own_choice:
             with suppress(FewdimsError):  # too few distinct rows to hold any out
                 choices["cv"] = by_rule("cv", evidence, self._training.matrix())
-        if evidence.complete or structure(evidence).count < len(evidence.eigenvalues):
+        if evidence.complete or self.above_noise < len(evidence.eigenvalues):
             choices["auto"] = by_rule("auto", evidence)
-        return choices
-
-    @cached_property
-    def reducible(self) -> bool:
-        """Whether a component stands above noise.
-
-        In unscaled data, one wide column can fill the first component without being related to any other,
-        and hide what follows. So a later component counts too, if it is far beyond doubt.
-        """
-        shares, noise = self.scree
-        return structure(self._evidence).count > 0 or bool((shares[: len(noise)] > 1.25 * noise).any())
+        choices |= self._own_choice
+        return {name: choices[name] for name in (*SPECTRUM_RULES, "cv", "auto") if name in choices}
 
     @cached_property
     def scree(self) -> tuple[Floats, Floats]:
         """The shares of the variance of the leading components, and the shares that noise would reach."""
         evidence = self._evidence
-        count = min(max(2 * self._model.n_components, _FEWEST_BARS), _MOST_BARS, evidence.possible_rank)
+        count = min(max(2 * self.model.n_components, _FEWEST_BARS), _MOST_BARS, evidence.possible_rank)
         total = evidence.column_variances.sum()
         return evidence.eigenvalues[:count] / total, noise_eigenvalues(evidence, QUICK, count) / total
 
     @cached_property
     def adequacy(self) -> Adequacy | None:
-        model = self._model
+        model = self.model
         varying = model.column_spread > 0
         applies = model.centered and 2 <= varying.sum() < model.n_samples
-        if not (applies and self._affords(_SPECTRUM_BUDGET) and model.n_features <= _SPECTRUM_BUDGET[0]):
+        if not (applies and self.affords(_SPECTRUM_BUDGET) and model.n_features <= _SPECTRUM_BUDGET[0]):
             return None
-        missing = self._fit_options.get("missing", "impute")
-        correlation = to_host(covariance(self._training.table, model.ddof, scale=True, missing=missing))
-        return adequacy_of(correlation[np.ix_(varying, varying)], sample_size(model))
+        return _adequacy_of(self._training.correlations()[np.ix_(varying, varying)], model.sample_size)
+
+
+def _evidence_of(model: Model) -> Evidence:
+    """Give what the rules for k look at, in units of the widest column."""
+    spreads = column_spreads(model)
+    unit = float(spreads.max())
+    singular = model.norms if model.spectrum is None else model.spectrum
+    return Evidence(
+        eigenvalues=(singular / unit) ** 2 / model.divisor,
+        column_variances=(spreads / unit) ** 2,
+        n_samples=model.sample_size,
+        centered=model.centered,
+        complete=model.spectrum is not None,
+        mean=model.origin,
+        scale=unit * column_scales(model),
+        float32=model.axes.dtype == np.float32,
+    )
+
+
+def _adequacy_of(correlation: NDArray[np.floating], n_samples: float) -> Adequacy | None:
+    """Test a correlation matrix, unless it is singular: both statistics need its inverse or determinant."""
+    from scipy.special import chdtrc
+
+    size = len(correlation)
+    eigenvalues, vectors = np.linalg.eigh(correlation.astype(np.float64))
+    if eigenvalues[0] <= max(1e-12, 2 * np.finfo(correlation.dtype).eps) * eigenvalues[-1]:
+        return None
+    chi2 = max(0.0, -(n_samples - 1 - (2 * size + 5) / 6) * float(np.log(eigenvalues).sum()))
+    degrees = size * (size - 1) // 2
+    precision = (vectors / eigenvalues) @ vectors.T
+    partial = precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
+    shared, unique = (float((np.triu(matrix, 1) ** 2).sum()) for matrix in (correlation, partial))
+    return Adequacy(
+        chi2, degrees, float(chdtrc(degrees, chi2)), shared / (shared + unique) if shared else math.nan
+    )

@@ -1,15 +1,25 @@
-"""How far a Gaussian row may lie along a model's components, and away from them."""
+"""How far a Gaussian row may lie along a model's components, and away from them.
+
+The second limit rests on `Model.residual_moments`: of the eigenvalues left out, their share of the variance,
+Σλ² / (Σλ)² and Σλ³ / (Σλ)³.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from fewdims.analysis.axes import column_scales, sample_size, score_spreads
-from fewdims.analysis.residuals import residual_moments
-from fewdims.analysis.rows import check_squares
+from fewdims.analysis.components import Floats, column_scales, ratio, score_spreads
+from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
+from fewdims.matrices import Block, Matrix
 from fewdims.model import Model
+
+CONFIDENCE = 0.99
+_DIRECTIONS = 32
+_PROBES = 64
 
 
 @dataclass(frozen=True)
@@ -27,13 +37,30 @@ def outlier_limits(model: Model, confidence: float, *, training: bool) -> Limits
         raise FewdimsError(f"confidence must lie between 0 and 1, such as 0.99, and is {confidence!r}.")
     check_squares(model)
     rank = int(np.count_nonzero(score_spreads(model)))
-    spare = sample_size(model) - model.centered - rank  # the rows' degrees of freedom left after the fit
+    spare = model.sample_size - model.centered - rank  # the rows' degrees of freedom left after the fit
     if spare <= 0:
         return Limits(math.inf, math.inf, complete=True)
-    t2, floor = _t2_limit(model, rank, spare, confidence, training), _rounding(model)
+    # Under uneven weights, the usual row pulls on the fit less than one of `sample_size` equal rows would.
+    pull = min(model.sample_size / model.n_samples, 1.0) if training else 0.0
+
+    def limit(law: Callable[[Model, int, float, float, bool], float]) -> float:
+        parts = ((pull, True), (1 - pull, False))
+        return sum(share * law(model, rank, spare, confidence, fitted) for share, fitted in parts if share)
+
+    t2, floor = limit(_t2_limit), _rounding(model)
     if rank == model.n_features or residual_moments(model)[0] * model.total_variance <= floor / 100:
         return Limits(t2, floor, complete=True)
-    return Limits(t2, max(_spe_limit(model, rank, spare, confidence, training), floor), complete=False)
+    return Limits(t2, max(limit(_spe_limit), floor), complete=False)
+
+
+def check_squares(model: Model) -> None:
+    """Refuse data whose squared distances would overflow or vanish."""
+    kind = np.finfo(model.axes.dtype)
+    if not 1e7 * float(kind.tiny) ** 0.5 < model.total_deviation < 1e-4 * float(kind.max) ** 0.5:
+        raise FewdimsError(
+            f"Rows lie about {model.total_deviation:.0e} apart, and {kind.dtype} cannot hold the "
+            "squares of such distances. Scale the data, or give it in other units."
+        )
 
 
 def _rounding(model: Model) -> float:
@@ -45,7 +72,8 @@ def _rounding(model: Model) -> float:
 
 
 def _divisor(model: Model) -> float:
-    return sample_size(model) * (1 - model.ddof / model.total_weight)
+    """Give the divisor of the variances, for weights that sum to the sample size."""
+    return model.sample_size * (model.divisor / model.total_weight)
 
 
 def _t2_limit(model: Model, rank: int, spare: float, confidence: float, training: bool) -> float:
@@ -54,7 +82,7 @@ def _t2_limit(model: Model, rank: int, spare: float, confidence: float, training
 
     if rank == 0:
         return math.inf
-    divisor, mean_leverage = _divisor(model), model.centered / sample_size(model)
+    divisor, mean_leverage = _divisor(model), model.centered / model.sample_size
     if training:
         return float(divisor * (1 - mean_leverage) * betaincinv(rank / 2, spare / 2, confidence))
     return float(divisor * (1 + mean_leverage) * rank / (spare + 1) * fdtri(rank, spare + 1, confidence))
@@ -67,7 +95,7 @@ def _spe_limit(model: Model, rank: int, spare: float, confidence: float, trainin
     """
     from scipy.special import chdtri
 
-    rows = sample_size(model)
+    rows = model.sample_size
     share, second, third = residual_moments(model)
     total = share * model.total_variance
     second, third = _population_shape(second, third, spare, model.n_features - rank)
@@ -94,3 +122,66 @@ def _population_shape(second: float, third: float, draws: float, dimensions: int
     third = (third - 3 * second / draws + 2 / draws**2) / cube
     second = max((second - 1 / draws) / square, 1 / dimensions)
     return second, third
+
+
+def residual_moments(model: Model) -> tuple[float, ...]:
+    """Give the moments that a model carries, or those of its spectrum."""
+    if model.spectrum is not None:
+        return (model.left_share, *_shape((model.spectrum[model.n_components :] / model.spectrum[0]) ** 2))
+    if model.residual_moments is None:
+        raise FewdimsError(
+            "This model does not hold what its outlier limits need, as only its leading components were "
+            "computed. Save it with `fewdims fit --model`, or with `fewdims.analyze(...).monitored_model()`."
+        )
+    return model.residual_moments
+
+
+def monitored(model: Model, training: Training) -> Model:
+    """Give the model what `residual_moments` needs, from its data if it lacks a spectrum."""
+    if model.spectrum is not None or model.residual_moments is not None:
+        return model
+    matrix = training.matrix()
+    with np.errstate(all="ignore"):
+        sketch = _sketch(model, matrix)
+        if not np.isfinite(sketch).all():
+            sketch = _sketch(model, matrix.rebuilt(partial(_filled, model)))
+    share = model.left_share
+    if share < 1e-4 and 0 < model.total_variance < np.inf:  # a difference that has lost its digits
+        errors = (np.nansum(model.reconstruction_error(chunk) * chunk.weights) for chunk in training.chunks())
+        share = float(sum(errors)) / model.divisor / model.total_variance
+    sketch = ratio(sketch, share * model.divisor)
+    second = float(np.clip((sketch**2).sum(), 1 / model.n_features, 1))
+    return replace(model, residual_moments=(share, second, float((sketch @ sketch * sketch).sum())))
+
+
+def _sketch(model: Model, matrix: Matrix) -> Floats:
+    """Give a small matrix whose square and cube have about the traces of the residual scatter's.
+
+    As in Hutch++, one pass finds the largest residual directions, and a second measures those exactly and
+    the rest through random ones. Only the diagonal of the random part is biased, and it is left out.
+    """
+    standardizer, generator = model.projection.standardizer, np.random.default_rng(0)
+
+    def outside(axes: Floats, vectors: Floats) -> Floats:
+        return np.asarray(vectors - vectors @ axes.T @ axes)
+
+    def random(count: int) -> Floats:
+        return outside(model.axes, generator.normal(0, count**-0.5, (count, model.n_features)))
+
+    largest = matrix.normal_product(standardizer, random(_DIRECTIONS) / model.total_deviation, False)
+    if not np.isfinite(largest).all():
+        return largest
+    largest = outside(model.axes, np.linalg.qr(outside(model.axes, largest).T)[0].T)
+    vectors = np.vstack([largest, outside(largest, random(_PROBES))])
+    sketch = matrix.projected_gram(standardizer, vectors / model.total_deviation)
+    np.fill_diagonal(sketch[-_PROBES:, -_PROBES:], 0)
+    return sketch
+
+
+def _filled(model: Model, block: Block) -> Block:
+    return Block(np.nan_to_num(model.impute(block.values)), block.weights)
+
+
+def _shape(eigenvalues: Floats) -> tuple[float, float]:
+    shares = ratio(eigenvalues, eigenvalues.sum())
+    return float((shares**2).sum()), float((shares**3).sum())

@@ -1,13 +1,11 @@
 """Odd rows, by Hotelling's T² and the squared prediction error, and the variables that make them odd."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.axes import Floats, ratio, score_spreads, variable_names
-from fewdims.analysis.limits import Limits, outlier_limits
-from fewdims.analysis.rows import plain_scores, standardised
+from fewdims.analysis.components import Floats, column_scales, ratio, score_spreads, variable_names
+from fewdims.analysis.limits import CONFIDENCE, Limits, outlier_limits
+from fewdims.analysis.training import cells, plain_scores
 from fewdims.io.table import Table
 from fewdims.model import Model
 
@@ -53,7 +51,8 @@ class Distances:
     def _shares(self, rows: NDArray[np.intp]) -> Floats:
         """Split each distance that is beyond its limit into one term for each variable."""
         model, limits, plain = self._model, self._limits, self.plain[rows]
-        values, spreads = standardised(model, self._chunk.values[rows]), score_spreads(model)
+        values = (cells(self._chunk, rows) - model.origin) / column_scales(model)
+        spreads = score_spreads(model)
         pull = ratio(ratio(plain, spreads), spreads) @ model.axes
         shares = values * pull * ((self.t2[rows] > limits.t2) / limits.t2)[:, None]
         errors = (values - plain @ model.axes) ** 2
@@ -62,8 +61,8 @@ class Distances:
 
 
 def outlier_columns(
-    model: Model, chunk: Table, confidence: float = 0.99, *, training: bool = False
-) -> dict[str, NDArray[Any]]:
+    model: Model, chunk: Table, confidence: float = CONFIDENCE, *, training: bool = False
+) -> dict[str, NDArray[np.generic]]:
     """Judge rows against the limits that a model's training data fixed.
 
     Parameters

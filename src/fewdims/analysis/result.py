@@ -3,30 +3,26 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.axes import Axes, ratio, variable_names
-from fewdims.analysis.dimensions import Dimensions
-from fewdims.analysis.frames import RowIndex, frame
+from fewdims.analysis.components import Components, Floats, ratio, variable_names
+from fewdims.analysis.dimensions import Adequacy, Dimensions
+from fewdims.analysis.limits import CONFIDENCE, check_squares, monitored
 from fewdims.analysis.outliers import outlier_columns
-from fewdims.analysis.reducibility import Adequacy
-from fewdims.analysis.residuals import monitored
-from fewdims.analysis.rows import TrainingRows, check_squares, plain_scores
-from fewdims.analysis.sample import CONFIDENCE
-from fewdims.analysis.shown import Shown
-from fewdims.analysis.summary import rotation_text, rules_text, supplementary_text
 from fewdims.analysis.supplementary import Supplementary, relate
+from fewdims.analysis.training import Training, plain_scores
 from fewdims.io import chunks
-from fewdims.io.table import Table
+from fewdims.io.alignment import row_index
 from fewdims.model import Model
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Index
 
-    from fewdims.plots.plotter import Plotter
+    from fewdims.views.plots import Plotter
+    from fewdims.views.sample import Sampler
 
 
 class Analysis:
@@ -43,47 +39,39 @@ class Analysis:
     """
 
     def __init__(
-        self,
-        model: Model,
-        table: Table,
-        supplementary: Mapping[str, bool],
-        rotation: str | None,
-        fit_options: Mapping[str, Any],
+        self, model: Model, training: Training, supplementary: Mapping[str, bool], rotation: str | None
     ) -> None:
-        self.model, self.table, self.rotation = model, table, rotation
-        self._host = model.on_host()
-        self._training = TrainingRows(table, fit_options.get("missing") == "drop")
-        self.axes = Axes(self._host, rotation)
-        self.dimensions = Dimensions(self._host, self._training, fit_options)
-        self.component_names = self.axes.names
-        self._categorical = supplementary
-        self.shown = Shown(self.monitored_model, self.axes, self._training)
+        self.model, self.training, self.table, self.rotation = model, training, training.table, rotation
+        self._host, self._categorical = model.on_host(), supplementary
+        self.components = Components(self._host, rotation)
+        self.dimensions = Dimensions(self._host, training)
+        self.component_names = self.components.names
 
     @cached_property
     def loadings(self) -> "DataFrame":
         """Components × √eigenvalue; for scaled data, each variable's correlation with each component."""
-        return self._by_variable(self.axes.loadings)
+        return self._by_variable(self.components.loadings)
 
     @cached_property
     def variable_contributions(self) -> "DataFrame":
         """Each variable's part in each component, in percent."""
-        return self._by_variable(self.axes.contributions)
+        return self._by_variable(self.components.contributions)
 
     @cached_property
     def variable_cos2(self) -> "DataFrame":
         """The share of each variable's variance that each component accounts for."""
-        return self._by_variable(self.axes.correlations**2)
+        return self._by_variable(self.components.correlations**2)
 
     @cached_property
     def scores(self) -> "DataFrame":
         """The projected rows. Rotated scores have variance 1: `scores @ loadings.T` rebuilds the data."""
-        return self._by_row(self.axes.scores(self._rows[0]))
+        return self._by_row(self.components.scores(self._rows[0]))
 
     @cached_property
     def row_contributions(self) -> "DataFrame":
         """Each row's part in the variance of each component, in percent."""
         plain, weights, _ = self._rows
-        squares = self.axes.standard(plain)
+        squares = self.components.standard(plain)
         squares *= squares * weights[:, None]
         return self._by_row(ratio(squares, np.nansum(squares, axis=0) / 100))
 
@@ -94,7 +82,7 @@ class Analysis:
         plain = self._rows[0]
         errors = np.concatenate([self._host.reconstruction_error(chunk) for chunk in chunks(self.table)])
         lengths = np.sqrt(np.einsum("ij,ij->i", plain, plain, dtype=np.float64) + errors)
-        return self._by_row(ratio(self.axes.along(plain), lengths[:, None]) ** 2)
+        return self._by_row(ratio(self.components.along(plain), lengths[:, None]) ** 2)
 
     @cached_property
     def supplementary_correlations(self) -> "DataFrame":
@@ -119,11 +107,11 @@ class Analysis:
             "n_components": [choice.count for choice in choices.values()],
             "reason": [choice.reason for choice in choices.values()],
         }
-        return frame(columns, list(choices))
+        return _frame(columns, list(choices))
 
     @property
     def reducible(self) -> bool:
-        """Whether any component holds more variance than independent columns would give it."""
+        """Whether a component of the correlations stands above noise, whatever the variables' units."""
         return self.dimensions.reducible
 
     @property
@@ -131,7 +119,7 @@ class Analysis:
         """Bartlett's test and KMO, or None unless the correlation matrix has an inverse."""
         return self.dimensions.adequacy
 
-    def outliers(self, data: Any = None, confidence: float = CONFIDENCE) -> "DataFrame":
+    def outliers(self, data: object = None, confidence: float = CONFIDENCE) -> "DataFrame":
         """Judge rows by Hotelling's T² and by their squared prediction error.
 
         Parameters
@@ -147,42 +135,39 @@ class Analysis:
             `t2`, `t2_limit`, `spe`, `spe_limit`, `outlier` (beyond either limit) and `drivers` (the
             variables that add most to an outlier's excess), with one row for each row of the data.
         """
-        index, parts = RowIndex(), []
+        parts, names = [], []
         for chunk in chunks(self.table if data is None else self.model.read(data), labels=True):
             parts.append(outlier_columns(self.monitored_model(), chunk, confidence, training=data is None))
-            index.add(chunk)
-        return frame(
-            {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, index.whole()
-        )
+            names.append(chunk.row_names)
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return _frame(columns, row_index(names))
 
     def monitored_model(self) -> Model:
         """Give the model with all that its outlier limits need, to be saved and used on new rows."""
         return self._monitored
 
-    def project(self, data: Any) -> NDArray[np.floating]:
+    def project(self, data: object) -> NDArray[np.floating]:
         """Give the scores of any rows, rotated as `scores` are."""
-        return self.axes.scores(plain_scores(self._host, data))
+        return self.components.scores(plain_scores(self._host, data))
 
     @property
     def plot(self) -> "Plotter":
         """The figures: `scree`, `scores`, `scores3d`, `biplot`, `circle`, `loadings`, `outliers`, `lines`."""
-        from fewdims.plots.plotter import Plotter
+        from fewdims.views.plots import Plotter
 
         return Plotter(self)
 
     def to_html(self, path: str | os.PathLike[str], color: str | None = None) -> None:
         """Write the report: one self-contained page, whose rows start out coloured by the column `color`."""
-        from fewdims.report.page import write_report
+        from fewdims.views.page import write_report
 
         write_report(self, path, color)
 
     def summary(self, scale_hint: str = "scale=True") -> str:
         """Give the model's summary, then the rules for k, the rotation and the supplementary columns."""
-        parts = [self.model.summary(scale_hint).rstrip("\n"), *rules_text(self.model, self.dimensions)]
-        if self.component_names:
-            parts += rotation_text(self.model, self.axes) if self.rotation else ()
-            parts += supplementary_text(self.axes, self.related)
-        return "\n\n".join(parts)
+        from fewdims.views.terminal import summary
+
+        return summary(self, scale_hint)
 
     def __str__(self) -> str:
         return self.summary()
@@ -191,38 +176,54 @@ class Analysis:
         return f"<fewdims.Analysis of {self.model!r}>"
 
     def _repr_html_(self) -> str:
-        from fewdims.report.page import compact_report
+        from fewdims.views.page import compact_report
 
         return compact_report(self)
 
     @cached_property
+    def sampler(self) -> "Sampler":
+        """The rows that the figures and the report show."""
+        from fewdims.views.sample import Sampler
+
+        return Sampler(self.monitored_model(), self.components, self.training)
+
+    @cached_property
     def related(self) -> Supplementary:
         """The supplementary results as plain arrays."""
-        return relate(self._training, self._categorical, self.project)
+        mean_weight = self.model.total_weight / self.model.n_samples
+        return relate(self.training, self._categorical, self.project, mean_weight)
 
     @cached_property
     def _monitored(self) -> Model:
-        return monitored(self._host, self._training)
+        return monitored(self._host, self.training)
 
     @cached_property
-    def _rows(self) -> tuple[NDArray[np.floating], NDArray[np.float64], Any]:
-        scores, weights, index = [], [], RowIndex()
-        for chunk in self._training.chunks(labels=True):
+    def _rows(self) -> tuple[NDArray[np.floating], Floats, "Index | None"]:
+        scores, weights, names = [], [], []
+        for chunk in self.training.chunks(labels=True):
             scores.append(plain_scores(self._host, chunk))
             weights.append(chunk.weights)
-            index.add(chunk)
-        return np.concatenate(scores), np.concatenate(weights), index.whole()
+            names.append(chunk.row_names)
+        return np.concatenate(scores), np.concatenate(weights), row_index(names)
 
     def _by_row(self, values: NDArray[np.floating]) -> "DataFrame":
-        return frame(values.astype(self.model.axes.dtype), self._rows[2], self.component_names)
+        return _frame(values.astype(self.model.axes.dtype), self._rows[2], self.component_names)
 
-    def _by_variable(self, values: NDArray[np.float64]) -> "DataFrame":
+    def _by_variable(self, values: Floats) -> "DataFrame":
         typed = values.astype(self.model.axes.dtype)
-        return frame(typed, list(variable_names(self.model)), self.component_names)
+        return _frame(typed, list(variable_names(self.model)), self.component_names)
 
-    def _by_key(self, rows: Mapping[Any, NDArray[np.float64]], levels: Sequence[str] | None) -> "DataFrame":
+    def _by_key(
+        self, rows: Mapping[str, Floats] | Mapping[tuple[str, str], Floats], levels: Sequence[str] | None
+    ) -> "DataFrame":
         import pandas as pd
 
         index = pd.MultiIndex.from_tuples(list(rows), names=levels) if levels else list(rows)
         values = np.array(list(rows.values())).reshape(len(rows), len(self.component_names))
-        return frame(values, index, self.component_names)
+        return _frame(values, index, self.component_names)
+
+
+def _frame(values: object, index: object, columns: Sequence[str] | None = None) -> "DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(values, index=index, columns=None if columns is None else list(columns), copy=False)

@@ -41,7 +41,7 @@ def varimax(loadings: Floats) -> Floats:
     rotated = (loadings @ turn).T
     turn = turn * np.sign((with_fixed_signs(rotated.copy(), 1e-8) * rotated).sum(axis=1))
     variances = (rotated**2).sum(axis=1)
-    return turn[:, np.argsort(-(variances / variances.max()).round(9), kind="stable")]
+    return np.asarray(turn[:, np.argsort(-(variances / variances.max()).round(9), kind="stable")])
 
 
 def _best_start(rows: Floats) -> Floats:

@@ -1,57 +1,106 @@
-"""Columns that took no part in the fit, related to its components in one pass."""
+"""Columns that took no part in the fit: as measures or as categories, and related to its components."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.axes import Floats, ratio
-from fewdims.analysis.labels import MISSING, as_categories, as_measure
-from fewdims.analysis.rows import TrainingRows
+from fewdims.analysis.components import Floats, ratio
+from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
+from fewdims.io.alignment import Column, as_text
+from fewdims.io.names import natural_key
 from fewdims.io.table import Table
 
 SUPPLEMENTARY = "supplementary"  # why such a column is set aside
+MISSING = "(missing)"
 _MOST_CATEGORIES = 10_000
+
+
+def as_dates(column: Column) -> NDArray[np.datetime64] | None:
+    """Give a column of dates of any type in milliseconds, as its own clock shows them, or else None."""
+    import pandas as pd
+
+    if column.dtype.kind == "M":
+        return column.astype("M8[ms]")
+    if pd.api.types.infer_dtype(column) not in ("date", "datetime", "datetime64", "period"):
+        return None
+    codes, distinct = pd.factorize(column)
+    starts = (value.start_time if isinstance(value, pd.Period) else value for value in distinct)
+    naive = (value.replace(tzinfo=None) if isinstance(value, datetime) else value for value in starts)
+    return np.asarray(np.array([*naive, None], dtype="M8[ms]")[codes])
+
+
+def as_measure(column: Column) -> Floats | None:
+    """Give numbers, dates (in milliseconds since 1970) or times (in hours) with NaN for gaps, else None."""
+    import pandas as pd
+
+    if (dates := as_dates(column)) is not None:
+        return np.where(np.isnat(dates), np.nan, dates.view(np.int64))
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "time":
+        since = [
+            datetime.combine(date.min, at, None) - datetime.min if isinstance(at, time) else None
+            for at in column
+        ]
+        column = np.array(since)
+    if kind in ("time", "timedelta", "timedelta64"):
+        return np.asarray(pd.to_timedelta(column) / pd.Timedelta(hours=1))
+    if kind not in ("floating", "integer", "mixed-integer-float", "decimal"):
+        return None
+    numbers = np.where(pd.isna(column), np.nan, column).astype(np.float64)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def as_categories(column: Column) -> tuple[NDArray[np.intp], list[str]]:
+    """Give a code for each row and the text of each code, in the order of the values, with gaps last."""
+    import pandas as pd
+
+    codes, levels = pd.factorize(column, sort=True)
+    texts = [as_text(level).strip() or MISSING for level in levels] + [MISSING] * bool((codes < 0).any())
+    distinct = sorted(dict.fromkeys(texts), key=lambda text: text == MISSING)
+    return pd.Index(distinct).get_indexer(texts)[codes], distinct
 
 
 @dataclass(frozen=True)
 class Supplementary:
     """Each entry holds one number for each component. A category's key is its column and its level."""
 
-    correlations: dict[str, Floats]
-    centres: dict[tuple[str, str], Floats]
-    v_tests: dict[tuple[str, str], Floats]
+    correlations: dict[str, Floats] = field(default_factory=dict)
+    sample_sizes: dict[str, float] = field(default_factory=dict)  # behind each column's correlations
+    centres: dict[tuple[str, str], Floats] = field(default_factory=dict)
+    v_tests: dict[tuple[str, str], Floats] = field(default_factory=dict)
 
 
-class _Column:
-    """Weighted sums of one column against the scores."""
+class _ColumnSums:
+    """Weighted sums of one column against the terms of the scores: 1, the scores and their squares."""
 
     def __init__(self, name: str, categorical: bool) -> None:
         self.name, self._categorical = name, categorical
-        self.levels: dict[str, Floats] = {}  # Σw, then Σw·score
-        self.sums: Any = None  # rows 1 and value; columns as in `terms`, and the value itself
-        self._origin = self._unit = 0.0
+        self.levels: dict[str, Floats] = {}  # Σw², Σw, then Σw·score
+        self.moments: Floats | None = None  # rows 1 and value; columns the terms, and the value itself
+        self._origin = self._unit = self._squared = 0.0
 
-    def add(self, column: NDArray[Any], terms: Floats, weights: Floats, count: int) -> None:
-        """Take in a chunk. The columns of `terms` are 1, the scores and their squares."""
+    def add(self, column: Column, terms: Floats, weights: Floats, squared: Floats) -> None:
+        by_level = np.column_stack([squared, terms[:, : terms.shape[1] // 2 + 1] * weights[:, None]])
         values = None if self._categorical else as_measure(column)
         if values is None:
-            self._add_categories(column, terms[:, : count + 1] * weights[:, None])
+            self._add_categories(column, by_level)
             return
         present = ~np.isnan(values)
-        self._add_level(MISSING, weights[~present] @ terms[~present, : count + 1])
+        self._add_level(MISSING, by_level[~present].sum(axis=0))
         if not present.any():
             return
-        if self.sums is None:
-            self._origin, self.sums = float(np.median(values[present])), 0.0
+        if self.moments is None:
+            self._origin, self.moments = float(np.median(values[present])), np.zeros((2, terms.shape[1] + 1))
             self._unit = float(np.abs(values[present] - self._origin).max()) or 1.0
         values = np.where(present, (values - self._origin) / self._unit, 0.0)
-        self.sums = self.sums + np.array([present, values]) * weights @ np.column_stack([terms, values])
+        self.moments += np.array([present, values]) * weights @ np.column_stack([terms, values])
+        self._squared += float(squared @ present)
 
-    def _add_categories(self, column: NDArray[Any], weighted: Floats) -> None:
+    def _add_categories(self, column: Column, weighted: Floats) -> None:
         codes, texts = as_categories(column)
         if len(self.levels.keys() | texts) > _MOST_CATEGORIES:
             raise FewdimsError(
@@ -63,50 +112,67 @@ class _Column:
             self._add_level(text, total)
 
     def _add_level(self, text: str, total: Floats) -> None:
-        if total[0] > 0:
+        if total[1] > 0:
             self.levels[text] = self.levels.get(text, 0.0) + total
 
-    def correlations(self) -> Floats:
-        plain, valued = ratio(self.sums, self.sums[0, 0])
+    def correlations(self, moments: Floats) -> tuple[Floats, float]:
+        """Give the correlations with the scores, and the effective number of rows behind them."""
+        plain, valued = ratio(moments, moments[0, 0])
         means, squares = plain[1:-1].reshape(2, -1)
         variances = np.maximum((squares - means**2) * (valued[-1] - valued[0] ** 2), 0.0)
-        return np.clip(ratio(valued[1 : len(means) + 1] - valued[0] * means, np.sqrt(variances)), -1, 1)
+        found = ratio(valued[1 : len(means) + 1] - valued[0] * means, np.sqrt(variances))
+        return np.clip(found, -1, 1), float(ratio(moments[0, 0] ** 2, self._squared))
 
 
 def relate(
-    training: TrainingRows, categorical: Mapping[str, bool], project: Callable[[Table], NDArray[np.floating]]
+    training: Training,
+    categorical: Mapping[str, bool],
+    project: Callable[[Table], NDArray[np.floating]],
+    mean_weight: float,
 ) -> Supplementary:
-    """Correlate the numeric columns with the scores, and locate the categories of the others."""
-    found = Supplementary({}, {}, {})
-    columns = [_Column(name, forced) for name, forced in categorical.items()]
+    """Correlate the numeric columns with the scores, and locate the categories of the others, in one pass."""
+    found, columns = Supplementary(), [_ColumnSums(name, forced) for name, forced in categorical.items()]
     if not columns:
         return found
-    totals: Any = 0.0
-    count = 0
+    totals: list[Floats] = []
     for chunk in training.chunks(labels=True):
         scores = project(chunk).astype(np.float64)
-        weights = chunk.weights * ~np.isnan(scores).any(axis=1)
+        weights = chunk.weights * ~np.isnan(scores).any(axis=1) / mean_weight
+        # A row's part in the variance of a weighted sum: a count stands for that many independent rows.
+        squared = weights / mean_weight if training.counts else weights**2
         scores = np.nan_to_num(scores)
         terms = np.column_stack([np.ones(len(scores)), scores, scores**2])
-        totals, count = totals + weights @ terms, count + int(np.count_nonzero(weights))
+        totals.append(np.array([weights, squared]) @ terms)
         for column in columns:
-            column.add(np.asarray(chunk.labels[column.name]), terms, weights, scores.shape[1])
-    weight = totals[0]
-    means, squares = (totals[1:] / weight).reshape(2, -1)
+            column.add(np.asarray(chunk.labels[column.name]), terms, weights, squared)
+    overall = np.sum(totals, axis=0)
     for column in columns:
-        if column.sums is not None:
-            if column.levels.keys() - {MISSING}:
-                raise FewdimsError(
-                    f"supplementary: {column.name!r} holds both numbers and text. Use one kind."
-                )
-            found.correlations[column.name] = column.correlations()
-            continue
-        for level in sorted(
-            column.levels, key=lambda text: (text == MISSING, not text.isdecimal() or -1 / len(text), text)
-        ):
-            size, centre = column.levels[level][0], column.levels[level][1:] / column.levels[level][0]
-            # The variance of the mean of this many rows, drawn without replacement.
-            chance = (squares - means**2) * ratio(weight - size, size * (max(weight, count) - 1))
-            found.centres[column.name, level] = centre
-            found.v_tests[column.name, level] = ratio(centre - means, np.sqrt(np.maximum(chance, 0.0)))
+        if column.moments is None:
+            for level in sorted(column.levels, key=lambda text: (text == MISSING, natural_key(text))):
+                key = column.name, level
+                found.centres[key], found.v_tests[key] = _v_test(column.levels[level], overall)
+        elif column.levels.keys() - {MISSING}:
+            raise FewdimsError(f"supplementary: {column.name!r} holds both numbers and text. Use one kind.")
+        else:
+            found.correlations[column.name], found.sample_sizes[column.name] = column.correlations(
+                column.moments
+            )
     return found
+
+
+def _v_test(level: Floats, totals: Floats) -> tuple[Floats, Floats]:
+    """Give a category's centre, and its distance from that of all rows in standard errors.
+
+    The distance is Σ aᵢ·scoreᵢ, with aᵢ = wᵢ (1 / W_level − 1 / W) inside the category and −wᵢ / W outside.
+    Were membership mere chance, its variance would be Σaᵢ² times the scores' variance, in which rows count by
+    w² too. With equal weights this is the variance of a mean of rows drawn without replacement.
+    """
+    (level_squared, level_weight), (weight, squared) = level[:2], totals[:, 0]
+    centre, means = level[2:] / level_weight, (totals[0, 1:] / weight).reshape(2, -1)[0]
+    first, second = (totals[1, 1:] / squared).reshape(2, -1)
+    variances = ratio(second - 2 * first * means + means**2, 1 - squared / weight**2)
+    inside = level_squared * (1 / level_weight - 1 / weight) ** 2
+    outside = (squared - level_squared) / weight**2
+    everyone = level_weight >= weight * (1 - 1e-12)
+    errors = np.sqrt(np.maximum(variances * (inside + outside), 0.0)) * (not everyone)
+    return centre, ratio(centre - means, errors)

@@ -4,7 +4,7 @@ import json
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from cyclopts import Parameter
@@ -34,8 +34,9 @@ def fit(
     ddof: float = 1,
     retain: Literal["variance", "singular_values"] = "variance",
     solver: Literal["auto", "covariance", "covariance_svd", "svd", "krylov"] = "auto",
-    missing: Literal["impute", "drop", "error"] = "impute",
+    missing: Literal["impute", "mean", "drop", "error"] = "impute",
     weights: str | None = None,
+    counts: bool = False,
     columns: list[str] | None = None,
     supplementary: list[str] | None = None,
     rotation: Literal["varimax"] | None = None,
@@ -68,9 +69,11 @@ def fit(
     solver
         The algorithm.
     missing
-        Estimate the gaps, use complete rows only, or stop at the first gap.
+        Estimate the gaps, fill them with column means, use complete rows only, or stop at the first gap.
     weights
         The column of row weights.
+    counts
+        The weights count independent rows. Otherwise tests go by Kish's effective sample size.
     columns
         The variables: names or numbers from 1 (a,b,7), a range (a:f) or a pattern (wl*). May be repeated.
     supplementary
@@ -120,6 +123,7 @@ def fit(
                 retain=retain,
                 solver=solver,
                 missing=missing,
+                counts=counts,
                 **options,
             )
             if report_file is not None:
@@ -141,6 +145,7 @@ def _json(analysis: Analysis) -> str:
     model, diagnostics = analysis.model, analysis.model.diagnostics
     result = {
         "n_samples": model.n_samples,
+        "sample_size": model.sample_size,
         "n_features": model.n_features,
         "n_components": model.n_components,
         "feature_names": model.feature_names,
@@ -156,11 +161,11 @@ def _json(analysis: Analysis) -> str:
         "set_aside": dict(diagnostics.set_aside),
     }
     if analysis.rotation:
-        result["rotated_loadings"] = _numbers(analysis.axes.loadings.T)
+        result["rotated_loadings"] = _numbers(analysis.components.loadings.T)
     return json.dumps(result, allow_nan=False, default=lambda scalar: scalar.item())
 
 
-def _numbers(values: Any) -> Any:
+def _numbers(values: object) -> object:
     """As nested lists, with null for what JSON cannot spell."""
     array = np.asarray(values, dtype=float)
     finite = np.isfinite(array)

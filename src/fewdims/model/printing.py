@@ -1,19 +1,23 @@
-"""The printed summary of a model."""
+"""The printed summary of a model, and the wording that every other view shares with it."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewdims.io.names import positional_name
 
 if TYPE_CHECKING:
     from fewdims.model.model import Model
 
+Floats = NDArray[np.float64]
+
 _WIDTH = 100
 _TABLE_ROWS = 12
 _EXPLAINED = 5
+_FEW_DOMINANT = 10
 
 
 def printable(text: str) -> str:
@@ -21,13 +25,53 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def describe(model: "Model", scale_hint: str) -> str:
-    sections = [_header(model), _variance_table(model), _heaviest(model), _notes(model, scale_hint)]
-    return "\n\n".join(text for section in sections if (text := "\n".join(section)))
+def percent(share: float) -> str:
+    """Write a share so that neither a little reads as nothing nor most as all."""
+    if 0 < share < 0.001:
+        return f"{100 * share:.1g}%" if share >= 1e-5 else "<0.001%"
+    return ">99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"
 
 
-def _wrapped(text: str) -> str:
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 12) -> str:
+    items = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def running_shares(model: "Model", shares: Floats) -> Floats:
+    """Add up the shares of the components, so that rounding never leaves all of them short of 100%."""
+    running = np.cumsum(shares)
+    complete = model.n_components >= min(
+        int(np.count_nonzero(model.column_spread)), model.n_samples - model.centered
+    )
+    return running / running[-1] if complete and len(running) and running[-1] > 0.999 else running
+
+
+def kept(model: "Model") -> str:
+    """Say how much the components keep: "3 components keep 66.5%"."""
+    count, share = model.n_components, running_shares(model, model.shares).max(initial=0)
+    return f"{counted(count, 'component')} keep{'s' * (count == 1)} {percent(share)}"
+
+
+def wrapped(text: str) -> str:
     return textwrap.fill(printable(text), _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def describe(model: "Model", scale_hint: str, opening: Sequence[str] | None = None) -> str:
+    """Give the summary. `opening` is what must be known before the numbers: by default, the cautions."""
+    if opening is None:
+        opening = [f"Caution: {text}" for text in cautions(model, scale_hint)]
+    sections = [
+        _header(model),
+        map(wrapped, opening),
+        _variance_table(model),
+        _heaviest(model),
+        _notes(model),
+    ]
+    return "\n\n".join(text for section in sections if (text := "\n".join(section)))
 
 
 def _name(model: "Model", column: int) -> str:
@@ -45,29 +89,31 @@ def _header(model: "Model") -> Iterator[str]:
         steps.append("whitened")
     if model.total_weight != model.n_samples:
         steps.append(f"weights adding up to {model.total_weight:,.6g}")
+    if round(model.sample_size) not in (model.n_samples, round(model.total_weight)):
+        steps.append(f"worth {model.sample_size:,.0f} equal rows")
     yield f"PCA of {model.n_samples:,} rows × {model.n_features:,} variables ({', '.join(steps)})"
     if model.feature_names is not None:
         shown = range(model.n_features if model.n_features <= 30 else 12)
-        yield _wrapped(f"Variables: {_some([_name(model, at) for at in shown], model.n_features)}")
+        yield wrapped(f"Variables: {_some([_name(model, at) for at in shown], model.n_features)}")
     if aside := model.diagnostics.set_aside:
         reasons = [f"{name[:40]} ({why})" for name, why in list(aside.items())[:12]]
-        yield _wrapped(f"Set aside: {_some(reasons, len(aside))}")
+        yield wrapped(f"Set aside: {_some(reasons, len(aside))}")
 
 
 def _variance_table(model: "Model") -> Iterator[str]:
     count, shares = model.n_components, model.shares
-    kept = f"{count:,} component{' keeps' if count == 1 else 's keep'} {shares.sum():.1%} of the variance."
-    yield _wrapped(f"{kept} {model.choice or ''}")
+    yield wrapped(f"{kept(model)} of the variance. {model.choice or ''}")
     if not count:
         return
     yield f"\n{'':8}{'variance':>12}{'share':>9}{'cumulative':>12}"
-    cumulative = np.cumsum(shares)
+    cumulative = running_shares(model, shares)
     for at in range(count) if count <= _TABLE_ROWS else [*range(_TABLE_ROWS - 2), count - 1]:
         if at == count - 1 and count > _TABLE_ROWS:
             yield "  ..."
         variance = float(model.deviations[at]) * float(model.deviations[at])
         bar = "█" * round(30 * shares[at])
-        yield f"  {f'PC{at + 1}':6}{variance:12.5g}{shares[at]:9.1%}{cumulative[at]:12.1%}  {bar}".rstrip()
+        share, running = percent(shares[at] if at else cumulative[0]), percent(cumulative[at])
+        yield f"  {f'PC{at + 1}':6}{variance:12.5g}{share:>9}{running:>12}  {bar}".rstrip()
 
 
 def _heaviest(model: "Model") -> Iterator[str]:
@@ -82,27 +128,45 @@ def _heaviest(model: "Model") -> Iterator[str]:
         yield f"  {f'PC{at + 1}':5}{printable('   '.join(entries))}"
 
 
-def _notes(model: "Model", scale_hint: str) -> Iterator[str]:
+def _notes(model: "Model") -> Iterator[str]:
     diagnostics = model.diagnostics
-    for note in (*dominance(model, scale_hint), *diagnostics.notes):
-        yield _wrapped(f"Note: {note}")
+    for note in diagnostics.notes:
+        yield wrapped(f"Note: {note}")
     passes = f"{diagnostics.passes:,} pass{'' if diagnostics.passes == 1 else 'es'} over the data"
     error = f"estimated relative error {diagnostics.estimated_error:.0e}"
-    yield _wrapped(f"Solver: {diagnostics.solver}; {passes}; {error}. {diagnostics.reason}")
+    if diagnostics.filled_cells:
+        error = f"an estimate, with {counted(diagnostics.filled_cells, 'cell')} filled"
+    yield wrapped(f"Solver: {diagnostics.solver}; {passes}; {error}. {diagnostics.reason}")
 
 
-def dominance(model: "Model", scale_hint: str) -> Iterator[str]:
-    """A sentence, if one or two unscaled columns hold nearly all the variance."""
-    if model.scaled:
-        return
-    shares = np.square(model.column_spread / model.total_deviation)
-    order, varying = np.argsort(-shares, kind="stable"), np.count_nonzero(model.column_spread)
-    for count in (1, 2):
-        held = shares[order[:count]].sum()
-        if varying > count and held > max(0.9, 1 - 0.1 * (varying - count) / varying):
-            names = " and ".join(repr(_name(model, at)) for at in order[:count])
-            yield (
-                f"{names} hold{'s' * (count == 1)} {min(held, 0.999):.1%} of the variance, so the result "
-                f"says little about the other variables. If their units differ, use {scale_hint}."
-            )
-            return
+def cautions(model: "Model", scale_hint: str, scaled: "Model | None" = None) -> Iterator[str]:
+    """Say what makes the numbers misleading. `scaled` is the fit of the same data with scaling."""
+    if widest := dominant(model):
+        names, one = listed([repr(_name(model, at)) for at in widest], 5), len(widest) == 1
+        held = min(float(np.square(model.column_spread[widest] / model.total_deviation).sum()), 0.9999)
+        others = np.count_nonzero(model.column_spread) - len(widest)
+        yield (
+            f"{names} hold{'s' * one} {percent(held)} of the variance, so the result says little about the "
+            f"other {'variable' if others == 1 else f'{others:,} variables'}. If their units differ, use "
+            f"{scale_hint}{f': then {kept(scaled)}' if scaled else ''}."
+        )
+    if not model.diagnostics.converged:
+        yield "The estimate of the gaps did not converge, so every number here may be off."
+
+
+def dominant(model: "Model") -> list[int]:
+    """Give the fewest unscaled columns that leave the others far less than their part of the variance.
+
+    A few columns dominate if the others have under a tenth of their part. It takes a thousandth where the
+    wide columns are many, or most.
+    """
+    if model.scaled or model.picture_shape is not None:
+        return []
+    varying = np.count_nonzero(model.column_spread)
+    order = np.argsort(-model.column_spread, kind="stable")[:varying]
+    left = np.cumsum(np.square(model.column_spread[order[:0:-1]] / model.total_deviation))[::-1]
+    counts = np.arange(1, varying)
+    few = counts <= np.clip(varying / 2, 2, _FEW_DOMINANT)
+    level = np.select([few, counts <= 0.75 * varying], [0.1, 0.001], 0.0)
+    found = counts[left < level * (varying - counts) / varying]
+    return [int(at) for at in order[: found[0]]] if len(found) else []

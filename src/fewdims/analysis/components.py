@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fewdims.analysis.rotation import varimax
 from fewdims.io.names import positional_name
 from fewdims.model import Model
+from fewdims.model.printing import percent
 
 Floats = NDArray[np.float64]
 
@@ -32,17 +33,12 @@ def column_scales(model: Model) -> Floats:
     return np.where(model.scaled & (model.column_spread > 0), model.column_spread, 1.0)
 
 
-def sample_size(model: Model) -> float:
-    """Weights that add up to fewer than the rows are shares, and not counts of repeated rows."""
-    return max(model.total_weight, model.n_samples)
-
-
 def ratio(top: NDArray[np.floating], bottom: NDArray[np.floating] | float) -> Floats:
     """Divide, with 0 for a quotient by zero."""
     return np.asarray(top / np.where(bottom == 0, np.inf, bottom))
 
 
-class Axes:
+class Components:
     """Everything about the variables and components that needs no row of the data."""
 
     def __init__(self, model: Model, rotation: str | None) -> None:
@@ -96,10 +92,3 @@ class Axes:
     def along(self, plain: NDArray[np.floating]) -> NDArray[np.floating]:
         """Give the rows' coordinates on the perpendicular axes that are nearest to `loadings`."""
         return plain @ self._turn if self._rotated else plain
-
-
-def percent(share: float) -> str:
-    """Write a share so that neither a little reads as nothing nor most as all."""
-    if 0 < share < 0.001:
-        return f"{100 * share:.1g}%" if share >= 1e-5 else "<0.001%"
-    return ">99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"

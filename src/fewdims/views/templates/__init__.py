@@ -1,4 +1,4 @@
-"""The Jinja environment of every page."""
+"""The pages' templates, and their Jinja environment."""
 
 from functools import cache
 
@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 @cache
 def templates() -> Environment:
     return Environment(
-        loader=PackageLoader("fewdims.report"),
+        loader=PackageLoader("fewdims.views"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -6,7 +6,6 @@ const FONT = getComputedStyle(document.body).fontFamily;
 const element = (id) => document.getElementById(id);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const pick = (values, positions) => positions.map((at) => values[at]);
-const descending = (sizes) => [...sizes.keys()].sort((a, b) => sizes[b] - sizes[a]);
 
 // Plotly reads tags, entities and mathematics in any text.
 const literal = (text) => text.replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);

@@ -1,16 +1,17 @@
 """The report's tables, as rows of text with a tint that shows each number's sign and size."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fewdims.analysis import Analysis
-from fewdims.analysis.axes import Floats, percent, ratio, variable_names
-from fewdims.analysis.summary import number_format
-from fewdims.analysis.variables import strongest
-from fewdims.report.figures import MOST_COMPONENTS
+from fewdims.analysis.components import Floats, ratio, variable_names
+from fewdims.model.printing import percent, running_shares
+from fewdims.views.figures import strongest
 
+MOST_COMPONENTS = 10
 _MOST_ROWS = 60
 _MOST_OUTLIERS = 15
 _RULE_NAMES = {
@@ -41,17 +42,27 @@ class Grid:
     prose: bool = False  # whether the last column holds words
 
 
+def number_format(values: Floats) -> str:
+    """Give one format for a table, in which its largest number has two or three digits that count."""
+    largest = float(np.abs(values).max(initial=0.0))
+    if not 1e-4 <= largest < 1e7:
+        return "z.2g"
+    return f"z,.{max(0, min(2, 2 - math.floor(math.log10(largest))), 1 - math.floor(math.log10(largest)))}f"
+
+
 def rules_table(analysis: Analysis) -> Grid:
     choices = analysis.dimensions.choices
     rows = [[Cell(_RULE_NAMES[name]), Cell(f"{choice.count:,}")] for name, choice in choices.items()]
     rows.append([Cell("Kept here"), Cell(f"{analysis.model.n_components:,}", 0.4)])
-    note = "" if "cv" in choices else "Rules that would be slow on this data are left out."
+    note = (
+        "" if "cv" in choices else "Rules that do not suit this data, or would be slow on it, are left out."
+    )
     return Grid("What each rule would keep", ["Rule", "Components"], rows, note)
 
 
 def variance_table(analysis: Analysis, most: int = _MOST_ROWS) -> Grid:
-    axes = analysis.axes
-    variances = (axes.loadings[:, :most] ** 2).sum(axis=0)
+    components = analysis.components
+    variances = (components.loadings[:, :most] ** 2).sum(axis=0)
     rows = [
         [
             Cell(name),
@@ -60,16 +71,22 @@ def variance_table(analysis: Analysis, most: int = _MOST_ROWS) -> Grid:
             Cell(percent(running)),
         ]
         for name, variance, share, running in zip(
-            axes.names, variances, axes.shares, np.cumsum(axes.shares), strict=False
+            components.names,
+            variances,
+            components.shares,
+            running_shares(analysis.model, components.shares),
+            strict=False,
         )
     ]
-    note = f"The first {most} of {len(axes.names):,} components." if len(axes.names) > most else ""
+    note = (
+        f"The first {most} of {len(components.names):,} components." if len(components.names) > most else ""
+    )
     return Grid("Variance", ["Component", "Variance", "Share", "Cumulative"], rows, note)
 
 
 def variable_tables(analysis: Analysis, most: int = _MOST_ROWS) -> list[Grid]:
-    axes, names = analysis.axes, variable_names(analysis.model)
-    shown = strongest(axes.loadings[:, :MOST_COMPONENTS], most)
+    components, names = analysis.components, variable_names(analysis.model)
+    shown = strongest(components.loadings[:, :MOST_COMPONENTS], most)
     cut = f" The {len(shown)} strongest of {len(names):,} variables." if len(shown) < len(names) else ""
     meaning = (
         "Each component's entries times its spread."
@@ -81,14 +98,19 @@ def variable_tables(analysis: Analysis, most: int = _MOST_ROWS) -> list[Grid]:
             analysis, title, "Variable", [names[at] for at in shown], values[shown], note + cut, decimals
         )
         for title, values, note, decimals in (
-            ("Loadings", axes.loadings, meaning, None),
+            ("Loadings", components.loadings, meaning, None),
             (
                 "Contributions",
-                axes.contributions,
+                components.contributions,
                 "Each variable's part in each component, in percent.",
                 None,
             ),
-            ("cos²", axes.correlations**2, "The share of each variable that each component accounts for.", 2),
+            (
+                "cos²",
+                components.correlations**2,
+                "The share of each variable that each component accounts for.",
+                2,
+            ),
         )
         if len(shown)
     ]
@@ -101,7 +123,7 @@ def supplementary_tables(analysis: Analysis) -> list[Grid]:
         (
             "Category v-tests",
             related.v_tests,
-            "Standard errors from the centre of all rows; beyond ±2 is notable.",
+            "Standard errors from the centre of all rows; chance alone takes one in twenty beyond ±2.",
             1,
         ),
         ("Category centres", related.centres, "The mean scores of each category.", None),
@@ -117,14 +139,14 @@ def supplementary_tables(analysis: Analysis) -> list[Grid]:
 
 
 def scores_table(analysis: Analysis) -> Grid:
-    sample = analysis.shown.sample()
+    sample = analysis.sampler.sample()
     shown = strongest(sample.scores[:, :MOST_COMPONENTS], _MOST_ROWS)
     note = f"The {len(shown)} plotted rows that lie farthest out." if len(shown) < sample.n_rows else ""
     return _numbers(analysis, "Scores", "Row", [sample.names[at] for at in shown], sample.scores[shown], note)
 
 
 def outliers_table(analysis: Analysis) -> Grid:
-    sample = analysis.shown.sample()
+    sample = analysis.sampler.sample()
     multiples = np.column_stack([sample.t2 / sample.limits.t2, ratio(sample.spe, sample.limits.spe)])
     rows = [
         [

@@ -14,6 +14,7 @@ const chosen = (id) => Number(element(id)?.value ?? 0);
 const colouring = () => data.colourings[chosen("color")];
 const scoresOn = (component) => rows.scores[component] ?? rows.numbers;
 const titleOf = (component) => titles[component] ?? "Row number";
+const plane = (pair) => variables.planes[[Math.min(...pair), Math.max(...pair)]];
 const members = (code) => everyRow.filter((at) => colouring().values[at] === code);
 const number = (value) => String(Number(value.toPrecision(4)));
 const ring = (placeAt) => {
@@ -61,7 +62,9 @@ function rowTraces(components, kind) {
       }),
     );
   }
-  const write = colours.times ? (time) => new Date(time).toISOString().slice(0, 10) : String;
+  const withinDays = colours.times && colours.values.some((time) => time % 86_400_000);
+  const date = (time) => new Date(time).toISOString().slice(0, withinDays ? 16 : 10).replace("T", " ");
+  const write = colours.times ? date : String;
   const known = everyRow.filter((at) => colours.values[at] !== null);
   const color = pick(colours.values, known);
   const ends = [Math.min(...color), Math.max(...color)];
@@ -70,7 +73,8 @@ function rowTraces(components, kind) {
     thickness: 10,
     len: 0.7,
     outlinewidth: 0,
-    ...(colours.times && { tickvals: ends, ticktext: ends.map(write) }),
+    // Plotly would write dates as milliseconds, and put ticks between two years.
+    ...((colours.times || (color.every(Number.isInteger) && ends[1] - ends[0] < 6)) && { tickvals: ends, ticktext: ends.map(write) }),
   };
   const marker = { ...dot(BLUE), color, colorscale: "Viridis", showscale: kind === "scatter", colorbar };
   return [
@@ -79,70 +83,38 @@ function rowTraces(components, kind) {
   ];
 }
 
-// Rows that are shown only for being outliers have no weight here.
-function moments(x, y, positions) {
-  const total = sum(pick(rows.weights, positions));
-  const mean = (term) => sum(positions.map((at) => rows.weights[at] * term(at))) / total;
-  const [mx, my] = [mean((at) => x[at]), mean((at) => y[at])];
-  const unbiased = 1 / (1 - mean((at) => rows.weights[at]) / total);
-  const covary = (a, ma, b, mb) => unbiased * mean((at) => (a[at] - ma) * (b[at] - mb));
-  return { mx, my, xx: covary(x, mx, x, mx), xy: covary(x, mx, y, my), yy: covary(y, my, y, my) };
-}
-
-function ellipses(x, y) {
-  const { levels, lumped } = colouring() ?? {};
-  return (levels ?? []).slice(0, lumped ? -1 : undefined).flatMap((_, code) => {
-    const positions = members(code).filter((at) => rows.weights[at]);
-    if (positions.length < 4 || hiddenGroups.has(code)) return [];
-    const { mx, my, xx, xy, yy } = moments(x, y, positions);
-    const lag = Math.acos(Math.max(-1, Math.min(1, xy / Math.sqrt(xx * yy) || 0)));
-    const [width, height] = [xx, yy].map((variance) => Math.sqrt(data.style.ELLIPSE_CHI2 * variance));
-    const outline = ring((angle) => [mx + width * Math.cos(angle), my + height * Math.cos(angle + lag)]);
-    const fill = levels.length <= 5 && { fill: "toself", fillcolor: `${GROUP_COLOURS[code]}12` };
-    return line(...outline, { color: GROUP_COLOURS[code], width: 1.2 }, fill);
-  });
-}
-
-// The arrows to draw, longest first: all of a few, or else the longest that point in different directions.
-function spreadOut(x, y) {
-  const order = descending(x.map((_, at) => Math.hypot(x[at], y[at])));
-  if (order.length <= data.style.MOST_ARROWS) return order;
-  const apart = (a, b) => Math.cos(Math.atan2(y[a], x[a]) - Math.atan2(y[b], x[b])) <= data.style.ARROW_COSINE;
-  const picked = [];
-  for (const at of order) {
-    if (picked.length < data.style.MOST_ARROWS && picked.every((other) => apart(at, other))) picked.push(at);
-  }
-  return picked;
+function ellipses([across, up]) {
+  const { ellipses: groups = [], levels } = colouring() ?? {};
+  return groups
+    .filter(({ code }) => !hiddenGroups.has(code))
+    .map(({ code, centre, shape }) => {
+      const [width, height] = [across, up].map((at) => Math.sqrt(shape[at][at]));
+      const lag = Math.acos(Math.max(-1, Math.min(1, shape[across][up] / (width * height) || 0)));
+      const outline = ring((angle) => [centre[across] + width * Math.cos(angle), centre[up] + height * Math.cos(angle + lag)]);
+      const fill = levels.length <= 5 && { fill: "toself", fillcolor: `${GROUP_COLOURS[code]}12` };
+      return line(...outline, { color: GROUP_COLOURS[code], width: 1.2 }, fill);
+    });
 }
 
 function drawScores() {
   const pair = [chosen("x"), chosen("y")];
   const [x, y] = pair.map(scoresOn);
-  const traces = [...(element("ellipses").checked ? ellipses(x, y) : []), ...rowTraces(pair, "scatter")];
-  const { xx, yy } = moments(x, y, everyRow);
-  const flat = Math.max(xx, yy) > data.style.FLATTEST_TRUE_SCALE ** 2 * Math.min(xx, yy) || titles.length < 2;
-  const [across, up] = flat ? [Math.sqrt(xx) || 1, Math.sqrt(yy) || 1] : [1, 1];
-  const radii = everyRow.map((at) => Math.hypot(x[at] / across, y[at] / up));
-  const farthest = descending(radii);
+  const traces = [...(element("ellipses").checked ? ellipses(pair) : []), ...rowTraces(pair, "scatter")];
+  // A lone component is drawn against the row number.
+  const biplot = plane(pair)?.biplot ?? { true_scale: false, arrows: [], named: rows.labelled ? everyRow : [] };
   const labels = [];
   if (element("arrows").checked) {
     const [u, v] = pick(variables.loadings, pair);
-    const picked = spreadOut(u.map((value) => value / across), v.map((value) => value / up));
-    const typical = farthest.filter((at) => rows.weights[at]);
-    const longest = Math.hypot(u[picked[0]] / across, v[picked[0]] / up) || 1;
-    const stretch = radii[typical[Math.floor(typical.length / 100)]] / longest;
-    const tip = (at) => ({ x: u[at] * stretch, y: v[at] * stretch, text: variables.names[at], color: INK });
-    labels.push(...picked.map(tip));
+    const tip = (at) => ({ x: u[at] * biplot.stretch, y: v[at] * biplot.stretch, text: variables.names[at], color: INK });
+    labels.push(...biplot.arrows.map(tip));
     // Unseen points beyond the tips make room for the arrows and their names.
     const beyond = (key) => labels.map((tip) => 1.15 * tip[key]);
     traces.push({ x: beyond("x"), y: beyond("y"), mode: "markers", opacity: 0, hoverinfo: "skip" });
   }
   const annotations = labels.map((tip) => arrow(tip.x, tip.y, "#48545f"));
-  if (rows.named && everyRow.length <= data.style.MOST_NAMED_ROWS) {
-    const visible = farthest.filter((at) => !hiddenGroups.has(colouring()?.values[at]));
-    labels.push(...visible.map((at) => ({ x: x[at], y: y[at], text: rows.names[at], color: MUTED, minor: true })));
-  }
-  const yaxis = axis(titleOf(pair[1]), !flat && { scaleanchor: "x" });
+  const visible = biplot.named.filter((at) => !hiddenGroups.has(colouring()?.values[at]));
+  labels.push(...visible.map((at) => ({ x: x[at], y: y[at], text: rows.names[at], color: MUTED, minor: true })));
+  const yaxis = axis(titleOf(pair[1]), biplot.true_scale && { scaleanchor: "x" });
   const layout = { xaxis: axis(titleOf(pair[0])), yaxis, annotations };
   return draw("scores", traces, layout, labels);
 }
@@ -196,7 +168,7 @@ function drawScree() {
 function drawCircle() {
   const pair = [chosen("first"), chosen("second")];
   const [x, y] = pick(variables.correlations, pair);
-  const tips = spreadOut(x, y).map((at) => ({ x: x[at], y: y[at], text: variables.names[at], color: INK }));
+  const tips = plane(pair).circle.map((at) => ({ x: x[at], y: y[at], text: variables.names[at], color: INK }));
   const annotations = tips.map((tip) => arrow(tip.x, tip.y, BLUE));
   for (const { name, correlations } of variables.supplementary) {
     const [across, up] = pick(correlations, pair);
@@ -220,10 +192,8 @@ function drawCircle() {
 function drawLoadings() {
   const { names, places, loadings } = variables;
   const pair = [chosen("first"), chosen("second")];
-  const [first, second] = pick(loadings, pair);
-  const strength = names.map((_, at) => Math.max(Math.abs(first[at]), Math.abs(second[at])));
-  const strongest = descending(strength).slice(0, data.style.MOST_BARS);
-  const shown = places ? [...names.keys()] : strongest.sort((a, b) => first[b] - first[a]);
+  const first = loadings[pair[0]];
+  const shown = places ? [...names.keys()] : [...plane(pair).bars].sort((a, b) => first[b] - first[a]);
   const traces = loadings.map((values, component) => ({
     name: titles[component].split(" ")[0],
     visible: pair.includes(component) || "legendonly",

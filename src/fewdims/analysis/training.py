@@ -1,0 +1,69 @@
+"""The rows behind an analysis. Every further pass over them, and every side fit, goes through here."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.analysis.components import Floats
+from fewdims.fitting import covariance, fit
+from fewdims.gaps.sifting import complete_rows
+from fewdims.io.chunking import chunks, is_sparse
+from fewdims.io.foreign import to_host
+from fewdims.io.table import Table
+from fewdims.matrices import Matrix, as_matrix
+from fewdims.model import Model
+
+if TYPE_CHECKING:
+    from pandas import Index
+
+
+@dataclass(frozen=True)
+class Training:
+    """A table, and how it was fitted."""
+
+    table: Table
+    options: Mapping[str, Any] = field(default_factory=dict)  # keywords of `fit`
+    frame_index: "Index | None" = None  # of the pandas frame that the table was read from
+
+    @property
+    def counts(self) -> bool:
+        """Whether a weight stands for that many independent rows."""
+        return bool(self.options.get("counts"))
+
+    @property
+    def _drops_gaps(self) -> bool:
+        return self.options.get("missing") == "drop"
+
+    def fit(self, **changes: object) -> Model:
+        return fit(self.table, **{**self.options, **changes})
+
+    def correlations(self) -> NDArray[np.floating]:
+        options = {name: self.options[name] for name in ("ddof", "missing", "counts") if name in self.options}
+        return to_host(covariance(self.table, scale=True, **options))
+
+    def chunks(self, labels: bool = False) -> Iterator[Table]:
+        """Yield chunks that all have weights, with 0 for a row that the fit dropped."""
+        for chunk in chunks(self.table, labels=labels):
+            values = chunk.values
+            weights = np.ones(values.shape[0]) if chunk.weights is None else np.asarray(chunk.weights, float)
+            if self._drops_gaps:
+                weights = weights * ~np.isnan(np.asarray(values.sum(axis=1)).ravel())
+            yield replace(chunk, weights=weights)
+
+    def matrix(self) -> Matrix:
+        matrix = as_matrix(self.table)
+        return matrix.rebuilt(complete_rows) if self._drops_gaps else matrix
+
+
+def plain_scores(model: Model, data: object) -> NDArray[np.floating]:
+    """Project rows without whitening them."""
+    return np.asarray((replace(model, whiten=False) if model.whiten else model).transform(data))
+
+
+def cells(chunk: Table, rows: NDArray[np.intp], columns: slice = slice(None)) -> Floats:
+    """Copy part of a chunk into a dense array of its own."""
+    values = (chunk.values if columns == slice(None) else chunk.values[:, columns])[rows]
+    return np.array(values.toarray() if is_sparse(values) else values, dtype=np.float64)

@@ -1,1 +1,0 @@
-"""Figures of an analysis, drawn with Matplotlib."""

@@ -1,0 +1,197 @@
+"""What the figures show, whether Matplotlib or the page draws them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.analysis.components import Floats, column_scales, column_spreads, ratio, variable_names
+from fewdims.errors import FewdimsError
+from fewdims.model import Model
+from fewdims.model.printing import percent
+from fewdims.views.sample import Colouring, Sample
+
+# Okabe and Ito's colours, then some of Paul Tol's, chosen for colour-blind readers. Markers differ too.
+GROUP_COLOURS = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#222222",
+    "#44aa99",
+    "#999999",
+)
+BLUE = GROUP_COLOURS[0]
+RED = GROUP_COLOURS[5]
+DARK_RED = GROUP_COLOURS[8]
+INK = "#1f2933"
+MUTED = "#66727f"
+PALE = "#c3ccd5"
+GRID = "#e8ecf0"
+
+MOST_ARROWS = 16
+MOST_BARS = 25
+MOST_NAMED_OUTLIERS = 8
+LONGEST_LABEL = 28
+_MOST_NAMED_ROWS = 60
+_MOST_RESIDUALS = 120
+_FEWEST_IN_A_CURVE = 25
+_ELLIPSE_CHI2 = 5.991464547107979  # the 95% point of χ² with two degrees of freedom
+_FLATTEST_TRUE_SCALE = 2.5  # of one axis's spread to the other's; a flatter cloud is stretched
+_ARROW_COSINE = 0.97  # of the least angle between two arrows, where there are too many to draw
+
+
+def shortened(name: str) -> str:
+    """Make a name fit a figure: one line, of printable characters."""
+    line = "".join(letter if letter.isprintable() else " " for letter in name)
+    return line if len(line) <= LONGEST_LABEL else f"{line[: LONGEST_LABEL - 9]}…{line[-8:]}"
+
+
+def curve_positions(model: Model) -> Floats | None:
+    """Give each variable's place along a spectrum, or None if the variables do not form one.
+
+    They do if there are many and the first component changes little from each to the next. The places are
+    the numbers in their names, such as wavelengths or years, if those are in order.
+    """
+    if model.n_features < _FEWEST_IN_A_CURVE or not model.n_components or model.picture_shape is not None:
+        return None
+    first = model.axes[0] - model.axes[0].mean()
+    if 2 * (first[1:] @ first[:-1]) + first[0] ** 2 + first[-1] ** 2 <= 1.7 * (first @ first):
+        return None
+    numbers = [re.search(r"\d+(\.\d+)?", name) for name in variable_names(model)]
+    places = np.array([float(number[0]) if number else np.nan for number in numbers])
+    steps = np.diff(places)
+    return places if (steps > 0).all() or (steps < 0).all() else np.arange(1.0, len(places) + 1)
+
+
+def strongest(values: Floats, most: int) -> NDArray[np.intp]:
+    """Pick, in their own order, up to `most` rows: the largest in magnitude of each column in turn."""
+    ranked = np.argsort(-np.abs(values), axis=0, kind="stable")[:most].ravel()
+    return np.sort(np.array(list(dict.fromkeys(ranked.tolist()))[:most], dtype=np.intp))
+
+
+def choose_arrows(points: Floats) -> list[int]:
+    """Pick arrows, longest first: all of a few, or else the longest that point in different directions."""
+    lengths = np.hypot(*points.T)
+    if len(points) <= MOST_ARROWS:
+        return [int(at) for at in np.argsort(-lengths)]
+    directions, picked = ratio(points, lengths[:, None]), list[int]()
+    while len(picked) < MOST_ARROWS and lengths.max() > 0:
+        picked.append(int(lengths.argmax()))
+        lengths[directions @ directions[picked[-1]] > _ARROW_COSINE] = 0
+    return picked
+
+
+def weightiest(column: Floats, names: Sequence[str], most: int) -> list[tuple[str, float]]:
+    """Give the names and values of the entries that are largest in magnitude, down to half the largest."""
+    order = np.argsort(-np.abs(column), kind="stable")[:most]
+    return [(names[at], float(column[at])) for at in order if abs(column[at]) > abs(column[order[0]]) / 2]
+
+
+@dataclass(frozen=True)
+class Biplot:
+    """The rows and the variables on two components."""
+
+    true_scale: bool  # whether a unit is as long on both axes
+    arrows: list[int]  # variables
+    stretch: float  # of their loadings, so that the longest arrow reaches the rim of the cloud
+    named: list[int]  # rows, the most important first
+
+
+def biplot(sample: Sample, loadings: Floats, pair: Sequence[int], names: bool | None = None) -> Biplot:
+    """Lay out two components. By default the rows get their names if they have any and are few."""
+    points = sample.scores[:, pair]
+    spreads = points[sample.random].std(axis=0)
+    true_scale = bool(spreads.max() <= _FLATTEST_TRUE_SCALE * spreads.min() or not spreads.all())
+    units = np.ones(2) if true_scale else spreads
+    as_seen, radii = loadings[:, pair] / units, np.hypot(*(points / units).T)
+    stretch = np.quantile(radii[sample.random], 0.99) / (np.hypot(*as_seen.T).max() or 1)
+    named = np.argsort(-radii)[: 5 * _MOST_NAMED_ROWS] if names_rows(sample, names) else ()
+    return Biplot(true_scale, choose_arrows(as_seen), float(stretch), [int(at) for at in named])
+
+
+def names_rows(sample: Sample, wanted: bool | None = None) -> bool:
+    return sample.named and len(sample.names) <= _MOST_NAMED_ROWS if wanted is None else wanted
+
+
+@dataclass(frozen=True)
+class GroupEllipse:
+    """On any two components, the points x with (x − centre)ᵀ shape⁻¹ (x − centre) = 1."""
+
+    centre: Floats
+    shape: Floats
+
+
+def group_ellipses(
+    sample: Sample, colouring: Colouring, components: Sequence[int]
+) -> dict[int, GroupEllipse]:
+    """Give, by its code, the ellipse that would hold 95% of each group if it were Gaussian."""
+    found = {}
+    for code in range(len(colouring.levels or ()) - colouring.lumped):
+        members = (colouring.values == code) & sample.random
+        if members.sum() >= 4 and len(components) > 1:
+            group, weights = sample.scores[members][:, components], sample.weights[members]
+            shape = _ELLIPSE_CHI2 * np.cov(group.T, aweights=weights / weights.max())
+            found[code] = GroupEllipse(np.average(group, axis=0, weights=weights), shape)
+    return found
+
+
+@dataclass(frozen=True)
+class FittedLine:
+    title: str
+    ends: Floats  # 2 × 2
+    residuals: Floats  # rows × (the point, its foot on the line) × 2
+
+
+@dataclass(frozen=True)
+class TwoLines:
+    """In scaled units if the fit was scaled, since only there is the right angle a right angle."""
+
+    names: Sequence[str]
+    unit: str
+    rows: list[str]
+    points: Floats
+    axis: FittedLine
+    least_squares: FittedLine
+    statement: str
+
+
+def two_lines(model: Model, sample: Sample) -> TwoLines:
+    if model.n_features != 2 or not model.n_components:
+        raise FewdimsError(
+            f"This figure needs two variables and a component; the analysis has {model.n_features:,} and "
+            f"{model.n_components:,}. Choose two variables with columns=."
+        )
+    names, scaled = variable_names(model), model.scaled
+    points = np.column_stack([sample.columns[name] for name in names]) - model.origin
+    complete = np.flatnonzero(~np.isnan(points).any(axis=1))
+    points = points[complete] / column_scales(model)
+    centre = np.zeros(2) if scaled else model.origin
+    direction, share = model.axes[0].astype(np.float64), float(model.shares[0])
+    spreads = column_spreads(model)
+    # The covariance is (λ₁ - λ₂)·v₁·v₂, and the two eigenvalues sum to the two variances.
+    slope = (2 * share - 1) * direction.prod() * (np.hypot(*spreads) / spreads[0]) ** 2 if spreads[0] else 0.0
+    step = -(-len(points) // _MOST_RESIDUALS) or 1
+
+    def line(title: str, along: Floats, heading: Floats) -> FittedLine:
+        ends = np.outer([along.min(initial=0), along.max(initial=0)], heading) * 1.05
+        residuals = np.stack([points, np.outer(along, heading)], axis=1)[::step]
+        return FittedLine(title, ends + centre, residuals + centre)
+
+    thinned = f"residuals of one point in {step}" if step > 1 else ""
+    return TwoLines(
+        names,
+        " (standardised)" if scaled else "",
+        [sample.names[at] for at in complete],
+        points + centre,
+        line(f"PC1 ({percent(share)}), with orthogonal residuals", points @ direction, direction),
+        line("Least squares, with vertical residuals", points[:, 0], np.array([1.0, slope])),
+        "; ".join(filter(None, [sample.statement, thinned])),
+    )

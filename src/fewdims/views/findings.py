@@ -1,0 +1,223 @@
+"""What an analysis found, and what was done to the data, in plain sentences."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.analysis import Analysis
+from fewdims.analysis.components import Floats, variable_names
+from fewdims.analysis.dimensions import Dimensions
+from fewdims.analysis.limits import CONFIDENCE
+from fewdims.model.printing import cautions, counted, dominant, kept, listed
+from fewdims.rules import AUTO_MOST
+from fewdims.views.figures import curve_positions, shortened, weightiest
+
+_MOST_DESCRIBED = 5
+_KMO_WORDS = ((0.8, "well"), (0.7, "fairly well"), (0.5, "only moderately"), (0.0, "poorly"))
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    lead: str
+    details: Sequence[str] = ()
+
+
+def findings(analysis: Analysis) -> list[Finding]:
+    found = [
+        _caution(analysis),
+        _dimensions(analysis),
+        _meaning(analysis),
+        _related(analysis),
+        _outliers(analysis),
+    ]
+    return [finding for finding in found if finding]
+
+
+def _caution(analysis: Analysis) -> Finding | None:
+    scaled = analysis.dimensions.scaled.model if dominant(analysis.model) else None
+    sentences = list(cautions(analysis.model, "--scale (scale=True in Python)", scaled))
+    return Finding("Caution", "", sentences) if sentences else None
+
+
+def verdict(dimensions: Dimensions) -> list[str]:
+    """Say that the data is not reducible, or that its units hide that it is. Otherwise say nothing."""
+    model, here, scaled = dimensions.model, dimensions.above_noise, dimensions.scaled.above_noise
+    if np.count_nonzero(model.column_spread) < 2:
+        return ["Only one variable varies, so there is nothing to reduce."]
+    if not dimensions.reducible:
+        lead = "The data is not reducible: no component of its correlations stands above noise."
+        if here:
+            return [lead, "The call is close, since in the variables' own units the first component does."]
+        alike = "Unrelated variables with the same spreads would give much the same components' shares."
+        return [lead, alike] if model.n_components else [lead]
+    if here:
+        return []
+    standing = f"more than {AUTO_MOST} components" if scaled > AUTO_MOST else counted(scaled, "component")
+    return [
+        "The variables' unequal spreads hide their structure: once they are scaled, "
+        f"{standing} stand{'s' * (scaled == 1)} above noise."
+    ]
+
+
+def _dimensions(analysis: Analysis) -> Finding:
+    model, sentences = analysis.model, verdict(analysis.dimensions)
+    share = [f"{kept(model)} of the variance of {counted(model.n_features, 'variable')}."]
+    share += [model.choice] if model.choice else []
+    lead, *details = share + sentences if analysis.reducible else sentences[:1] + share + sentences[1:]
+    return Finding("Dimensions", lead, [*details, *_bartlett(analysis)])
+
+
+def _bartlett(analysis: Analysis) -> Iterator[str]:
+    """Bartlett's test weighs all correlations alike, and the verdict the first component. They can differ."""
+    if (adequacy := analysis.adequacy) is None:
+        return
+    p = "p\xa0<\xa00.001" if adequacy.bartlett_p < 0.001 else f"p\xa0=\xa0{adequacy.bartlett_p:.3f}"
+    correlated = adequacy.bartlett_p < 0.05
+    if not analysis.reducible:
+        found = "some correlation, but no component gathers enough of it" if correlated else "no correlation"
+        yield f"Bartlett's test finds {found} ({p})."
+    elif not correlated:
+        yield f"The evidence is slight: it does not convince Bartlett's test of all the correlations ({p})."
+    elif np.count_nonzero(analysis.model.column_spread) == 2:  # KMO is then always one half
+        yield f"The variables are correlated (Bartlett's test, {p})."
+    else:
+        kmo = round(adequacy.kmo, 2)
+        word = next(word for least, word in _KMO_WORDS if kmo >= least)
+        yield (
+            f"The variables are correlated (Bartlett's test, {p}), and common factors suit them {word} "
+            f"(KMO {kmo:.2f})."
+        )
+
+
+def _meaning(analysis: Analysis) -> Finding | None:
+    model, components = analysis.model, analysis.components
+    if not model.n_components or model.picture_shape is not None:
+        return None
+    describe = _variables if curve_positions(model) is None else _stretches
+    names, sentences = variable_names(model), []
+    for title, column in zip(components.titles[:_MOST_DESCRIBED], components.loadings.T, strict=False):
+        rising, falling = describe(column, names)
+        parts = [f"{verb} with {listed(who)}" for verb, who in (("rises", rising), ("falls", falling)) if who]
+        sentences.append(f"{title} {', and '.join(parts) or 'holds no variance'}.")
+    return Finding("Meaning", "", sentences)
+
+
+def _variables(column: Floats, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    top = [(shortened(name), value) for name, value in weightiest(column, names, 5)]
+    return [name for name, value in top if value > 0], [name for name, value in top if value < 0]
+
+
+def _stretches(column: Floats, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Name the two longest stretches of a curve above half its height, and likewise below."""
+
+    def runs(inside: NDArray[np.bool_]) -> list[str]:
+        edges = np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2)
+        longest = edges[np.sort(np.argsort(edges[:, 0] - edges[:, 1], kind="stable")[:2])]
+        return [" to ".join(dict.fromkeys(map(shortened, (names[a], names[b - 1])))) for a, b in longest]
+
+    half = np.abs(column).max() / 2
+    return runs(column > half), runs(column < -half)
+
+
+def _related(analysis: Analysis) -> Finding | None:
+    related, names, sentences = analysis.related, analysis.component_names, []
+    if not names:
+        return None
+    for column, values in related.correlations.items():
+        best = int(np.abs(values).argmax())
+        r, name = float(values[best]), shortened(column)
+        # Fisher's z has a standard error of 1 / √(n − 3).
+        z = math.atanh(min(abs(r), 1 - 1e-15)) * math.sqrt(max(related.sample_sizes[column] - 3, 0))
+        if z <= _beyond_chance(len(names)):
+            sentences.append(
+                f"{name} follows no component beyond chance (at most r = {r:z.2f}, with {names[best]})."
+            )
+        else:
+            verb = "correlates most with" if abs(r) >= 0.2 else "correlates only weakly, and most with"
+            sentences.append(f"{name} {verb} {names[best]} (r = {r:z.2f}).")
+    for column in dict.fromkeys(column for column, _ in related.v_tests):
+        tests = {level: values for (owner, level), values in related.v_tests.items() if owner == column}
+        level = max(tests, key=lambda level: round(np.abs(tests[level]).max(), 9))
+        best = int(np.abs(tests[level]).argmax())
+        value = tests[level][best]
+        tried = len(names) * (1 if len(tests) == 2 else len(tests))  # two categories mirror each other
+        sentences.append(
+            f"Of {shortened(column)}, {shortened(level)} stands out most: "
+            f"{'high' if value > 0 else 'low'} on {names[best]} (v = {value:.1f})."
+            if abs(value) > _beyond_chance(tried)
+            else f"No category of {shortened(column)} stands out beyond chance on these components."
+        )
+    return Finding("Supplementary", "", sentences[: 2 * _MOST_DESCRIBED]) if sentences else None
+
+
+def _beyond_chance(tests: int) -> float:
+    """Give the size that the largest of so many standard normal values passes 5% of the time (Bonferroni)."""
+    return NormalDist().inv_cdf(1 - 0.025 / tests)
+
+
+def _outliers(analysis: Analysis) -> Finding:
+    sample = analysis.sampler.sample()
+    if np.isinf(sample.limits.spe):
+        return Finding("Outliers", "There are too few rows, for this many components, to tell outliers.")
+    if not sample.n_outliers:
+        return Finding("Outliers", f"No row lies beyond the {CONFIDENCE:.0%} limits.")
+    tests = int(analysis.model.n_components > 0) + int(not sample.limits.complete)
+    expected = sample.n_rows * (1 - CONFIDENCE**tests)
+    chance = f"about {expected:,.0f}" if expected >= 0.5 else "most likely none"
+    details = [f"Of Gaussian rows, {chance} would."]
+    if sample.n_outliers > 3 * expected + 10:
+        details[0] += " These have heavier tails: trust the ranking more than the count."
+    worst = [shortened(sample.names[at]) for at in sample.worst[:3]]
+    if analysis.model.picture_shape is None:
+        worst[0] += f" (mostly through {sample.drivers[sample.worst[0]][:90]})"
+    details.append(f"The most extreme {'are' if len(worst) > 1 else 'is'} {listed(worst)}.")
+    verb = "lies" if sample.n_outliers == 1 else "lie"
+    return Finding(
+        "Outliers",
+        f"{sample.n_outliers:,} of {sample.n_rows:,} rows {verb} beyond a {CONFIDENCE:.0%} limit.",
+        details,
+    )
+
+
+def treatment(analysis: Analysis) -> list[str]:
+    """Say what was done to the data."""
+    model, diagnostics = analysis.model, analysis.model.diagnostics
+    used = listed([shortened(name) for name in variable_names(model)], 40 if model.n_features <= 40 else 3)
+    steps = [
+        f"The fit used {counted(model.n_samples, 'row')} and {counted(model.n_features, 'variable')}: {used}."
+    ]
+    if aside := [f"{shortened(name)} ({why})" for name, why in diagnostics.set_aside.items()]:
+        steps.append(f"Set aside: {listed(aside, 30)}.")
+    centred = "centred on its mean" if model.centered else "left uncentred"
+    scaled = "divided by its spread" if model.scaled else "not scaled"
+    divisor = f"n − {model.ddof:g}" if model.ddof else "n"
+    if not math.isclose(model.divisor, model.n_samples - model.ddof):
+        divisor = f"{model.divisor:,.6g}"
+    steps.append(f"Each variable was {centred} and {scaled}. Variances have the divisor {divisor}.")
+    if (model.total_weight, model.sample_size) != (model.n_samples, model.n_samples):
+        basis = (
+            "that many rows"
+            if analysis.training.counts
+            else f"an effective {model.sample_size:,.0f} rows (Kish)"
+        )
+        steps.append(
+            f"Rows count by their weights, which sum to {model.total_weight:,.6g}. "
+            f"Tests and limits go by {basis}."
+        )
+    if analysis.rotation:
+        steps.append(
+            "The components were rotated by varimax with Kaiser normalisation; their scores have variance 1."
+        )
+    elif model.whiten:
+        steps.append("The scores are whitened to variance 1.")
+    steps += diagnostics.notes
+    accuracy = f"{'meets' if diagnostics.meets_contract else 'misses'} the accuracy contract"
+    if diagnostics.filled_cells:
+        accuracy = "is an estimate: the accuracy contract covers complete data only"
+    steps.append(f"The solver was “{diagnostics.solver}”, and the result {accuracy}.")
+    return steps

@@ -1,0 +1,229 @@
+"""The rows that figures show: a bounded random sample, the most extreme outliers, and their colours."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.analysis.components import Components, Floats, variable_names
+from fewdims.analysis.limits import CONFIDENCE, Limits, outlier_limits
+from fewdims.analysis.outliers import Distances
+from fewdims.analysis.supplementary import SUPPLEMENTARY, as_categories, as_dates, as_measure
+from fewdims.analysis.training import Training, cells
+from fewdims.errors import FewdimsError
+from fewdims.io.alignment import Column, aligned, as_text
+from fewdims.io.choice import DATES, EMPTY, EXCLUDED, TEXT
+from fewdims.io.names import NameIndex, listing, positional_name
+from fewdims.model import Model
+
+MOST_OUTLIERS = 500
+_MOST_RANDOM = 4000
+_MOST_COLUMNS = 40
+_MOST_GROUPS = 12
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some rows in their original order, and counts over all of them."""
+
+    positions: NDArray[np.intp]
+    names: list[str]
+    named: bool  # False if the names are only row numbers
+    random: NDArray[np.bool_]  # False for a row that is here only as an outlier
+    weights: Floats
+    scores: Floats
+    t2: Floats
+    spe: Floats
+    excess: Floats  # above 1 for an outlier
+    drivers: NDArray[np.object_]
+    columns: Mapping[str, Column]
+    limits: Limits
+    n_read: int
+    n_rows: int  # without those that are empty or have no weight
+    n_outliers: int
+
+    @property
+    def worst(self) -> NDArray[np.intp]:
+        """The outliers, the most extreme first."""
+        return np.argsort(-self.excess, kind="stable")[: np.count_nonzero(self.excess > 1)]
+
+    @property
+    def outlier_map(self) -> list[tuple[str, Floats, float]]:
+        """The title, values and limit of each axis of the outlier map."""
+        along = ("Hotelling's T² (along the components)", self.t2, self.limits.t2)
+        if self.limits.complete:
+            return [("Row number", self.positions.astype(np.float64) + 1, np.inf), along]
+        return [along, ("Squared prediction error (off them)", self.spe, self.limits.spe)]
+
+    @property
+    def statement(self) -> str:
+        """What is shown, unless that is every row."""
+        if len(self.positions) == self.n_rows:
+            return ""
+        text = f"{np.count_nonzero(self.random):,} of {self.n_rows:,} rows drawn at random"
+        if self.n_outliers > MOST_OUTLIERS:
+            return f"{text}, and the {MOST_OUTLIERS:,} most extreme outliers"
+        return f"{text}, and every outlier" if self.n_outliers else text
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """A number for each row: a measure, or if there are `levels`, the position of the row's among them."""
+
+    name: str
+    values: Floats
+    levels: list[str] | None
+    lumped: bool = False  # whether the last level stands for all the rare ones
+    times: bool = False  # whether the values are milliseconds since 1970
+
+
+def _colouring(name: str, column: Column, *, dated: bool = False) -> Colouring:
+    """Read a column as groups if it holds text or a few whole numbers, dates aside; else as a measure."""
+    numbers = as_measure(column)
+    if numbers is not None:
+        distinct, times = np.unique(numbers[~np.isnan(numbers)]), as_dates(column) is not None
+        if len(distinct) > (0 if dated or times else _MOST_GROUPS) or (distinct != distinct.round()).any():
+            return Colouring(name, numbers, None, times=times)
+    codes, levels = as_categories(column)
+    if len(levels) <= _MOST_GROUPS:
+        return Colouring(name, codes.astype(np.float64), levels)
+    common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[: _MOST_GROUPS - 1])
+    places = np.full(len(levels), len(common), dtype=np.float64)
+    places[common] = np.arange(len(common))
+    return Colouring(name, places[codes], [*(levels[at] for at in common), "(other)"], lumped=True)
+
+
+class Sampler:
+    """Draws the same rows each time, with the columns that may be shown. `model` holds its outlier limits."""
+
+    def __init__(self, model: Model, components: Components, training: Training) -> None:
+        self._model, self._components, self._training = model, components, training
+        self._reasons = dict.fromkeys(training.table.labels, TEXT) | dict(training.table.set_aside)
+        self._samples: dict[tuple[str, ...], Sample] = {}
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels that are shown unasked. A report gets passed on, so excluded columns stay out of it."""
+        reasons = self._reasons
+        return [name for why in (SUPPLEMENTARY, TEXT, DATES) for name in reasons if reasons[name] == why]
+
+    def column_name(self, wanted: str | int) -> str:
+        """Find a label or a variable, forgiving case and spacing. Unnamed columns go by their numbers."""
+        names = [
+            *(name for name, why in self._reasons.items() if why != EMPTY),
+            *variable_names(self._model),
+        ]
+        index, text = NameIndex(names), str(wanted)
+        at = index.find(text)
+        if at is None and text.isdecimal():
+            at = index.find(positional_name(int(text) - 1))
+        if at is None:
+            raise FewdimsError(f"color: there is no column {text!r}. The columns are {listing(names, 20)}.")
+        return names[at]
+
+    def sample(self, column: str | None = None) -> Sample:
+        """Give the rows to draw, with their labels, their variables if those are few, and `column`."""
+        model, columns = self._model, self.labels[:_MOST_COLUMNS]
+        if model.n_features <= _MOST_COLUMNS:
+            columns += variable_names(model)
+        if column is None and self._samples:  # the same rows are drawn each time
+            return next(iter(self._samples.values()))
+        key = tuple(dict.fromkeys(columns if column is None else [*columns, column]))
+        if key not in self._samples:
+            self._samples[key] = _draw_sample(model, self._components, self._training, key)
+        return self._samples[key]
+
+    def colouring(self, color: object) -> Colouring:
+        """Colour the rows of `sample` by a column, or by values that are matched to the rows."""
+        if isinstance(color, str):
+            name = self.column_name(color)
+            return _colouring(name, self.sample(name).columns[name], dated=self._reasons.get(name) == DATES)
+        values, sample = (
+            aligned(color, self._training.table, self._training.frame_index, "color"),
+            self.sample(),
+        )
+        if values.shape != (sample.n_read,):
+            raise FewdimsError(
+                f"color must be a column's name or hold one entry for each of the {sample.n_read:,} rows, "
+                f"and has shape {values.shape}."
+            )
+        return _colouring(as_text(getattr(color, "name", None)), values[sample.positions])
+
+    def colourings(self, color: str | None) -> list[Colouring]:
+        """Give `color`, and each column shown unasked unless it is constant or text that hardly repeats."""
+        unasked = {*self.labels, *variable_names(self._model)}
+        offered = []
+        for name, column in self.sample(color).columns.items():
+            each = _colouring(name, column, dated=self._reasons.get(name) == DATES)
+            scattered = each.lumped and np.mean(each.values == each.values.max()) > 0.6
+            constant = len(np.unique(each.values[~np.isnan(each.values)])) < 2
+            if name == color or (name in unasked and not scattered and not constant):
+                offered.append(each)
+        return offered
+
+
+def _draw_sample(model: Model, components: Components, training: Training, columns: Sequence[str]) -> Sample:
+    """Make one pass in bounded memory, keeping `columns` (labels or variables) of the rows that are drawn."""
+    limits = outlier_limits(model, CONFIDENCE, training=True)
+    variables = {name: at for at, name in enumerate(variable_names(model))}
+    generator = np.random.default_rng(0)
+    kept: dict[str | tuple[str], Column] = {"lot": np.empty(0), "excess": np.empty(0)}
+    start = n_rows = n_outliers = 0
+    for chunk in training.chunks(labels=True):
+        distances, weights = Distances(model, chunk, limits), chunk.weights
+        usable = (weights > 0) & ~np.isnan(distances.spe)
+        lots = np.where(usable, generator.random(len(usable)), np.inf)
+        excess = np.where(usable, distances.excess, 0.0)
+        held = len(kept["lot"])
+        stay = _survivors(np.concatenate([kept["lot"], lots]), np.concatenate([kept["excess"], excess]))
+        rows = np.flatnonzero(stay[held:])
+        fresh: dict[str | tuple[str], Column] = {
+            "lot": lots[rows],
+            "excess": excess[rows],
+            "positions": start + rows,
+            "weights": weights[rows],
+            "scores": components.scores(distances.plain[rows]).astype(np.float64),
+            "t2": distances.t2[rows],
+            "spe": distances.spe[rows],
+            "drivers": distances.drivers(rows),
+        }
+        if chunk.row_names is not None and chunk.set_aside.get(chunk.named_by or "") != EXCLUDED:
+            fresh["names"] = np.asarray(chunk.row_names[rows])
+        for name in columns:  # under tuple keys, which no column's name can confuse with those above
+            if name in variables:
+                fresh[name,] = cells(chunk, rows, slice(variables[name], variables[name] + 1))[:, 0]
+            elif name in chunk.labels:
+                fresh[name,] = np.asarray(chunk.labels[name])[rows]
+        kept = {key: _joined(kept[key][stay[:held]], part) if held else part for key, part in fresh.items()}
+        start += len(usable)
+        n_rows += int(usable.sum())
+        n_outliers += int((excess > 1).sum())
+    lots, names = kept.pop("lot"), kept.pop("names", None)
+    texts = [""] * len(lots) if names is None else [as_text(name).strip() for name in names]
+    return Sample(
+        names=[text or f"row {at + 1}" for text, at in zip(texts, kept["positions"], strict=True)],
+        named=names is not None,
+        random=_least(lots, _MOST_RANDOM),
+        columns={key[0]: part for key, part in kept.items() if isinstance(key, tuple)},
+        limits=limits,
+        n_read=start,
+        n_rows=n_rows,
+        n_outliers=n_outliers,
+        **{key: part for key, part in kept.items() if isinstance(key, str)},
+    )
+
+
+def _joined(first: Column, second: Column) -> Column:
+    alike = first.dtype.kind == second.dtype.kind or {first.dtype.kind, second.dtype.kind} <= set("iuf")
+    return np.concatenate([first, second], dtype=None if alike else object)
+
+
+def _survivors(lots: Floats, excess: Floats) -> NDArray[np.bool_]:
+    return (_least(lots, _MOST_RANDOM) & (lots < np.inf)) | (_least(-excess, MOST_OUTLIERS) & (excess > 1))
+
+
+def _least(values: Floats, count: int) -> NDArray[np.bool_]:
+    chosen = np.zeros(len(values), dtype=bool)
+    chosen[np.argpartition(values, count)[:count] if count < len(values) else slice(None)] = True
+    return chosen

@@ -1,0 +1,81 @@
+"""The printed summary of an analysis: its model's, with what the data adds."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from fewdims.analysis import Analysis
+from fewdims.analysis.components import Components, Floats, variable_names
+from fewdims.analysis.dimensions import Dimensions
+from fewdims.analysis.supplementary import Supplementary
+from fewdims.model import Model
+from fewdims.model.printing import cautions, describe, dominant, percent, printable, wrapped
+from fewdims.views.figures import weightiest
+from fewdims.views.findings import verdict
+from fewdims.views.tables import number_format
+
+_MOST_COMPONENTS = 8
+_MOST_LINES = 30
+_LARGEST_FOR_RULES = 200
+_MOST_CELLS_TO_REFIT = 5e6
+
+
+def summary(analysis: Analysis, scale_hint: str) -> str:
+    model, dimensions = analysis.model, analysis.dimensions
+    # What needs a second fit is left to the report, unless it takes no time to speak of.
+    small = model.n_samples * model.n_features <= _MOST_CELLS_TO_REFIT and dimensions.affords((500, np.inf))
+    scaled = dimensions.scaled.model if small and dominant(model) else None
+    opening = [f"Caution: {text}" for text in cautions(model, scale_hint, scaled)]
+    if (small or (model.scaled and model.spectrum is not None)) and (sentences := verdict(dimensions)):
+        opening.append(" ".join(sentences))
+    parts = [describe(model, scale_hint, opening), *_rules(model, dimensions)]
+    if analysis.component_names:
+        parts += _rotation(model, analysis.components) if analysis.rotation else ()
+        parts += _supplementary(analysis.components, analysis.related)
+    return "\n\n".join(parts)
+
+
+def _rules(model: Model, dimensions: Dimensions) -> Iterator[str]:
+    if model.spectrum is not None and 2 <= len(model.spectrum) <= _LARGEST_FOR_RULES:
+        counts = ", ".join(f"{name} {choice.count}" for name, choice in dimensions.quick_choices.items())
+        yield wrapped(f"Components that each rule would keep: {counts}.")
+
+
+def _rotation(model: Model, components: Components) -> Iterator[str]:
+    names = variable_names(model)
+    lines = ["After varimax rotation (share of the variance, largest loadings):"]
+    form = "+" + number_format(components.loadings)
+    for name, share, column in zip(
+        components.names[:_MOST_LINES], components.shares, components.loadings.T, strict=False
+    ):
+        top = ", ".join(
+            f"{printable(variable)} {value:{form}}" for variable, value in weightiest(column, names, 5)
+        )
+        lines.append(f"  {name:<5}{percent(share):>6}  {top}")
+    yield "\n".join(lines)
+
+
+def _supplementary(components: Components, related: Supplementary) -> Iterator[str]:
+    if related.correlations:
+        yield _table("Correlations of supplementary columns", components, related.correlations)
+    if related.centres:
+        for title, entries in (("Category centres", related.centres), ("Category v-tests", related.v_tests)):
+            yield _table(title, components, {": ".join(key): values for key, values in entries.items()})
+
+
+def _table(title: str, components: Components, entries: Mapping[str, Floats]) -> str:
+    rows = [
+        (printable(name), values[:_MOST_COMPONENTS]) for name, values in list(entries.items())[:_MOST_LINES]
+    ]
+    width, form = max(len(name) for name, _ in rows), number_format(np.array([values for _, values in rows]))
+    lines = [
+        f"{title}:",
+        " " * (width + 2) + "".join(f" {name:>7}" for name in components.names[:_MOST_COMPONENTS]),
+    ]
+    lines += [
+        f"  {name:<{width}}" + "".join(f" {format(value, form):>7}" for value in values)
+        for name, values in rows
+    ]
+    if len(entries) > len(rows):
+        lines.append(f"  and {len(entries) - len(rows):,} more")
+    return "\n".join(lines)
