@@ -3,30 +3,44 @@
 Numba does not vectorise so short an inner loop well, so the lanes are one LLVM vector.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import ParamSpec
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types, uint64
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.registry import cpu_target
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import DTypeLike, NDArray
 
 from fewdims.matrices.panels import LANES
 
+P = ParamSpec("P")
+Reals = NDArray[np.floating]
+Positions = NDArray[np.integer]
+Values = Sequence[ir.Value]
+# What an intrinsic answers when given its arguments' types: its signature, and what writes its code.
+Typed = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Values], object]]
+_AddBand = Callable[[Reals, Reals, Reals, int, int, int], None]
+
 _CACHED_ROWS = 24
+# Cached code is filed under the compile target, which need not be the host. So it may depend on nothing else.
+_, _, _TARGET_FEATURES = cpu_target.target_context.codegen().magic_tuple()
 # A band's sums must stay in registers, of which AVX-512 has four times the bits of AVX2 or NEON.
-_BAND_ROWS, _BAND_BITS = (8, 1024) if "+avx512f" in get_host_cpu_features() else (6, 512)
+_BAND_ROWS, _BAND_BITS = (8, 1024) if "+avx512f" in _TARGET_FEATURES else (6, 512)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: types.Float) -> None:
         self.dtype = dtype
         super().__init__(name=f"fewdims_lanes({dtype})")
 
 
-def _lanes_model(manager: Any, lanes: _Lanes) -> Any:
+def _lanes_model(manager: DataModelManager, lanes: _Lanes) -> models.PrimitiveModel:
     vector = ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES)
     return models.PrimitiveModel(manager, lanes, vector)
 
@@ -34,7 +48,9 @@ def _lanes_model(manager: Any, lanes: _Lanes) -> Any:
 register_model(_Lanes)(_lanes_model)
 
 
-def _row_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _row_pointer(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+) -> ir.Value:
     panel = signature.args[0]
     data = context.make_array(panel)(context, builder, arguments[0]).data
     vector = context.get_value_type(_Lanes(panel.dtype))
@@ -42,29 +58,33 @@ def _row_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> 
     return builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
 
 
-def _type_load(_: Any, panel: Any, row: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _type_load(_: Context, panel: types.Array, row: types.Integer) -> Typed:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> ir.Value:
         return builder.load(_row_pointer(context, builder, signature, arguments), align=4)
 
     return _Lanes(panel.dtype)(panel, row), emit
 
 
-def _type_store(_: Any, panel: Any, row: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def _type_store(_: Context, panel: types.Array, row: types.Integer, lanes: _Lanes) -> Typed:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values) -> None:
         builder.store(arguments[2], _row_pointer(context, builder, signature, arguments), align=4)
 
     return types.void(panel, row, lanes), emit
 
 
-def _fused(builder: Any, total: Any, scalar: Any, vector: Any) -> Any:
+def _fused(builder: ir.IRBuilder, total: ir.Value, scalar: ir.Value, vector: ir.Value) -> ir.Value:
     index = ir.IntType(32)
     first = builder.insert_element(ir.Constant(total.type, None), scalar, index(0))
     spread = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(index, total.type.count), None))
     return builder.fadd(total, builder.fmul(spread, vector, flags=["contract"]), flags=["contract"])
 
 
-def _type_add_multiple(_: Any, total: Any, scalar: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _type_add_multiple(_: Context, total: _Lanes, scalar: types.Number, lanes: _Lanes) -> Typed:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> ir.Value:
         return _fused(
             builder, arguments[0], context.cast(builder, arguments[1], scalar, total.dtype), arguments[2]
         )
@@ -72,25 +92,25 @@ def _type_add_multiple(_: Any, total: Any, scalar: Any, lanes: Any) -> Any:
     return total(total, scalar, lanes), emit
 
 
-def _prefetch(builder: Any, address: Any) -> None:
+def _prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
     prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     builder.call(prefetch, [builder.inttoptr(address, pointer), flag(0), flag(2), flag(1)])
 
 
-def band_lanes(dtype: Any) -> int:
+def band_lanes(dtype: DTypeLike) -> int:
     """How many vectors `there_and_back` takes at once."""
     return min(LANES, _BAND_BITS // (8 * int(np.dtype(dtype).itemsize)))
 
 
-def _band_product(height: int) -> Any:
+def _band_product(height: int) -> _AddBand:
     """out += matrix @ panel for `height` rows from `top`, with the sums in registers.
 
     Each term also fetches the memory `step` bytes further on from `upcoming`.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values) -> None:
         kinds, (top, upcoming, step) = signature.args, arguments[3:]
         matrix, panel, out = (
             context.make_array(kinds[at])(context, builder, arguments[at]) for at in range(3)
@@ -98,7 +118,7 @@ def _band_product(height: int) -> Any:
         vector = ir.VectorType(context.get_value_type(kinds[1].dtype), band_lanes(kinds[1].dtype.name))
         rows = [builder.add(top, top.type(offset)) for offset in range(height)]
 
-        def place(array: Any, row: Any) -> Any:
+        def place(array: cgutils.Structure, row: ir.Value) -> ir.Value:
             return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row])
 
         sums = [cgutils.alloca_once_value(builder, builder.load(place(out, row), align=4)) for row in rows]
@@ -111,10 +131,19 @@ def _band_product(height: int) -> Any:
         for row, total in zip(rows, sums, strict=True):
             builder.store(builder.load(total), place(out, row), align=4)
 
-    def typed(_: Any, matrix: Any, panel: Any, out: Any, top: Any, upcoming: Any, step: Any) -> Any:
+    def typed(
+        _: Context,
+        matrix: types.Array,
+        panel: types.Array,
+        out: types.Array,
+        top: types.Integer,
+        upcoming: types.Integer,
+        step: types.Integer,
+    ) -> Typed:
         return types.void(matrix, panel, out, types.intp, types.intp, types.intp), emit
 
-    return intrinsic(typed)
+    add: _AddBand = intrinsic(typed)
+    return add
 
 
 _load = intrinsic(_type_load)
@@ -123,15 +152,17 @@ _add_multiple = intrinsic(_type_add_multiple)
 _add_band, _add_row = _band_product(_BAND_ROWS), _band_product(1)
 
 
-def _compiled(function: Callable[..., None]) -> Any:
+def _compiled(function: Callable[P, None]) -> Callable[P, None]:
+    kernel: Callable[P, None]
     try:
-        return njit(nogil=True, cache=True)(function)
+        kernel = njit(nogil=True, cache=True)(function)
     except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return njit(nogil=True)(function)
+        kernel = njit(nogil=True)(function)
+    return kernel
 
 
 @_compiled
-def gather(starts: Any, columns: Any, cells: Any, vectors: Any, out: Any) -> None:
+def gather(starts: Positions, columns: Positions, cells: Reals, vectors: Reals, out: Reals) -> None:
     """out += rows @ vectors, where `out` comes in as zeros."""
     for row in range(len(starts) - 1):
         even = odd = _load(out, row)  # two sums hide the latency of each addition
@@ -147,7 +178,9 @@ def gather(starts: Any, columns: Any, cells: Any, vectors: Any, out: Any) -> Non
 
 
 @_compiled
-def scatter(starts: Any, columns: Any, cells: Any, scores: Any, sums: Any, run: int, total: Any) -> None:
+def scatter(
+    starts: Positions, columns: Positions, cells: Reals, scores: Reals, sums: Reals, run: int, total: Reals
+) -> None:
     """sums += rows.T @ scores, emptied into `total` after every `run` rows unless that is 0."""
     n_rows = len(starts) - 1
     for row in range(n_rows):
@@ -163,7 +196,7 @@ def scatter(starts: Any, columns: Any, cells: Any, scores: Any, sums: Any, run: 
 
 
 @_compiled
-def _accumulate(matrix: Any, panel: Any, out: Any, upcoming: int, step: int) -> None:
+def _accumulate(matrix: Reals, panel: Reals, out: Reals, upcoming: int, step: int) -> None:
     """out += matrix @ panel, while fetching memory from `upcoming` on."""
     n_rows, terms = matrix.shape
     whole = n_rows - n_rows % _BAND_ROWS
@@ -175,11 +208,11 @@ def _accumulate(matrix: Any, panel: Any, out: Any, upcoming: int, step: int) -> 
 
 
 @_compiled
-def there_and_back(matrix: Any, panel: Any, scores: Any, weights: Any, out: Any) -> None:
+def there_and_back(matrix: Reals, panel: Reals, scores: Reals, weights: Reals, out: Reals) -> None:
     """scores = (scores + matrix @ panel) × weights, then out += matrix.T @ scores from cache."""
     for top in range(0, len(matrix), _CACHED_ROWS):
         rows, part = matrix[top : top + _CACHED_ROWS], scores[top : top + _CACHED_ROWS]
-        start = np.intp(rows.ctypes.data)
+        start = types.intp(rows.ctypes.data)
         _accumulate(rows, panel, part, start, 0)
         for row in range(len(rows)):
             for lane in range(part.shape[1]):
