@@ -1,11 +1,17 @@
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from oracle import assert_contract, planted, realistic
+from scipy import sparse
 
 import fewdims
+from fewdims.matrices import memory, tiling
+from fewdims.solvers import krylov, lapack
 from fewdims.solvers.choice import SOLVERS
 
 LAYOUTS = {
@@ -119,3 +125,91 @@ def test_auto_follows_the_shape_and_the_count():
     assert (few.diagnostics.solver, many.diagnostics.solver) == ("krylov", "covariance")
     assert "2,000 × 2,000" in few.diagnostics.reason
     np.testing.assert_allclose(few.singular_values, many.singular_values[:3], rtol=1e-5)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(300, 100), (100, 300)])
+def test_a_wide_symmetric_product_is_made_in_bands(monkeypatch, order, shape):
+    """The whole product would crash OpenBLAS, though only at a size that takes gigabytes."""
+    data, matmul, sides = np.asarray(realistic(*shape), order=order), np.matmul, []
+
+    def spy(left, right, out):
+        if np.shares_memory(left, right):
+            sides.append(len(left))
+        return matmul(left, right, out=out)
+
+    monkeypatch.setattr(tiling, "WIDEST_SYMMETRIC", 34)
+    monkeypatch.setattr(np, "matmul", spy)
+    assert_contract(fewdims.fit(data, 5), data)
+    assert max(sides) == 34
+
+
+def fail(*_, **__):
+    raise np.linalg.LinAlgError
+
+
+@pytest.mark.parametrize("shape", [(60, 9), (9, 60)])
+def test_an_svd_that_does_not_converge_is_redone_by_qr_iteration(monkeypatch, shape):
+    data = realistic(*shape)
+    with monkeypatch.context() as patch:
+        patch.setattr(np.linalg, "svd", fail)
+        model = fewdims.fit(data, solver="svd")
+    assert_contract(model, data)
+
+
+def test_a_few_eigenvectors_that_do_not_converge_are_taken_from_all(monkeypatch):
+    data = realistic(500, 420)
+    monkeypatch.setattr(lapack, "largest_pairs", fail)
+    assert_contract(fewdims.fit(data, 5, solver="covariance"), data)
+
+
+def test_a_failure_of_lapack_is_raised():
+    form = lapack.tridiagonalize(np.full((30, 30), np.nan))
+    with pytest.raises(np.linalg.LinAlgError, match=r"dsterf failed with info = [1-9]"):
+        lapack.eigenvalues(form)
+
+
+def test_a_fraction_that_cannot_fit_is_refused_after_a_few_passes(monkeypatch):
+    data = sparse.random_array((6000, 5000), density=0.004, format="csr", rng=0)
+    monkeypatch.setattr(memory, "total", lambda: 2**29)
+    with pytest.raises(fewdims.TooLargeError, match=r"Finding 1,\d{3} or more components"):
+        fewdims.fit(data, 0.9)
+
+
+def test_a_fraction_that_will_take_long_says_so_once_and_goes_on(monkeypatch):
+    data = realistic(400, 300)
+    monkeypatch.setattr(krylov, "_LONG_WORK", 0)
+    with pytest.warns(UserWarning, match="at least") as caught:
+        model = fewdims.fit(data, 0.97, solver="krylov")
+    assert len(caught) == 1
+    assert model.n_components == fewdims.fit(data, 0.97).n_components
+
+
+@pytest.mark.parametrize(
+    "sigma",
+    [
+        np.ones(300),
+        np.linspace(2, 1, 300),
+        np.arange(1.0, 301) ** -0.3,
+        np.geomspace(1, 1e-2, 300),
+        np.r_[np.full(120, 5.0), np.ones(180)],
+        np.r_[9, 8, np.full(100, 5.0), np.full(198, 1.0)],
+    ],
+)
+def test_the_count_foretold_for_a_fraction_is_never_too_high(monkeypatch, sigma):
+    foretold = []
+    monkeypatch.setattr(krylov, "check_basis_fits", lambda _, count, __: foretold.append(count))
+    model = fewdims.fit(planted(400, 300, sigma), 0.985, solver="krylov")
+    assert model.n_components / 3 < max(foretold) <= model.n_components
+
+
+def test_kernels_are_shaped_for_the_compile_target_and_not_for_the_host():
+    """Numba files cached code under the target, so hosts that share a cache must agree on its shape."""
+    script = """
+import numba.core.codegen
+numba.core.codegen.get_host_cpu_features = lambda: "+avx512f"
+from fewdims.matrices.kernels import band_lanes
+print(band_lanes("float64"))
+"""
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment).strip() == b"8"

@@ -138,10 +138,10 @@ class Dense(Tiled):
 
         def terms(tiles: Tiles, rows: slice) -> tuple[Any, Any]:
             tile = tiles(rows, self._columns)
-            products = tile.T @ tile
+            products = self._squared(tile)
             if not products.diagonal().max() < _EXACT_IN_FLOAT32:  # the diagonal bounds every partial sum
                 tile = self._rows(rows) - shift
-                products = tile.T @ tile
+                products = self._squared(tile)
             return ones[: len(tile)] @ tile, products
 
         reading = Reading(np.float32, shift.astype(np.float32))

@@ -10,10 +10,25 @@ import numpy as np
 from fewdims.matrices.protocol import Block, Matrix
 from fewdims.matrices.standardizer import Reading, Standardizer
 from fewdims.matrices.summary import Floats
-from fewdims.matrices.threads import own_threads, share, spans
+from fewdims.matrices.threads import blas_threads, own_threads, share, spans
 
 R = TypeVar("R")
 Tiles = Callable[[slice, slice], Any]  # each call may overwrite the tile of the call before
+
+# OpenBLAS's threaded symmetric product overruns its buffer from about 15,500 columns (numpy/numpy#19685).
+WIDEST_SYMMETRIC = 4096
+
+
+def symmetric_product(matrix: Floats) -> Floats:
+    """matrixᵀ × matrix, in place of `matrix.T @ matrix` wherever that may have thousands of columns."""
+    side = matrix.shape[1]
+    product = np.empty((side, side), matrix.dtype)
+    for band in spans(side, WIDEST_SYMMETRIC):
+        columns, before = matrix[:, band], slice(0, band.start)
+        np.matmul(columns.T, columns, out=product[band, band])  # NumPy sees the symmetry: half the work
+        np.matmul(columns.T, matrix[:, before], out=product[band, before])
+        product[before, band] = product[band, before].T
+    return product
 
 
 class Tiling(Matrix):
@@ -56,7 +71,7 @@ class Tiling(Matrix):
         return array.astype(np.float64, copy=False)
 
     def _squared(self, tile: Any) -> Any:
-        return tile.T @ tile  # NumPy sees the symmetry, and does half the work
+        return symmetric_product(tile)
 
     def _triangular(self, array: Any) -> Any:
         return np.linalg.qr(array, mode="r")
@@ -77,6 +92,8 @@ class Tiling(Matrix):
             with own_threads() as threads:
                 if length >= 2 * side * threads or side**2 * threads <= 2**22:
                     return share(spans(length, most, threads), work, threads)
+            with blas_threads():
+                return [work(spans(length, most))]
         return [work(spans(length, most))]
 
     def _sum(

@@ -4,10 +4,10 @@ import numpy as np
 
 from fewdims.matrices.standardized import Standardized
 from fewdims.matrices.summary import Floats
-from fewdims.matrices.threads import spans
+from fewdims.matrices.threads import run_sized, spans
+from fewdims.matrices.tiling import WIDEST_SYMMETRIC, symmetric_product
 from fewdims.solvers.contract import Contract
 from fewdims.solvers.solution import Solution
-from fewdims.solvers.symmetric import run_sized
 
 
 def components(
@@ -31,15 +31,18 @@ def _orthonormal(axes: Floats, values: Floats, contract: Contract) -> Floats:
 
     An overlap δ with a component of eigenvalue λ adds δ·λ to the residual, so it is held to both bounds.
     """
-    overlaps = run_sized(max(len(axes), 64), lambda: axes @ axes.T)
+    overlaps = run_sized(len(axes), lambda: symmetric_product(axes.T))
     departure = np.abs(overlaps - np.eye(len(axes)))
     residuals = np.linalg.norm(np.tril(departure, -1) * values, axis=1)
     slack = contract.residual_slack(values, values.max(initial=0))
     if departure.max(initial=0) < contract.orthonormality / 100 and (residuals < slack / 10).all():
         return axes
-    if departure.sum(axis=1).max() < 0.5:
-        return np.linalg.inv(np.linalg.cholesky(overlaps)) @ axes
-    return np.linalg.qr(axes.T)[0].T
+    # Cholesky's method is the faster, but is itself made of symmetric products.
+    if departure.sum(axis=1).max() < 0.5 and len(axes) <= WIDEST_SYMMETRIC:
+        axes = run_sized(len(axes), lambda: np.linalg.inv(np.linalg.cholesky(overlaps)) @ axes)
+    else:
+        axes = run_sized(len(axes), lambda: np.linalg.qr(axes.T)[0].T)
+    return axes
 
 
 def _completion(data: Standardized, axes: Floats, count: int, unused: list[int]) -> Floats:

@@ -9,7 +9,8 @@ import numpy as np
 from fewdims.errors import TooLargeError
 from fewdims.matrices import memory
 from fewdims.matrices.standardized import Standardized
-from fewdims.matrices.threads import own_threads
+from fewdims.matrices.threads import blas_threads_for
+from fewdims.matrices.tiling import symmetric_product
 from fewdims.solvers.contract import Contract
 from fewdims.solvers.costs import eigen_cost, gram_product_cost, lanczos_cost, square_cost
 from fewdims.solvers.covariance import careful_covariance, covariance
@@ -52,7 +53,7 @@ def solve(data: Standardized, request: Request, contract: Contract, name: str) -
 def check_square_fits(size: int) -> None:
     needed = _SQUARE_COPIES * 8 * size**2
     if not memory.fits(needed):
-        most = math.isqrt(int(0.8 * memory.total()) // (_SQUARE_COPIES * 8))
+        most = math.isqrt(memory.usable() // (_SQUARE_COPIES * 8))
         raise TooLargeError(
             f"This needs a {size:,} × {size:,} matrix and about {memory.in_words(needed)} of memory, which "
             f"holds up to {most:,} × {most:,}. A count of components, such as 50, needs no such matrix with "
@@ -118,6 +119,6 @@ def _glimpsed_gap(data: Standardized, count: int) -> float | None:
     rows /= np.where(spread > 0, spread, 1)
     if not np.isfinite(rows).all():
         return None
-    with own_threads():
-        values = np.linalg.eigvalsh(rows @ rows.T)[::-1]
+    with blas_threads_for(len(rows)):
+        values = np.linalg.eigvalsh(symmetric_product(rows.T))[::-1]
     return float(values[count - 1] / max(values[count + WIDTH - 1], 1e-16 * values[0]) - 1)

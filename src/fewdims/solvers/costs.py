@@ -1,9 +1,7 @@
 """What each route costs, in units of one float64 operation in a large matrix product."""
 
-from typing import Any
-
 from fewdims.solvers.contract import Contract
-from fewdims.solvers.lanczos import WIDTH, basis_cost, steps_to_converge
+from fewdims.solvers.lanczos import WIDTH, Precision, basis_cost, steps_to_converge
 from fewdims.solvers.symmetric import SMALL
 
 
@@ -26,7 +24,7 @@ def gram_product_cost(size: int) -> float:
 
 
 def lanczos_cost(
-    product: float, size: int, count: int, contract: Contract, dtype: Any, gap: float | None = None
+    product: float, size: int, count: int, contract: Contract, dtype: Precision, gap: float | None = None
 ) -> float:
     """`gap` is the relative fall of the spectrum over one block; by default eigenvalues fall as 1/i."""
     converging = steps_to_converge(WIDTH / count if gap is None else gap, 2 / contract.residual)

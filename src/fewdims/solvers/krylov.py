@@ -1,6 +1,8 @@
 """A few components of a large matrix by block Lanczos, run to convergence."""
 
 import math
+import warnings
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,11 +11,13 @@ from fewdims.matrices.summary import Floats
 from fewdims.matrices.threads import own_threads, share, spans
 from fewdims.solvers.contract import DOUBLE_ROUNDING, SINGLE_ROUNDING, Contract, gram_noise
 from fewdims.solvers.costs import eigen_cost, gram_product_cost, lanczos_cost
-from fewdims.solvers.lanczos import Budget, Operator, leading_pairs
+from fewdims.solvers.lanczos import Budget, Operator, check_basis_fits, leading_pairs
 from fewdims.solvers.solution import Request, Solution
 
 # Up to this size the whole spectrum costs next to nothing, so "auto" always finds it.
 LEAST_SIZE = 200
+# Work that takes a minute or so, of which a user who named no count should be told beforehand.
+_LONG_WORK = 1e12
 
 
 def krylov(data: Standardized, request: Request, contract: Contract) -> Solution:
@@ -85,32 +89,65 @@ def _in_rounds(
     operator: Operator, rounding: float, request: Request, contract: Contract, rank_bound: int, budget: Budget
 ) -> Solution | None:
     """Rounding drowns values far below the largest, so large pairs are set apart and the rest found anew."""
-    found, vectors, errors = np.empty(0), np.empty((0, operator.size)), np.empty(0)
-    wanted = 0
+    goal = _Goal(operator, rounding, request, contract, rank_bound, only_route=budget.alternative == math.inf)
+    vectors, errors = np.empty((0, operator.size)), np.empty(0)
+    while len(goal.found) < goal.wanted:
+        pairs = leading_pairs(operator, goal, vectors, budget)
+        if pairs is None:
+            return None
+        errors = np.concatenate([errors, pairs[2] + goal.noise(pairs[0])[0]])
+        goal.found, vectors = np.concatenate([goal.found, pairs[0]]), np.concatenate([vectors, pairs[1]])
+    values, wanted = np.minimum.accumulate(goal.found), goal.wanted
+    return Solution("krylov", values[:wanted], vectors[:wanted], errors[:wanted])
 
-    def noise(values: Floats) -> tuple[float, float]:
-        top = float(found[0] if len(found) else values[0])
-        return rounding * math.sqrt(top * values[0]), top
 
-    def goal(values: Floats) -> tuple[Floats, Floats] | None:
-        nonlocal wanted
-        seen = np.concatenate([found, values])
-        count = request.count(seen, len(seen) == operator.size, rank_bound)
+@dataclass
+class _Goal:
+    """What is still wanted of a request, once the values `found` have been set apart."""
+
+    operator: Operator
+    rounding: float
+    request: Request
+    contract: Contract
+    rank_bound: int
+    only_route: bool
+    found: Floats = field(default_factory=lambda: np.empty(0))
+    wanted: int = 1
+    warned: bool = False
+
+    def noise(self, values: Floats) -> tuple[float, float]:
+        """The rounding in these values, and the largest value of all."""
+        top = float(self.found[0] if len(self.found) else values[0])
+        return self.rounding * math.sqrt(top * values[0]), top
+
+    def slacks(self, values: Floats) -> tuple[Floats, Floats] | None:
+        seen, contract = np.concatenate([self.found, values]), self.contract
+        count = self.request.count(seen, len(seen) == self.operator.size, self.rank_bound)
         if count is None or count > len(seen):
             return None
-        wanted, values = count, values[: max(1, count - len(found))]
-        level, top = noise(values)
+        self.wanted, values = count, values[: max(1, count - len(self.found))]
+        level, top = self.noise(values)
         slack, residual_slack = contract.eigenvalue_slack(values, top), contract.residual_slack(values, top)
         if slack[-1] >= 2 * level:
             return slack / 4, residual_slack / 2
         apart = max(1, int(np.count_nonzero(values >= contract.least_to_set_apart(level, top))))
         return slack[:apart] / 4, np.full(apart, level)
 
-    while not len(found) or len(found) < wanted:
-        pairs = leading_pairs(operator, goal, vectors, budget)
-        if pairs is None:
-            return None
-        errors = np.concatenate([errors, pairs[2] + noise(pairs[0])[0]])
-        found, vectors = np.concatenate([found, pairs[0]]), np.concatenate([vectors, pairs[1]])
-    found = np.minimum.accumulate(found)
-    return Solution("krylov", found[:wanted], vectors[:wanted], errors[:wanted])
+    def fewest(self, ceilings: Floats) -> int:
+        count = self.request.fewest(np.concatenate([self.found, ceilings]), self.rank_bound)
+        if self.only_route:
+            self._say_what_it_takes(count)
+        return count - len(self.found)
+
+    def _say_what_it_takes(self, count: int) -> None:
+        operator = self.operator
+        check_basis_fits(operator, count, operator.width)
+        if self.warned or self.request.known:
+            return
+        if lanczos_cost(operator.cost, operator.size, count, self.contract, operator.dtype) > _LONG_WORK:
+            self.warned = True
+            warnings.warn(
+                f"This takes at least {count:,} components, and perhaps many more, so it may run for minutes "
+                "or hours. A count of components, such as 50, would be far quicker.",
+                stacklevel=1,
+            )

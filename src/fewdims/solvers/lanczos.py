@@ -1,19 +1,24 @@
 """Block Lanczos with full reorthogonalisation and thick restarts, for any symmetric operator."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Protocol
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fewdims.errors import TooLargeError
 from fewdims.matrices import memory
 from fewdims.matrices.summary import Floats
-from fewdims.matrices.threads import own_threads, share, spans
+from fewdims.matrices.threads import own_threads, run_sized, share, spans
 
 WIDTH = 16
+# The projected matrix, its eigenvectors old and new, and the workspace for finding them.
+_PROJECTION_COPIES = 5
+
+Precision = type[np.floating]
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Operator:
 
     apply: Callable[[Floats], Floats]
     size: int
-    dtype: Any
+    dtype: Precision
     cost: float  # of one product with `WIDTH` vectors
     width: int = WIDTH  # of the block to start with
 
@@ -35,8 +40,14 @@ class Budget:
     spent: float = 0.0
 
 
-# From Ritz values to the slack in value and in residual of each pair wanted, or None if more are wanted.
-Goal = Callable[[Floats], tuple[Floats, Floats] | None]
+class Goal(Protocol):
+    """How many pairs are wanted, which may depend on their values, and how exactly."""
+
+    def slacks(self, values: Floats) -> tuple[Floats, Floats] | None:
+        """From Ritz values to the slack in value and in residual of each pair; None if more are wanted."""
+
+    def fewest(self, ceilings: Floats) -> int:
+        """The least number wanted, if the leading values are under these and the rest under the last."""
 
 
 def steps_to_converge(gap: float, reduction: float) -> float:
@@ -44,9 +55,26 @@ def steps_to_converge(gap: float, reduction: float) -> float:
     return math.log(max(reduction, 1)) / (2 * math.asinh(math.sqrt(max(gap, 1e-6))))
 
 
-def basis_cost(size: int, vectors: float, dtype: Any) -> float:
+def basis_cost(size: int, vectors: float, dtype: Precision) -> float:
     """The work of orthogonalising one block."""
     return float(size * (170 * vectors + 3000) * np.dtype(dtype).itemsize / 8 + 5e7)
+
+
+def _capacity(operator: Operator, count: int, width: int) -> int:
+    """The vectors that the basis holds before it is restarted."""
+    long = operator.size * np.dtype(operator.dtype).itemsize >= 2**21
+    return min(operator.size, 3 * count + (8 if long else 24) * width)
+
+
+def check_basis_fits(operator: Operator, count: int, width: int) -> None:
+    capacity = _capacity(operator, count, width)
+    basis = capacity * operator.size * np.dtype(operator.dtype).itemsize
+    needed = 1.5 * basis + _PROJECTION_COPIES * 8 * capacity**2
+    if not memory.fits(needed):
+        raise TooLargeError(
+            f"Finding {count:,} or more components of this matrix takes over {memory.in_words(needed)} of "
+            f"memory, and there is {memory.in_words(memory.total())}. Ask for fewer, by a count such as 50."
+        )
 
 
 def leading_pairs(
@@ -119,14 +147,17 @@ class _Process:
 
     def _assess(self, goal: Goal) -> float:
         """Find the Ritz pairs, and guess (on the low side) how many more steps they need."""
-        values, vectors = np.linalg.eigh(self.projection[: self.used, : self.used])
+        projection = self.projection[: self.used, : self.used]
+        values, vectors = run_sized(self.used, lambda: np.linalg.eigh(projection))
         self.values, self.ritz = np.maximum(values[::-1], 0), vectors[:, ::-1]
         self.tails = self.coupling @ self.ritz[self.used - self.coupling.shape[1] :]
         self.residuals = np.linalg.norm(self.tails, axis=0)
-        slacks = goal(self.values)
+        slacks = goal.slacks(self.values)
         if slacks is None:
             self.count = self.used
-            return 2.0 if len(self.block) else 0.0
+            if not len(self.block):
+                return 0.0
+            return max(2.0, (goal.fewest(self._ceilings()) - self.used) / self.width)
         self.slack, self.count = slacks[0], len(slacks[0])
         if not len(self.block):
             self.errors = np.zeros(self.count)
@@ -136,7 +167,7 @@ class _Process:
         # A value's error is its squared residual over the gap to what the block cannot tell it from.
         self.windows = self.values[: self.count] - self.values[self.width - 1 :][: self.count]
         padded = np.concatenate([np.full(self.width - 1, np.inf), self.windows])
-        gaps = np.lib.stride_tricks.sliding_window_view(padded, self.width).min(axis=1)
+        gaps = sliding_window_view(padded, self.width).min(axis=1)
         residuals = self.residuals[: self.count]
         self.errors = np.fmin(residuals, residuals**2 / gaps)
         needed = np.minimum(slacks[1], np.maximum(self.slack, np.sqrt(self.slack * gaps)))
@@ -146,12 +177,22 @@ class _Process:
         last, beyond = self.values[self.count - 1], self.values[self.count + self.width - 1]
         return max(1.0, steps_to_converge((last - beyond) / (beyond - self.values[-1] + 1e-300), excess))
 
+    def _ceilings(self) -> Floats:
+        """Upper bounds on the leading eigenvalues, up to the first run in which others may still hide."""
+        width = min(self.width, self.used)
+        runs = sliding_window_view(self.values, width)
+        rounding = 100 * np.finfo(self.operator.dtype).eps * self.values[0]
+        doubt = sliding_window_view(self.residuals, width).max(axis=1) + rounding
+        trusted = int(np.logical_and.accumulate(runs[:, 0] - runs[:, -1] > 4 * doubt).sum())
+        ceilings: Floats = (runs[:, 0] + doubt)[: trusted + 1]
+        return ceilings
+
     def may_miss_copies(self) -> bool:
         """A block finds no more copies of an eigenvalue than it is wide, so a full one proves nothing."""
         if self.used == self.room or self.count <= self.width:
             return False
         reach = self.count - self.width
-        residuals = np.lib.stride_tricks.sliding_window_view(self.residuals, self.width)[:reach].max(axis=1)
+        residuals = sliding_window_view(self.residuals, self.width)[:reach].max(axis=1)
         tight = self.windows[:reach] <= 4 * residuals + self.slack[:reach]
         return bool((tight & (self.values[:reach] - self.values[self.count - 1] > self.slack[:reach])).any())
 
@@ -161,15 +202,9 @@ class _Process:
 
     def _make_room(self, count: int) -> None:
         """Enlarge the basis to suit the number of pairs wanted, or else restart from the best of them."""
-        size, itemsize = self.operator.size, np.dtype(self.operator.dtype).itemsize
-        spare = (24 if size * itemsize < 2**21 else 8) * self.width
-        capacity = min(self.room, 3 * count + spare)
+        size, capacity = self.operator.size, min(self.room, _capacity(self.operator, count, self.width))
         if capacity >= min(self.room, self.used + 4 * self.width):
-            if not memory.fits(1.5 * capacity * size * itemsize):
-                raise TooLargeError(
-                    f"Finding {count:,} or more components of this matrix takes over "
-                    f"{memory.in_words(capacity * size * itemsize)} of memory. Ask for fewer."
-                )
+            check_basis_fits(self.operator, count, self.width)
             basis, self.basis = self.basis, np.empty((capacity, size), self.operator.dtype)
             self.basis[: self.used] = basis[: self.used]
             self.projection = np.pad(self.projection, (0, capacity - len(self.projection)))
@@ -190,12 +225,12 @@ class _Process:
         threads = self.threads if basis.size > 2**19 else 1
         parts = spans(basis.shape[1], basis.shape[1], threads)
 
-        def overlaps(own: Any) -> Any:
-            return sum(vectors[:, columns] @ basis[:, columns].T for columns in own)
+        def overlaps(own: Iterable[slice]) -> Floats:
+            return reduce(np.add, (vectors[:, columns] @ basis[:, columns].T for columns in own))
 
         amounts: Floats = reduce(np.add, share(parts, overlaps, threads))
 
-        def subtract(own: Any) -> None:
+        def subtract(own: Iterable[slice]) -> None:
             for columns in own:
                 vectors[:, columns] -= amounts @ basis[:, columns]
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fewdims.matrices.summary import Floats
 
 
@@ -26,6 +28,11 @@ class Request:
     def count(self, values: Floats, complete: bool, rank_bound: int) -> int | None:
         count = self.most if self.count_from is None else self.count_from(values, complete)
         return None if count is None else max(1, min(count, self.most, rank_bound))
+
+    def fewest(self, ceilings: Floats, rank_bound: int) -> int:
+        """A lower bound on the count, from upper bounds on the leading values. No other exceeds the last."""
+        highest = np.pad(ceilings, (0, max(0, rank_bound - len(ceilings))), mode="edge")
+        return self.count(highest, False, rank_bound) or 1
 
 
 @dataclass(slots=True)

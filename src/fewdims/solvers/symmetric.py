@@ -1,28 +1,18 @@
 """Eigenpairs of a symmetric matrix, largest first, at the cost of only those asked for."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
 
 import numpy as np
 
 from fewdims.io.foreign import to_host
 from fewdims.matrices.placement import Placement
 from fewdims.matrices.summary import Floats
-from fewdims.matrices.threads import interruptibly, own_threads
-
-R = TypeVar("R")
+from fewdims.matrices.threads import run_sized
+from fewdims.solvers import lapack
 
 # Below this size a whole decomposition takes less time than importing SciPy.
 SMALL = 400
-
-
-def run_sized(size: int, call: Callable[[], R]) -> R:
-    """A short decomposition gains less from BLAS's threads than their spinning afterwards costs."""
-    if 32 < size <= 800:
-        with own_threads():
-            return call()
-    return interruptibly(call) if size > 2000 else call()
 
 
 class Decomposed:
@@ -39,42 +29,21 @@ class Tridiagonalized:
     """One reduction to tridiagonal form serves both the whole spectrum and any number of vectors."""
 
     def __init__(self, matrix: Floats) -> None:
-        from scipy.linalg import lapack
-
-        self._lapack, self._size = lapack, len(matrix)
-        self._reflectors, self._diagonal, self._beside, self._scales, _ = run_sized(
-            self._size, lambda: lapack.dsytrd(matrix.T, lower=1, lwork=64 * self._size)
-        )
+        self._form = lapack.tridiagonalize(matrix)
 
     @cached_property
     def values(self) -> Floats:
-        values: Floats = self._lapack.dsterf(self._diagonal, self._beside)[0][::-1]
-        return values
+        return lapack.eigenvalues(self._form)[::-1]
 
     def leading(self, count: int) -> tuple[Floats, Floats]:
         values, vectors = self._tridiagonal_pairs(count)
-        size = self._size
-        # LAPACK keeps the reflectors below the first subdiagonal; this view starts there without a copy.
-        below = self._reflectors.ravel("F")[1 : 1 + size * (size - 1)].reshape((size, size - 1), order="F")
-        moved = np.zeros((size, count), order="F")
-        moved[:-1] = vectors[1:, ::-1][:, :count]
-        below[-1] = 0
-        moved = run_sized(
-            size, lambda: self._lapack.dormqr("L", "N", below, self._scales, moved, 64 * (count + 80), 1)[0]
-        )
-        rows = np.empty((count, size))
-        rows[:, 0], rows[:, 1:] = vectors[0, ::-1][:count], moved[:-1].T
-        return values[::-1][:count], rows
+        return values[::-1][:count], lapack.transform_back(self._form, vectors[::-1][:count])
 
-    def _tridiagonal_pairs(self, count: int) -> tuple[Any, Any]:
-        size = self._size
-        if count <= size // 8:
-            found, values, vectors, failed = self._lapack.dstemr(
-                self._diagonal, np.append(self._beside, 0), 2, 0, 0, size - count + 1, size
-            )
-            if not failed and found == count:  # it gives up on some tight clusters
-                return values[:count], vectors[:, :count]
-        values, vectors, _ = self._lapack.dstevd(self._diagonal, self._beside)
+    def _tridiagonal_pairs(self, count: int) -> tuple[Floats, Floats]:
+        if count <= self._form.size // 8:
+            with suppress(np.linalg.LinAlgError):  # it gives up on some tight clusters
+                return lapack.largest_pairs(self._form, count)
+        values, vectors = lapack.all_pairs(self._form)
         self.values = values[::-1]
         return values, vectors
 
@@ -95,7 +64,10 @@ def eigensystem(
 
 def singular_system(matrix: Floats) -> tuple[Floats, Floats]:
     """The singular values and the right singular vectors."""
-    _, values, vectors = run_sized(min(matrix.shape), lambda: np.linalg.svd(matrix, full_matrices=False))
+    try:
+        _, values, vectors = run_sized(min(matrix.shape), lambda: np.linalg.svd(matrix, full_matrices=False))
+    except np.linalg.LinAlgError:  # divide and conquer is the faster, but fails on some tight clusters
+        return lapack.singular_pairs(matrix)
     return values, vectors
 
 
