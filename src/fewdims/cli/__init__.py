@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -36,25 +36,38 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     if arguments is None and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that scratch files are removed
+        _handle_endings(_leave)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
             app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        _complain(f"error: {error} See --help.")
+        complain(f"error: {error} See --help.")
         return 2
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (FewdimsError, MemoryError, OSError) as error:
-        _complain(f"error: {_describe(error)}")
+        complain(f"error: {_describe(error)}")
         return 1
     except KeyboardInterrupt:
-        _complain("interrupted")
+        complain("interrupted")
         return 130
     return 0
+
+
+def _handle_endings(handler: Callable[[int, object], None]) -> None:
+    for name in ("SIGTERM", "SIGHUP"):
+        # Windows has no SIGHUP, and nohup asks that it be ignored.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)
+
+
+def _leave(number: int, frame: object) -> None:
+    """By an exception, so that scratch files are removed. A closing terminal and its shell both signal."""
+    _handle_endings(lambda *_: None)
+    sys.exit(128 + number)
 
 
 def _describe(error: Exception) -> str:
@@ -65,7 +78,7 @@ def _describe(error: Exception) -> str:
     return f"Out of memory. Ask for fewer components with -k, or use fewer columns. {error}"
 
 
-def _complain(message: str) -> None:
+def complain(message: str) -> None:
     from fewdims.model.printing import printable
 
     print("fewdims:", "\n".join(map(printable, message.strip().split("\n"))), file=sys.stderr)

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fewdims.errors import FewdimsError
-
-PathLike = str | os.PathLike[str]
+from fewdims.io.folders import PathLike, files_read
 
 
 def check_outputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
     """Refuse, before any work, an output that is an input, another output, or not an ordinary file."""
-    read = {_identity(path) for path in inputs if path is not None}
+    read = {_identity(file) for path in inputs if path is not None for file in (path, *files_read(path))}
     written = set()
     for path in outputs:
         if path is None or os.fspath(path) == "-":

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from fewdims.io import sources
 from fewdims.model.printing import printable
@@ -41,7 +41,11 @@ def showing_progress(activity: str, *, unless: bool = False) -> Iterator[None]:
                 bar.tasks[0].total = 1 if share < 1 else None
                 bar.update(task, description=description, completed=share % 1)
 
-    painter = threading.Thread(target=show, daemon=True)
+    def show_while_possible() -> None:
+        with suppress(OSError):  # the terminal was closed
+            show()
+
+    painter = threading.Thread(target=show_while_possible, daemon=True)
     sources.watchers.append(watch)
     painter.start()
     try:

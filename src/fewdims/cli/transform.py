@@ -1,7 +1,7 @@
 """`fewdims transform`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,15 +10,16 @@ from typing import Annotated, Any
 import numpy as np
 from cyclopts import Parameter
 
+from fewdims.cli import complain
 from fewdims.cli.guard import check_outputs
 from fewdims.cli.inputs import Reading, opened, origin_of
 from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError
 from fewdims.io import ReadOptions, Table, chunks, read
 from fewdims.io.chunking import gather
-from fewdims.io.files import expand_paths
+from fewdims.io.folders import expand_paths
 from fewdims.io.names import positional_name
-from fewdims.io.writers import STANDARD_OUTPUT, Block, Origin, is_array_file, write_rows
+from fewdims.io.writers import STANDARD_OUTPUT, Results, is_array_file, write_rows
 from fewdims.model import Model, load
 from fewdims.model.projection import refuse_rotated
 
@@ -63,26 +64,39 @@ def transform(
         raise FewdimsError("--outliers judges rows of data, and --inverse takes scores. Use one at a time.")
     if outliers and not labelled:
         raise FewdimsError("--outliers adds columns, so it needs a table such as .csv, .parquet or .xlsx.")
-    options = reading.options()
+    options, notes = reading.options(), list[str]()
     with showing_progress("Transforming", unless=piped), opened(paths, reading.scheduler, options) as source:
         if not inverse:
             table = fitted.read(source, **options)
-            blocks = _scores(fitted, table, bool(labelled), confidence if outliers else None)
+            pieces = _noting(table, bool(labelled), notes)
+            blocks = _scores(fitted, pieces, confidence if outliers else None)
             write_rows(output, blocks, origin_of(table, paths, reading))
         elif as_pictures:
-            _write_pictures(fitted, gather(_read_scores(fitted, source, options)), output)
+            table = gather(_read_scores(fitted, source, options))
+            _write_pictures(fitted, table, output)
         else:
             table = _read_scores(fitted, source, options)
-            write_rows(output, _rows(fitted, table, bool(labelled)), Origin(table.map_shape))
+            blocks = _rows(fitted, _noting(table, bool(labelled), notes), table.memory, bool(labelled))
+            # A map keeps its place, but an .h5ad file of scores is not one to add the rows to.
+            write_rows(output, blocks, origin_of(table, paths, reading) if table.map_shape else None)
+    for note in dict.fromkeys([*table.notes, *notes]):
+        complain(f"note: {note}")
+
+
+def _noting(table: Table, labelled: bool, notes: list[str]) -> Iterator[Table]:
+    """The table's pieces. What a streamed file skips is known only on the way, and goes to `notes`."""
+    for piece in chunks(table, labelled):
+        notes += piece.notes
+        yield piece
 
 
 def _component_names(model: Model) -> tuple[str, ...]:
     return tuple(f"PC{number}" for number in range(1, model.n_components + 1))
 
 
-def _scores(model: Model, table: Table, labelled: bool, confidence: float | None) -> Iterator[Block]:
+def _scores(model: Model, pieces: Iterable[Table], confidence: float | None) -> Iterator[Results]:
     done = 0
-    for rows in chunks(table, labelled):
+    for rows in pieces:
         scores = model.projection.over(rows, "scores", first_row=done)
         done += len(scores)
         extras = {}
@@ -90,10 +104,10 @@ def _scores(model: Model, table: Table, labelled: bool, confidence: float | None
             from fewdims.analysis.outliers import outlier_columns
 
             extras = outlier_columns(model, rows, confidence)
-        yield Block(scores, _component_names(model), rows, extras)
+        yield Results(scores, _component_names(model), rows, extras)
 
 
-def _read_scores(model: Model, source: Any, options: dict[str, Any]) -> Table:
+def _read_scores(model: Model, source: object, options: dict[str, Any]) -> Table:
     """By the names PC1, PC2, ... where the file has them, else by position."""
     table = read(source, ReadOptions(**options))
     refuse_rotated(table)
@@ -102,13 +116,13 @@ def _read_scores(model: Model, source: Any, options: dict[str, Any]) -> Table:
     return replace(table, names=None)
 
 
-def _rows(model: Model, scores: Table, labelled: bool) -> Iterator[Block]:
+def _rows(model: Model, scores: Iterable[Table], memory: int, labelled: bool) -> Iterator[Results]:
     names = model.feature_names or [positional_name(at) for at in range(model.n_features)]
     # A row of data is wider than its scores, so the pieces are cut smaller in proportion.
-    memory = scores.memory * model.n_components // model.n_features
-    for piece in chunks(scores, labelled):
+    memory = memory * model.n_components // model.n_features
+    for piece in scores:
         for rows in chunks(replace(piece, memory=memory), labelled):
-            yield Block(model.inverse_transform(rows.values), names, rows)
+            yield Results(model.inverse_transform(rows.values), names, rows)
 
 
 def _write_pictures(model: Model, scores: Table, folder: Path) -> None:

@@ -1,23 +1,28 @@
 """Blocks of rows that can be read once."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeGuard
 
 from fewdims.errors import FewdimsError
 from fewdims.io.choice import EMPTY, NOT_IN_MODEL
-from fewdims.io.chunking import gather
-from fewdims.io.files import memory_budget
-from fewdims.io.foreign import holds_matrices, is_on_device, to_host
+from fewdims.io.chunking import gather, memory_budget
+from fewdims.io.foreign import is_on_device, to_host
 from fewdims.io.names import merged_names, refuse_shuffled_positions
-from fewdims.io.reading import read
 from fewdims.io.selection import select
 from fewdims.io.table import ReadOptions, RowStream, Table
 
+# `fewdims.io.read`, which is handed down because a part may be of any kind.
+Read = Callable[[object, ReadOptions], Table]
 
-def read_batches(batches: Iterator[Any], options: ReadOptions) -> Table:
-    stream = _Batches(batches, options)
+
+def holds_matrices(data: object) -> TypeGuard[Sequence[object]]:
+    return isinstance(data, list | tuple) and bool(data) and len(getattr(data[0], "shape", ())) == 2
+
+
+def read_batches(batches: Iterable[object], options: ReadOptions, read: Read) -> Table:
+    stream = _Batches(batches, options, read)
     return Table(stream, stream.names, set_aside=stream.set_aside)
 
 
@@ -36,7 +41,8 @@ class _Batches(RowStream):
 
     repeatable = False
 
-    def __init__(self, batches: Iterator[Any], options: ReadOptions) -> None:
+    def __init__(self, batches: Iterable[object], options: ReadOptions, read: Read) -> None:
+        self._read_any = read
         numbered = (pair for pair in enumerate(batches, 1) if getattr(pair[1], "shape", (1,))[:1] != (0,))
         self._numbered, self._options, self._given = numbered, options, options.expect is not None
         self._held: deque[tuple[int, Table]] = deque()
@@ -61,7 +67,7 @@ class _Batches(RowStream):
         if not self._held:
             raise FewdimsError("The data is empty: the iterator gave no rows. It may have been used up.")
 
-    def _read(self, number: int, batch: Any) -> Table:
+    def _read(self, number: int, batch: object) -> Table:
         try:
             if holds_matrices(batch):  # as PyTorch's loaders give them
                 batch, *others = batch
@@ -69,7 +75,7 @@ class _Batches(RowStream):
                     raise FewdimsError(
                         "it holds several arrays. Pass only the data: (x for x, *_ in batches)."
                     )
-            table = read(batch, self._options)
+            table = self._read_any(batch, self._options)
         except FewdimsError as error:
             raise FewdimsError(f"Batch {number:,}: {error}") from None
         return gather(table) if isinstance(table.values, RowStream) else table

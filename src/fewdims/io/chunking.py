@@ -1,7 +1,8 @@
 """Any table as pieces of bounded size, and pieces as one table."""
 
+import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,16 +10,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.errors import FewdimsError
 from fewdims.io.columns import LazyLabels
 from fewdims.io.disk import spool
-from fewdims.io.table import RowStream, Table
+from fewdims.io.foreign import host_blocks, to_host
+from fewdims.io.table import DEFAULT_MEMORY, RowStream, Table
 
 _CHUNK_BYTES = 16 * 2**20
+_SMALLEST_MEMORY = 2**20
 
 
 def is_sparse(data: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(data))
+
+
+def memory_budget(memory: int | str | None) -> int:
+    """Bytes, from a number or from text such as "2GB"."""
+    if memory is None:
+        return DEFAULT_MEMORY
+    match = re.fullmatch(r"(?i)\s*(\d+\.?\d*(?:e\+?\d\d?)?)\s*([kmgt]?)(?:i?b)?\s*", str(memory))
+    budget = int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " ")) if match else 0
+    if budget < _SMALLEST_MEMORY:
+        raise FewdimsError(
+            f"memory must be a size of at least 1MB, such as '500MB' or '2GB', not {memory!r}."
+        )
+    return budget
 
 
 def chunk_bytes(memory: int) -> int:
@@ -28,8 +45,6 @@ def chunk_bytes(memory: int) -> int:
 
 def chunks(table: Table, labels: bool = False) -> Iterator[Table]:
     """Yield a table as in-memory pieces in row order, with their labels and row names if asked."""
-    from fewdims.io.foreign import to_host
-
     values = table.values
     pieces = values.chunks(labels=labels) if isinstance(values, RowStream) else _slices(table)
     weights, start = None if table.weights is None else to_host(table.weights), 0
@@ -54,8 +69,6 @@ def _cut(labels: Mapping[str, NDArray[Any]], name: str, rows: slice) -> NDArray[
 
 
 def _slices(table: Table) -> Iterator[Table]:
-    from fewdims.io.foreign import host_blocks
-
     values, row_cells = table.values, table.n_columns
     if is_sparse(values):
         values = values.tocsr()
@@ -80,13 +93,22 @@ def gather(table: Table, *, on_disk: bool = False) -> Table:
     first = rest[0]
     notes = (*table.notes, *(note for piece in rest for note in piece.notes))
     whole = replace(table, values=values, notes=tuple(dict.fromkeys(notes)))
-    whole.labels = {name: np.concatenate([piece.labels[name] for piece in rest]) for name in first.labels}
+    whole.labels = {name: joined_labels([piece.labels[name] for piece in rest]) for name in first.labels}
     if first.weights is not None:
         whole.weights = np.concatenate([piece.weights for piece in rest])
     if first.row_names is not None:
         whole.named_by = first.named_by
-        whole.row_names = np.concatenate([piece.row_names for piece in rest])
+        whole.row_names = joined_labels([piece.row_names for piece in rest])
     return whole
+
+
+def joined_labels(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """One label's pieces, end to end. Long whole numbers, such as keys, are never rounded to floats."""
+    joined = np.concatenate(parts)
+    rounded = joined.dtype.kind == "f" and any(
+        part.dtype.kind in "iu" and (np.abs(part.astype(float)) >= 2**53).any() for part in parts
+    )
+    return np.concatenate(parts, dtype=object) if rounded else joined
 
 
 def stack(blocks: list[Any]) -> Any:

@@ -1,21 +1,24 @@
 """Connecting to a running Dask cluster, and letting its workers read files."""
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from glob import glob
+from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
-from typing import Any
-from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from fewdims.errors import FewdimsError
-from fewdims.io.names import natural_key
+from fewdims.io.chunking import chunks, gather
+from fewdims.io.files import JoinedFiles, outline_of, read_part
+from fewdims.io.folders import Inputs, find_inputs
+from fewdims.io.formats import format_of
+from fewdims.io.lazy import check_workers, lazy_table
+from fewdims.io.sources import STANDARD_INPUT, FileStream, Source
 from fewdims.io.table import ReadOptions, Table
 
 PATIENCE = 10  # seconds to wait for a scheduler, and then for a first worker
-
-_checked: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -43,48 +46,41 @@ def connected(address: str) -> Iterator[None]:
         yield
 
 
-def check_workers() -> None:
-    """Fail now if a machine lacks the package: a task that cannot be unpickled gives no useful error."""
-    try:
-        client = sys.modules["distributed"].default_client()
-    except (KeyError, ValueError):
-        return
-    workers, known = set(client.nthreads()), _checked.get(client)
-    if known is not None and workers <= known:
-        return
-
-    def has_package() -> bool:  # a nested function travels by value, so it runs where the package is absent
-        import importlib.util
-
-        return importlib.util.find_spec("fewdims") is not None
-
-    answers = client.run(has_package, on_error="ignore") | {
-        "the scheduler": client.run_on_scheduler(has_package)
-    }
-    if lacking := [where for where, found in answers.items() if not found]:
-        raise FewdimsError(
-            f"fewdims is not installed on {', '.join(lacking[:5])}. Install the same version for the "
-            "scheduler and for every worker, and start them again."
-        )
-    _checked[client] = workers
-
-
 def read_on_workers(paths: Sequence[str | os.PathLike[str]], options: ReadOptions) -> Table:
-    """Each file is one task. Patterns are expanded where the files are."""
-    from dask import delayed
+    """Each file is one task. Patterns and folders are opened where the files are, by the same rules."""
+    from dask import compute, delayed
 
-    from fewdims.io.lazy import read_parts
-
-    if options.transpose or "-" in paths:
+    if options.transpose or STANDARD_INPUT in paths:
         raise FewdimsError("Workers cannot transpose a table or read standard input. Leave out --scheduler.")
-    files = delayed(_matching)([os.path.abspath(path) for path in paths]).compute()
-    return read_parts(files, options)
+    inputs = delayed(_find)([os.path.abspath(os.path.expanduser(path)) for path in paths]).compute()
+    outlines = compute(*(delayed(partial(_outline, source, options))() for source in inputs.sources))
+    joined = JoinedFiles(inputs, outlines, options)
+    parts = [delayed(partial(_whole, joined.only(source)))() for source in joined.sources]
+    none = np.empty((0, joined.n_columns), joined.dtype)
+    outline = replace(joined.table(), values=none, labels=dict.fromkeys(joined.labels, none[:, 0]))
+    return lazy_table(outline, parts, weighted=options.weights is not None)
 
 
-def _matching(patterns: Sequence[str]) -> list[str]:
-    files = []
-    for pattern in patterns:
-        if not (found := [pattern] if os.path.exists(pattern) else sorted(glob(pattern), key=natural_key)):
-            raise FewdimsError(f"The workers find no file {pattern}. They need the files at the same path.")
-        files += found
-    return files
+def _find(paths: Sequence[str]) -> Inputs:
+    try:
+        inputs = find_inputs(paths)
+    except FewdimsError as error:
+        raise FewdimsError(f"{error} The workers need the files at the same path.") from None
+    if inputs.pictures or not all(source.is_plain_file for source in inputs.sources):
+        raise FewdimsError("Workers cannot share out a zip, a pipe or pictures. Leave out --scheduler.")
+    for source in inputs.sources:
+        source.forget_time()
+    return inputs
+
+
+def _outline(source: Source, options: ReadOptions) -> Table | None:
+    table = read_part(source, options)
+    if table is None:
+        return None
+    if isinstance(table.values, FileStream) and format_of(source).is_text:  # what is skipped shows only on the way
+        table.notes += tuple(note for chunk in chunks(table) for note in chunk.notes)
+    return outline_of(table)
+
+
+def _whole(part: JoinedFiles) -> Table:
+    return gather(part.table())

@@ -1,5 +1,6 @@
 """Matrices that stay on disk and are read a block at a time."""
 
+import os
 import threading
 import weakref
 from collections.abc import Iterable
@@ -9,17 +10,32 @@ from typing import IO, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.errors import FewdimsError
+
 _SKIP_BYTES = 4096  # reading past a gap of this size costs less than another system call
 _SCRATCH_BYTES = 4 * 2**20
+
+
+def stamp(status: os.stat_result) -> tuple[int, int]:
+    """What writing to a file alters."""
+    return status.st_size, status.st_mtime_ns
+
+
+def changed(name: str) -> FewdimsError:
+    return FewdimsError(
+        f"{name} changed while it was being read. Wait until it is complete, or work on a copy."
+    )
 
 
 class SharedFile:
     """An open file that threads share, closed when the last array that uses it is gone.
 
     It is read, not mapped: pages of a mapping would count as this process's memory.
+    One with a `name` is the user's, which another program could write to.
     """
 
-    def __init__(self, handle: IO[bytes]) -> None:
+    def __init__(self, handle: IO[bytes], name: str | None = None) -> None:
+        self._name, self._stamp = name, stamp(os.fstat(handle.fileno())) if name else None
         self._handle = cast(RawIOBase | BufferedIOBase, handle)
         self.lock = threading.Lock()
         weakref.finalize(self, handle.close)
@@ -29,8 +45,12 @@ class SharedFile:
         while view.nbytes:
             count = self._handle.readinto(view)
             if not count:
-                raise OSError("The file became shorter while it was being read.")
+                raise changed(self._name or "A temporary file")
             view = view[count:]
+
+    def check_unchanged(self) -> None:
+        if self._name and stamp(os.fstat(self._handle.fileno())) != self._stamp:
+            raise changed(self._name)
 
 
 class DiskArray:
@@ -85,6 +105,7 @@ class DiskArray:
                     part = scratch[: len(lines) - at]
                     self._file.read_into(part.reshape(-1).data, start + at * stride)
                     block[at : at + len(part)] = part[:, first:last]
+        self._file.check_unchanged()
         return block.view(self._stored).astype(self.dtype, copy=False)
 
 

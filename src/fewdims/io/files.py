@@ -1,9 +1,8 @@
 """Paths as one table: in memory if it fits the budget, else streamed."""
 
-import glob
-import os
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -11,106 +10,75 @@ from pathlib import Path
 import numpy as np
 
 from fewdims.errors import FewdimsError
-from fewdims.io.choice import EMPTY, IDENTIFIER, TEXT
-from fewdims.io.chunking import chunks, gather, is_sparse
-from fewdims.io.names import NameIndex, listing, merged_names, natural_key
+from fewdims.io.choice import EMPTY, EXCLUDED, IDENTIFIER, TEXT
+from fewdims.io.chunking import chunks, gather, is_sparse, memory_budget
+from fewdims.io.folders import EMPTY_PART, Inputs, PathLike, counted_files, expand_paths, find_inputs
+from fewdims.io.formats import format_of
+from fewdims.io.names import NameIndex, listing, merged_names
+from fewdims.io.pictures import read_folder
 from fewdims.io.selection import select
 from fewdims.io.sentinels import without_sentinels
-from fewdims.io.sources import FileStream, Source
-from fewdims.io.table import DEFAULT_MEMORY, ReadOptions, RowStream, Table
+from fewdims.io.sources import FileStream, NoRowsError, Source
+from fewdims.io.table import ReadOptions, RowStream, Table
 from fewdims.io.text.notation import gap_values
 
-PathLike = str | os.PathLike[str]
+__all__ = ["JoinedFiles", "expand_paths", "outline_of", "read_files", "read_part"]
 
-# Module and function, the suffixes, and the first bytes, by which a file is known whatever its name.
-_FORMATS = (
-    (
-        "formats.arrow:read_arrow",
-        ".parquet .pq .arrow .arrows .feather .ipc",
-        (b"PAR1\x15", b"ARROW1", b"\xff" * 4),
-    ),
-    ("formats.npy:read_npy", ".npy", (b"\x93NUMPY",)),
-    ("formats.npy:read_npz", ".npz", ()),
-    ("formats.market:read_market", ".mtx", (b"%%MatrixMarket",)),
-    ("formats.annotated:read_annotated", ".h5ad", ()),
-    ("formats.raster:read_raster", ".tif .tiff", ()),
-    ("text.workbook:read_workbook", ".xlsx .xlsm .xlsb .ods", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")),
-)
-_TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".pq", ".arrow", ".feather", ".npy"}
-_UNREAD = {
-    ".json .jsonl .pkl .pickle .rds .rdata .mat .sav .dta .h5 .hdf5 .zst": "Save it as CSV or Parquet.",
-    ".zip": "Unpack it first.",
-    ".png .jpg .jpeg .bmp .gif .webp": "Give a folder of pictures, or use `fewdims image` for a single one.",
-    ".fewdims": "It is a model, where data was expected.",
-}
-_SMALLEST_MEMORY = 2**20
-
-
-def memory_budget(memory: int | str | None) -> int:
-    """Bytes, from a number or from text such as "2GB"."""
-    if memory is None:
-        return DEFAULT_MEMORY
-    match = re.fullmatch(r"(?i)\s*(\d+\.?\d*(?:e\+?\d\d?)?)\s*([kmgt]?)(?:i?b)?\s*", str(memory))
-    budget = int(float(match[1]) * 1024 ** " kmgt".index(match[2].lower() or " ")) if match else 0
-    if budget < _SMALLEST_MEMORY:
-        raise FewdimsError(
-            f"memory must be a size of at least 1MB, such as '500MB' or '2GB', not {memory!r}."
-        )
-    return budget
-
-
-def expand_paths(paths: Sequence[PathLike]) -> list[str]:
-    """Replace each pattern that names no file, and each folder of tables, by its files in natural order."""
-    found: list[str] = []
-    for path in (os.path.expanduser(path) for path in paths):
-        if os.path.isdir(path):
-            files = [file for file in Path(path).iterdir() if not file.name.startswith((".", "_"))]
-            tables = [str(file) for file in files if _TABLE_SUFFIXES.intersection(file.suffixes)]
-            found += sorted(tables, key=natural_key) if tables and 2 * len(tables) > len(files) else [path]
-        elif path == "-" or os.path.exists(path):
-            found.append(path)
-        elif matches := glob.glob(path, recursive=True):
-            found += sorted(matches, key=natural_key)
-        else:
-            hint = " Download it first." if "://" in path else ""
-            raise FewdimsError(f"There is no file {path!r}.{hint}")
-    return found
+PARTITION = "partition"  # why a column that the folders' names give is no variable
 
 
 def read_files(paths: Sequence[PathLike], options: ReadOptions) -> Table:
     memory = memory_budget(options.memory)
-    paths = [
-        file for path in paths for file in ([path] if isinstance(path, Source) else expand_paths([path]))
-    ]
-    if len(paths) == 1 and os.path.isdir(paths[0]):
-        from fewdims.io.pictures import read_folder
-
-        return without_sentinels(select(read_folder(paths[0]), options), gap_values(options))
-    sources = [path if isinstance(path, Source) else Source(path) for path in paths]
-    table = _read_one(sources[0], options, memory) if len(sources) == 1 else _join(sources, options, memory)
+    inputs = find_inputs(paths)
+    if inputs.pictures is not None:
+        return without_sentinels(select(read_folder(inputs.pictures), options), gap_values(options))
+    if len(inputs.sources) == 1 and not inputs.sources[0].partition:
+        table = _read_one(inputs.sources[0], options)
+        table.notes = (*inputs.notes(), *table.notes)
+    else:
+        table = _join(inputs, options)
     if isinstance(table.values, FileStream) and table.values.nbytes <= memory // 4:
         return gather(table)
     return table
 
 
-def _read_one(source: Source, options: ReadOptions, memory: int) -> Table:
-    for suffixes, remedy in _UNREAD.items():
-        if source.suffix in suffixes.split():
-            raise FewdimsError(f"{source.name}: {source.suffix} files are not read as tables. {remedy}")
-    with source.open() as (handle, _):
-        start = handle.read(16)
-    by_name = [reader for reader, suffixes, _ in _FORMATS if source.suffix in suffixes.split()]
-    by_start = [reader for reader, _, magic in _FORMATS if start.startswith(magic)]
-    module, function = [*by_name, *by_start, "text.delimited:read_delimited"][0].split(":")
-    own = options if module.startswith("text") else replace(options, na=None)
+def _read_one(source: Source, options: ReadOptions) -> Table:
+    memory, found = memory_budget(options.memory), format_of(source)
+    module, function = found.reader.split(":")
+    read = getattr(import_module(f"fewdims.io.{module}"), function)
     try:
-        table: Table = getattr(import_module(f"fewdims.io.{module}"), function)(source, own, memory)
+        with source.unchanged():
+            table: Table = read(source, options, memory)
     except FewdimsError as error:
         if source.name in str(error):
             raise
         raise type(error)(f"{source.name}: {error}") from None
     table = replace(table, source=Path(source.name).name, memory=memory)
-    return table if own is options else without_sentinels(table, gap_values(options))
+    return table if found.is_text else without_sentinels(table, gap_values(options))
+
+
+def _excluded(options: ReadOptions) -> list[str | int]:
+    return [options.exclude] if isinstance(options.exclude, str | int) else list(options.exclude or ())
+
+
+def read_part(source: Source, options: ReadOptions) -> Table | None:
+    """One file of several; None if it has no rows."""
+    if source.partition and options.exclude is not None:  # the file itself need not have those columns
+        exclude: list[str | int] = []
+        for item in _excluded(options):
+            others = [name for name in str(item).split(",") if name not in source.partition]
+            exclude += [item] if ",".join(others) == str(item) else others
+        options = replace(options, exclude=exclude or None)
+    try:
+        return _read_one(source, options)
+    except NoRowsError:
+        return None
+
+
+def outline_of(table: Table) -> Table:
+    """What a file says of its columns, without its rows."""
+    values = np.empty((0, table.n_columns), table.values.dtype)
+    return replace(table, values=values, row_names=None, labels={}, weights=None)
 
 
 def _size(table: Table) -> int:
@@ -122,73 +90,89 @@ def _size(table: Table) -> int:
     return int(cells * values.dtype.itemsize)
 
 
-def _join(sources: Sequence[Source], options: ReadOptions, memory: int) -> Table:
+def _join(inputs: Inputs, options: ReadOptions) -> Table:
     """Several files as one table. Those that do not fit in the budget are opened again when needed."""
     outlines, kept, nbytes = [], {}, 0
-    for at, source in enumerate(sources):
-        table = _read_one(source, options, memory)
-        nbytes += _size(table)
-        if nbytes <= memory // 4 or is_sparse(table.values):
-            kept[at] = table
-        values = np.empty((0, table.n_columns), table.values.dtype)
-        outlines.append(Table(values, table.names, set_aside=table.set_aside, notes=table.notes))
-    names = _shared_names(outlines, sources)
-    kept = {at: table for at, table in kept.items() if table.names == names}
-    stream = _Joined(sources, replace(options, expect=names or options.expect), memory, kept)
-    stream.n_columns = len(names) if names else outlines[0].n_columns
-    stream.dtype, stream.nbytes = np.result_type(*(outline.values for outline in outlines)), nbytes
-    set_aside = {name: why for outline in outlines for name, why in outline.set_aside.items()}
-    for name in names or ():
-        set_aside.pop(name, None)
-    stream.labels = [
-        name for name in set_aside if any(o.set_aside.get(name, EMPTY) != EMPTY for o in outlines)
-    ]
-    notes = tuple(dict.fromkeys(note for outline in outlines for note in outline.notes))
-    source_name = f"{Path(sources[0].name).name} and {len(sources) - 1:,} more"
-    joined = Table(stream, names, set_aside=set_aside, notes=notes, source=source_name, memory=memory)
-    return gather(joined) if any(is_sparse(table.values) for table in kept.values()) else joined
+    for source in inputs.sources:
+        table = read_part(source, options)
+        outlines.append(table and outline_of(table))
+        if table is not None:
+            nbytes += _size(table)
+            if nbytes <= table.memory // 4 or is_sparse(table.values):
+                kept[source] = table
+    joined = JoinedFiles(inputs, outlines, options)
+    joined.kept = {source: table for source, table in kept.items() if table.names == joined.names}
+    joined.nbytes = nbytes
+    sparse = any(is_sparse(table.values) for table in kept.values())
+    return gather(joined.table()) if sparse else joined.table()
 
 
-def _shared_names(outlines: Sequence[Table], sources: Sequence[Source]) -> tuple[str, ...] | None:
-    """The variables of all files. One that a file has but set aside, say as empty, is still a variable."""
-    first = outlines[0]
-    if first.names is None or any(outline.names is None for outline in outlines):
-        for outline, source in zip(outlines, sources, strict=True):
-            if outline.n_columns != first.n_columns:
-                raise FewdimsError(
-                    f"{source.name} has {outline.n_columns:,} variables, "
-                    f"but {sources[0].name} has {first.n_columns:,}."
-                )
-        return first.names
-    identifiers = {
-        name for outline in outlines for name, why in outline.set_aside.items() if why == IDENTIFIER
-    }
-    names = list(merged_names(outline.names or () for outline in outlines))
-    names = [name for name in names if name not in identifiers] or names
-    for outline, source in zip(outlines, sources, strict=True):
-        spare = [name for name, why in outline.set_aside.items() if why in (EMPTY, IDENTIFIER, TEXT)]
-        has = NameIndex([*(outline.names or ()), *spare])
-        if absent := [name for name in names if has.find(name) is None]:
-            raise FewdimsError(f"{source.name} lacks columns that the other files have: {listing(absent)}.")
-    return tuple(names)
+class JoinedFiles(FileStream):
+    """Files with the same variables, one after another. `outlines` has None for a file without rows."""
 
+    def __init__(self, inputs: Inputs, outlines: Sequence[Table | None], options: ReadOptions) -> None:
+        parts = {}
+        for source, outline in zip(inputs.sources, outlines, strict=True):
+            if outline is None:
+                inputs.left_out[EMPTY_PART].append(source.name)
+            else:
+                parts[source] = outline
+        if not parts:
+            raise NoRowsError(" ".join(["None of the files has any rows.", *inputs.notes()]))
+        self.sources, self.kept = list(parts), dict[Source, Table]()
+        first = parts[self.sources[0]]
+        keys = dict.fromkeys(key for source in parts for key in source.partition)
+        asked = options.columns is not None or options.expect is not None
+        self.names = _shared_names(parts, () if asked else list(keys))
+        self.n_columns = len(self.names) if self.names else first.n_columns
+        self.dtype = np.result_type(*{outline.values.dtype for outline in parts.values()})
+        self._options = replace(options, expect=self.names or options.expect)
 
-class _Joined(FileStream):
-    labels: Sequence[str]
+        excluded = {name for item in _excluded(options) for name in str(item).split(",")}
+        reasons = [(key, EXCLUDED if key in excluded else PARTITION) for key in keys]
+        reasons = [*reasons, *(pair for outline in parts.values() for pair in outline.set_aside.items())]
+        set_aside: dict[str, str] = {}
+        for name, why in reasons:
+            if set_aside.get(name, EMPTY) == EMPTY:
+                set_aside[name] = why
+        for name in self.names or ():
+            set_aside.pop(name, None)
+        self.labels = [name for name, why in set_aside.items() if why != EMPTY]
+        more = f" and {len(parts) - 1:,} more" if len(parts) > 1 else ""
+        self._outline = Table(
+            None,
+            self.names,
+            set_aside=set_aside,
+            notes=(*inputs.notes(), *_notes_by_file(parts)),
+            source=inputs.title or f"{first.source}{more}",
+            memory=first.memory,
+            reading=first.reading,
+        )
 
-    def __init__(
-        self, sources: Sequence[Source], options: ReadOptions, memory: int, kept: dict[int, Table]
-    ) -> None:
-        self._sources, self._options, self._memory, self._kept = sources, options, memory, kept
+    def table(self) -> Table:
+        return replace(self._outline, values=self)
+
+    def only(self, source: Source) -> "JoinedFiles":
+        """One file, with the columns of all."""
+        part = copy(self)
+        part.sources = [source]
+        return part
 
     def chunks(self, *, labels: bool = False) -> Iterator[Table]:
         naming: tuple[str | None, bool] | None = None
-        for at, source in enumerate(self._sources):
-            table = self._kept.get(at) or _read_one(source, self._options, self._memory)
+        for source in self.sources:
+            table = self.kept.get(source) or read_part(source, self._options)
+            assert table is not None  # it had rows, and has not changed
             for chunk in chunks(table, labels=labels):
+                chunk.notes = tuple(f"{source.name}: {note}" for note in chunk.notes)
                 if labels:
-                    absent = np.full(chunk.values.shape[0], None)
-                    chunk.labels = dict.fromkeys(self.labels, absent) | dict(chunk.labels)
+                    n_rows = chunk.values.shape[0]
+                    chunk.labels = {
+                        name: chunk.labels[name]
+                        if name in chunk.labels
+                        else np.full(n_rows, source.partition.get(name), object)
+                        for name in dict.fromkeys([*self.labels, *chunk.labels])
+                    }
                     # The first file decides how rows are named, so that all pieces have the same columns.
                     if naming is None:
                         naming = chunk.named_by, chunk.row_names is not None
@@ -196,5 +180,41 @@ class _Joined(FileStream):
                     if chunk.named_by or not named:
                         chunk.row_names = chunk.labels.get(chunk.named_by or "")
                     elif chunk.row_names is None:
-                        chunk.row_names = absent
+                        chunk.row_names = np.full(n_rows, None)
                 yield chunk
+
+
+def _notes_by_file(parts: dict[Source, Table]) -> Iterator[str]:
+    """Each note once, with the files that it holds for."""
+    files = defaultdict(list)
+    for source, outline in parts.items():
+        for note in dict.fromkeys(outline.notes):
+            files[note].append(source.name)
+    for note, names in files.items():
+        more = f" and {counted_files(len(names) - 1)} more, each" if len(names) > 1 else ""
+        yield f"{names[0]}{more}: {note}"
+
+
+def _shared_names(parts: dict[Source, Table], keys: Sequence[str]) -> tuple[str, ...] | None:
+    """The variables of all files. One that a file has but set aside, say as empty, is still a variable."""
+    first_source, first = next(iter(parts.items()))
+    if any(outline.names is None for outline in parts.values()):
+        for source, outline in parts.items():
+            if outline.n_columns != first.n_columns:
+                raise FewdimsError(
+                    f"{source.name} has {outline.n_columns:,} variables, "
+                    f"but {first_source.name} has {first.n_columns:,}."
+                )
+        return first.names
+    labels = {name for part in parts.values() for name, why in part.set_aside.items() if why == IDENTIFIER}
+    names = list(merged_names(outline.names or () for outline in parts.values()))
+    names = [name for name in names if name not in labels and name not in keys] or names
+    for source, outline in parts.items():
+        spare = [name for name, why in outline.set_aside.items() if why in (EMPTY, IDENTIFIER, TEXT)]
+        has = NameIndex([*(outline.names or ()), *spare])
+        if absent := [name for name in names if has.find(name) is None]:
+            raise FewdimsError(
+                f"{source.name} lacks columns that the other files have: {listing(absent)}. "
+                "If it is another table, name the files that you want."
+            )
+    return tuple(names)

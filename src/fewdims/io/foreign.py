@@ -1,4 +1,4 @@
-"""Data that lives elsewhere or arrives later: Dask collections, arrays on a device, and batches."""
+"""Arrays that live elsewhere, in a Dask collection or on a device, and how to fetch their rows."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.errors import FewdimsError
-from fewdims.io.arrays import COMPLEX, check_shape
-from fewdims.io.choice import choose_columns, selects
-from fewdims.io.table import ReadOptions, Table
+from fewdims.io.arrays import as_array
 
 
 def is_dask(data: object) -> bool:
@@ -60,48 +57,17 @@ def host_blocks(values: Any, most_rows: int) -> Iterator[Any] | None:
         )
     if not is_dask(values):
         return None
-    from fewdims.io.lazy import block_values, row_blocks
-
     blocks = (block_values(block.compute()) for block in row_blocks(values))
     return (block for block in blocks if block.shape[0])
 
 
-def holds_matrices(data: Any) -> bool:
-    return isinstance(data, list | tuple) and bool(data) and len(getattr(data[0], "shape", ())) == 2
+def block_values(block: Any) -> Any:
+    """One block of a Dask array as an array, a SciPy matrix or an array on a device."""
+    if hasattr(block, "to_scipy_sparse"):
+        return block.to_scipy_sparse()
+    return as_array(block) if isinstance(block, np.ndarray) else block
 
 
-def read_foreign(data: Any, options: ReadOptions) -> Table | None:
-    """None if `data` is of none of these kinds."""
-    if is_dask(data):
-        from fewdims.io.lazy import read_dask
-
-        return read_dask(data, options)
-    if is_on_device(data):
-        return _read_device(data, options)
-    if holds_matrices(data):
-        data = iter(data)
-    if (isinstance(data, Iterator) and not hasattr(data, "read")) or hasattr(data, "get_chunk"):
-        from fewdims.io.batches import read_batches
-
-        return read_batches(data, options)
-    return None
-
-
-def _read_device(array: Any, options: ReadOptions) -> Table:
-    from array_api_compat import array_namespace, device
-
-    xp = array_namespace(array)
-    if getattr(array, "is_sparse", False) or "sparse" in str(getattr(array, "layout", "")):
-        raise FewdimsError("Sparse tensors are not supported. Give a SciPy sparse matrix or a dense tensor.")
-    if xp.isdtype(array.dtype, "complex floating"):
-        raise FewdimsError(COMPLEX)
-    check_shape(tuple(array.shape))
-    if getattr(array, "requires_grad", False):
-        array = array.detach()
-    if not selects(options) and options.expect is None:
-        return Table(array)
-    choice = choose_columns(None, array.shape[1], {}, options)
-    weights = None if choice.weights is None else array[:, choice.weights]
-    if choice.variables != list(range(array.shape[1])):
-        array = xp.take(array, xp.asarray(choice.variables, device=device(array)), axis=1)
-    return Table(array, choice.names, weights=weights, set_aside=choice.set_aside)
+def row_blocks(values: Any) -> list[Any]:
+    """The delayed blocks of whole rows."""
+    return list(values.rechunk({1: -1}).to_delayed().ravel())

@@ -1,120 +1,170 @@
-"""Dask arrays and data frames, and tables that workers read part by part."""
+"""Reading data that stays where it is, on a device or in a Dask collection, or that arrives later."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
-import dask
-import dask.array as da
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import COMPLEX, check_shape
-from fewdims.io.batches import with_late_columns
+from fewdims.io.batches import Read, holds_matrices, read_batches, with_late_columns
 from fewdims.io.choice import EMPTY, choose_columns, selects
-from fewdims.io.chunking import gather, is_sparse
-from fewdims.io.cluster import check_workers
+from fewdims.io.chunking import joined_labels
 from fewdims.io.columns import LazyLabels
-from fewdims.io.disk import DiskArray
-from fewdims.io.reading import read
-from fewdims.io.table import ReadOptions, RowStream, Table
+from fewdims.io.foreign import block_values, is_dask, is_on_device, row_blocks
+from fewdims.io.table import ReadOptions, Table
+
+if TYPE_CHECKING:
+    from dask.array import Array
+    from dask.delayed import Delayed
+    from distributed import Client
+
+__all__ = ["block_values", "check_workers", "lazy_table", "read_foreign", "row_blocks"]
+
+_checked: WeakKeyDictionary["Client", set[str]] = WeakKeyDictionary()
 
 
-def read_dask(data: Any, options: ReadOptions) -> Table:
+def read_foreign(data: Any, options: ReadOptions, read: Read) -> Table | None:
+    """None if `data` is of none of these kinds."""
+    if is_dask(data):
+        return _read_dask(data, options, read)
+    if is_on_device(data):
+        return _read_device(data, options)
+    if (
+        holds_matrices(data)
+        or (isinstance(data, Iterator) and not hasattr(data, "read"))
+        or hasattr(data, "get_chunk")
+    ):
+        return read_batches(data, options, read)
+    return None
+
+
+def _chosen(array: Any, options: ReadOptions, take_columns: Callable[[list[int]], object]) -> Table:
+    check_shape(tuple(array.shape))
+    if not selects(options) and options.expect is None:
+        return Table(array)
+    choice = choose_columns(None, array.shape[1], {}, options)
+    weights = None if choice.weights is None else array[:, choice.weights]
+    values = array if choice.variables == list(range(array.shape[1])) else take_columns(choice.variables)
+    return Table(values, choice.names, weights=weights, set_aside=choice.set_aside)
+
+
+def _read_device(array: Any, options: ReadOptions) -> Table:
+    from array_api_compat import array_namespace, device
+
+    xp = array_namespace(array)
+    if getattr(array, "is_sparse", False) or "sparse" in str(getattr(array, "layout", "")):
+        raise FewdimsError("Sparse tensors are not supported. Give a SciPy sparse matrix or a dense tensor.")
+    if xp.isdtype(array.dtype, "complex floating"):
+        raise FewdimsError(COMPLEX)
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
+    return _chosen(array, options, lambda at: xp.take(array, xp.asarray(at, device=device(array)), axis=1))
+
+
+def _read_dask(data: Any, options: ReadOptions, read: Read) -> Table:
+    import dask.array as da
+
     check_workers()
     if not isinstance(data, da.Array):
         if not hasattr(data, "columns"):
             raise FewdimsError(f"Expected a Dask array or data frame, but got {type(data).__name__}.")
-        return read_parts(data.to_delayed(), options)
+        return _read_partitions(data.to_delayed(), options, read)
     if data.dtype.kind == "c":
         raise FewdimsError(COMPLEX)
     if data.dtype.kind not in "fiub":
         raise FewdimsError(f"The Dask array holds {data.dtype}. Convert it with .astype(float).")
     if data.ndim != 2 or np.isnan(data.shape[1]):
         data = data.copy().compute_chunk_sizes()
-    check_shape(data.shape)
-    if not selects(options) and options.expect is None:
-        return Table(data)
-    choice = choose_columns(None, data.shape[1], {}, options)
-    weights = None if choice.weights is None else data[:, choice.weights]
-    if choice.variables != list(range(data.shape[1])):
-        data = data[:, choice.variables]
-    return Table(data, choice.names, weights=weights, set_aside=choice.set_aside)
+    return _chosen(data, options, lambda at: data[:, at])
 
 
-def read_parts(parts: Sequence[Any], options: ReadOptions) -> Table:
-    """One lazy table from data frames or files with the same columns. No rows come to this process."""
-    survey = dask.delayed(_survey)
-    first: Table | None = survey(parts[0], options).compute()
+def _read_partitions(frames: Sequence["Delayed"], options: ReadOptions, read: Read) -> Table:
+    from dask import compute, delayed
+
+    outline = delayed(partial(_outline, read, options))
+    first: Table | None = outline(frames[0]).compute()
     if first is None or EMPTY in first.set_aside.values():  # another part may have numbers there
-        surveys: list[Table] = [
-            found for found in dask.compute(*(survey(part, options) for part in parts)) if found
-        ]
-        if not surveys:
+        outlines: list[Table] = [found for found in compute(*map(outline, frames)) if found]
+        if not outlines:
             raise FewdimsError("The data is empty: it has no rows.")
-        first = max(surveys, key=lambda found: found.values.shape[1])
-        first = with_late_columns(first, surveys)
-    width = first.values.shape[1] if first.names is None else len(first.names)
-    # A later part may have a gap or a decimal where the first has whole numbers.
-    dtype = np.dtype(np.float32 if first.values.dtype == np.float32 else np.float64)
-    expecting = (
-        options if first.names is None else replace(options, expect=first.names, columns=None, exclude=None)
-    )
-    tables = [dask.delayed(_read_part)(part, expecting, width) for part in parts]
-
-    def stacked(field: str, shape: tuple[Any, ...], dtype: Any) -> Any:
-        return da.concatenate([da.from_delayed(getattr(table, field), shape, dtype) for table in tables])
-
-    def column(name: str) -> Any:
-        return np.concatenate(dask.compute(*(dask.delayed(_label)(table, name) for table in tables)))
-
-    first.values = stacked("values", (np.nan, width), dtype)
-    if options.weights is not None:
-        first.weights = stacked("weights", (np.nan,), np.float64)
-    first.labels = LazyLabels({name: partial(column, name) for name in first.labels})
-    return first
+        first = with_late_columns(max(outlines, key=lambda found: found.n_columns), outlines)
+    width = first.n_columns if first.names is None else len(first.names)
+    if first.names is not None:
+        options = replace(options, expect=first.names, columns=None, exclude=None)
+    parts = list(map(delayed(partial(_partition, read, options, width)), frames))
+    first.values = np.empty((0, width), first.values.dtype)
+    return lazy_table(first, parts, weighted=options.weights is not None)
 
 
-def _in_memory(part: Any, options: ReadOptions) -> Table | None:
-    if getattr(part, "shape", (1,))[0] == 0:
+def _outline(read: Read, options: ReadOptions, frame: Any) -> Table | None:
+    """A partition's columns without its rows."""
+    if not len(frame):
         return None
-    table = read(part, options)
-    return gather(table) if isinstance(table.values, RowStream | DiskArray) else table
-
-
-def _survey(part: Any, options: ReadOptions) -> Table | None:
-    """A part's columns without its rows."""
-    table = _in_memory(part, options)
-    if table is None:
-        return None
-    none = np.empty((0, table.values.shape[1]), table.values.dtype)
+    table = read(frame, options)
+    none = np.empty((0, table.n_columns), table.values.dtype)
     labels = dict.fromkeys(table.labels, none[:, 0])
     return replace(table, values=none, labels=labels, row_names=None, weights=None)
 
 
-def _read_part(part: Any, options: ReadOptions, width: int) -> Table:
-    table = _in_memory(part, options)
-    if table is None:
+def _partition(read: Read, options: ReadOptions, width: int, frame: Any) -> Table:
+    if not len(frame):
         return Table(np.empty((0, width)), weights=np.empty(0))
-    if table.values.shape[1] != width:
-        raise FewdimsError(
-            f"{table.source or 'A part'} has {table.values.shape[1]} columns, and the first {width}."
-        )
+    table = read(frame, options)
+    if table.n_columns != width:
+        raise FewdimsError(f"A part has {table.n_columns} columns, and the first {width}.")
     return table
 
 
-def _label(table: Table, name: str) -> Any:
+def lazy_table(outline: Table, parts: Sequence["Delayed"], *, weighted: bool) -> Table:
+    """One table of delayed tables, which have the columns of `outline`. No rows come to this process."""
+    import dask.array as da
+    from dask import compute, delayed
+
+    def stacked(field: str, shape: tuple[float, ...], dtype: DTypeLike) -> "Array":
+        return da.concatenate([da.from_delayed(getattr(part, field), shape, dtype) for part in parts])
+
+    def label(name: str) -> NDArray[Any]:
+        return joined_labels(compute(*(delayed(_label)(part, name) for part in parts)))
+
+    # A later part may have a gap or a decimal where the first has whole numbers.
+    dtype = np.dtype(np.float32 if outline.values.dtype == np.float32 else np.float64)
+    return replace(
+        outline,
+        values=stacked("values", (np.nan, outline.n_columns), dtype),
+        weights=stacked("weights", (np.nan,), np.float64) if weighted else None,
+        labels=LazyLabels({name: partial(label, name) for name in outline.labels}),
+    )
+
+
+def _label(table: Table, name: str) -> NDArray[Any]:
     return table.labels[name] if name in table.labels else np.full(table.values.shape[0], None)
 
 
-def block_values(block: Any) -> Any:
-    """One block of a Dask array as an array, a SciPy matrix or an array on a device."""
-    if hasattr(block, "to_scipy_sparse") and not is_sparse(block):
-        return block.to_scipy_sparse()
-    return read(block).values if isinstance(block, np.ndarray) and block.size else block
+def check_workers() -> None:
+    """Fail now if a machine lacks this version: its tasks would fail obscurely, or read rows otherwise."""
+    try:
+        client = sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return
+    workers, known = set(client.nthreads()), _checked.get(client)
+    if known is not None and workers <= known:
+        return
 
+    def version() -> str | None:  # a nested function travels by value, so it runs where the package is absent
+        import importlib.util
 
-def row_blocks(values: Any) -> list[Any]:
-    """The delayed blocks of whole rows."""
-    return list(values.rechunk({1: -1}).to_delayed().ravel())
+        return importlib.import_module("fewdims").__version__ if importlib.util.find_spec("fewdims") else None
+
+    found = client.run(version, on_error="ignore") | {"the scheduler": client.run_on_scheduler(version)}
+    remedy = f"Install version {version()} for the scheduler and for every worker, and start them again."
+    if lacking := [where for where, theirs in found.items() if theirs is None]:
+        raise FewdimsError(f"fewdims is not installed on {', '.join(lacking[:5])}. {remedy}")
+    if others := [f"{theirs} on {where}" for where, theirs in found.items() if theirs != version()]:
+        raise FewdimsError(f"fewdims has another version: {', '.join(others[:5])}. {remedy}")
+    _checked[client] = workers

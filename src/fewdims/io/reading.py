@@ -84,9 +84,9 @@ def _are_paths(data: object) -> bool:
 
 
 def _foreign(data: Any, options: ReadOptions) -> Table | None:
-    from fewdims.io.foreign import read_foreign
+    from fewdims.io.lazy import read_foreign
 
-    return read_foreign(data, options)
+    return read_foreign(data, options, read)
 
 
 def _read_array(array: np.ndarray[Any, Any], options: ReadOptions) -> Table:

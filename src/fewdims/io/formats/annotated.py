@@ -2,30 +2,23 @@
 
 import warnings
 from functools import partial
-from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.io.columns import LazyLabels
-from fewdims.io.formats.limits import check_claim
+from fewdims.io.formats import check_indices, import_extra
 from fewdims.io.names import flag, listing, unique_names
 from fewdims.io.selection import select
-from fewdims.io.sources import Source
+from fewdims.io.sources import Source, check_claim, decoding
 from fewdims.io.table import ReadOptions, Table
 
-
-def import_anndata() -> ModuleType:
-    try:
-        import anndata
-    except ImportError:
-        raise FewdimsError("For .h5ad files, install the extra: pip install 'fewdims[anndata]'") from None
-    return anndata  # type: ignore[no-any-return]
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 
-def annotated_table(data: Any, options: ReadOptions) -> Table:
+def annotated_table(data: "AnnData", options: ReadOptions) -> Table:
     if options.sheet is not None and options.sheet not in data.layers:
         raise FewdimsError(f"There is no layer {options.sheet!r}, only {listing(list(data.layers)) or 'X'}.")
     matrix = data.X if options.sheet is None else data.layers[options.sheet]
@@ -38,20 +31,21 @@ def annotated_table(data: Any, options: ReadOptions) -> Table:
     return select(Table(values, unique_names(data.var_names), data.obs_names, labels), options)
 
 
-def load_annotated(path: Path, name: str) -> Any:
-    anndata = import_anndata()
+def load_annotated(source: Source) -> "AnnData":
+    anndata = import_extra("anndata", "anndata", ".h5ad files")
     import h5py
 
-    try:
+    with source.unpacked().raw() as handle, decoding(source.name, "an AnnData file"):
         sizes: list[int] = []
-        with h5py.File(path) as file:
+        with h5py.File(handle) as file:
             file.visititems(lambda _, item: sizes.append(getattr(item, "nbytes", 0)))
-        check_claim(sum(sizes), name)
+        check_claim(sum(sizes), source.name)
         with warnings.catch_warnings(action="ignore"):  # of repeated names and of older layouts
-            return anndata.read_h5ad(path)
-    except (OSError, KeyError, TypeError) as error:
-        raise FewdimsError(f"{name} is damaged, or is not an AnnData file: {error}") from None
+            data = anndata.read_h5ad(source.path if source.is_plain_file else handle)
+        for matrix in (data.X, *data.layers.values()):
+            check_indices(matrix)
+    return data
 
 
 def read_annotated(source: Source, options: ReadOptions, memory: int) -> Table:
-    return annotated_table(load_annotated(source.path, source.name), options)
+    return annotated_table(load_annotated(source), options)

@@ -1,8 +1,10 @@
 """Parquet and Arrow files, a batch of rows at a time."""
 
-import json
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
-from fewdims.io.arrays import as_numbers, side_by_side, with_gaps
+from fewdims.io.arrays import as_numbers, side_by_side
 from fewdims.io.choice import DATES, EMPTY, ROW_NAMES, TEXT, choose_columns
 from fewdims.io.chunking import chunk_bytes
 from fewdims.io.columns import SAMPLE_ROWS, Columns, classify, extract, row_name_column
 from fewdims.io.names import unique_names
-from fewdims.io.sources import FileStream, Source, report_progress
+from fewdims.io.sources import FileStream, NoRowsError, Source, decoding, report_progress
 from fewdims.io.table import ReadOptions, Table
+
+_READ_BUFFER = 2**16
+# While a column is open, its reader holds a page and a dictionary, which writers keep to a megabyte each.
+_COLUMN_BYTES = 5 * 2**19
 
 
 def read_arrow(source: Source, options: ReadOptions, memory: int) -> Table:
@@ -24,34 +30,33 @@ def read_arrow(source: Source, options: ReadOptions, memory: int) -> Table:
     return Table(stream, stream.choice.names, set_aside=stream.choice.set_aside)
 
 
-def _is_number(dtype: Any) -> bool:
+def _is_number(dtype: pa.DataType) -> bool:
     return bool(pa.types.is_integer(dtype) or pa.types.is_floating(dtype))
 
 
-def _is_list(dtype: Any) -> bool:
+def _is_list(dtype: pa.DataType) -> bool:
     lists = pa.types.is_list(dtype) or pa.types.is_large_list(dtype) or pa.types.is_fixed_size_list(dtype)
     return bool(lists and pa.types.is_floating(dtype.value_type))
 
 
-def _numpy(array: Any) -> NDArray[Any]:
-    """Arrow's own `to_numpy` imports pandas, which takes longer than reading most files."""
-    if not _is_number(array.type):
-        return np.fromiter(array.to_pylist(), dtype=object, count=len(array))
-    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
-    validity, data = array.buffers()
-    rows = slice(array.offset, array.offset + len(array))
-    values = np.frombuffer(data, f"{kind}{array.type.bit_width // 8}", rows.stop)[rows]
-    if not array.null_count:
-        return values
-    gaps = np.unpackbits(np.frombuffer(validity, np.uint8), count=rows.stop, bitorder="little")[rows] == 0
-    return with_gaps(np.where(gaps, values.dtype.type(0), values), gaps)
+def _numpy(array: pa.Array) -> NDArray[Any]:
+    """By DLPack or a tensor, since `to_numpy` imports pandas, which takes longer than reading most files."""
+    if _is_number(array.type):
+        if not array.null_count:
+            return np.from_dlpack(array)
+        floats = np.asarray(pa.RecordBatch.from_arrays([array], ["x"]).to_tensor(null_to_nan=True))[:, 0]
+        if pa.types.is_floating(array.type):
+            return floats
+        if not (np.abs(floats) >= 2**53).any():  # else it is a long key, which a float would round
+            return floats.astype(np.float64, copy=False)
+    return np.fromiter(array.to_pylist(), dtype=object, count=len(array))
 
 
 class _BatchColumns(Columns):
     """A batch. A column of lists of floats, such as embeddings, counts as one column for each entry."""
 
-    def __init__(self, batch: Any, lengths: dict[str, int], names: tuple[str, ...] | None) -> None:
-        self._arrays: list[Any] = []
+    def __init__(self, batch: pa.RecordBatch, lengths: dict[str, int], names: tuple[str, ...] | None) -> None:
+        self._arrays: list[pa.Array | NDArray[np.floating]] = []
         titles: list[str] = []
         for title, array in zip(batch.schema.names, batch.columns, strict=True):
             if title in lengths:
@@ -87,7 +92,7 @@ class _BatchColumns(Columns):
         return side_by_side([as_numbers(self.label(at), self.names[at]) for at in positions])
 
 
-def _spread(array: Any, length: int, title: str) -> NDArray[Any]:
+def _spread(array: pa.Array, length: int, title: str) -> NDArray[Any]:
     import pyarrow.compute as pc
 
     lengths = _numpy(pc.list_value_length(array))
@@ -104,10 +109,10 @@ def _spread(array: Any, length: int, title: str) -> NDArray[Any]:
 
 class _ArrowStream(FileStream):
     def __init__(self, source: Source, options: ReadOptions, memory: int) -> None:
-        self._source, self._memory, self._batch_rows = source, memory, SAMPLE_ROWS
+        self._source, self._memory, self._batch_rows, self._n_rows = source, memory, SAMPLE_ROWS, 0
         first = next(self._batches(first_only=True), None)
         if first is None:
-            raise FewdimsError(f"{source.name} has no rows.")
+            raise NoRowsError(f"{source.name} has no rows.")
         self._lengths = {
             field.name: length
             for field, array in zip(first.schema, first.columns, strict=True)
@@ -118,7 +123,8 @@ class _ArrowStream(FileStream):
         self._batch_rows = max(1, chunk_bytes(memory) // (16 * sample.n_columns))
         sample.known = self._survey(sample)
         unfit = classify(sample)
-        index = json.loads((first.schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
+        with decoding(source.name, "Parquet or Arrow"):
+            index = (first.schema.pandas_metadata or {}).get("index_columns", [])
         unfit |= {at: ROW_NAMES for at, name in enumerate(sample.names) if name in index}
         self.choice = choose_columns(sample.names, sample.n_columns, unfit, options)
         self._naming = row_name_column(sample, self.choice, unfit)
@@ -139,35 +145,26 @@ class _ArrowStream(FileStream):
         return {at: kind for at, kind in kinds.items() if kind}
 
     @contextmanager
-    def _open(self) -> Iterator[Any]:
-        try:
-            with self._source.raw() as handle:
-                if not isinstance(getattr(handle, "name", None), str):
+    def _open(self) -> Iterator[pa.NativeFile]:
+        source = self._source
+        with source.unchanged(), decoding(source.name, "Parquet or Arrow"):
+            if source.is_plain_file:
+                with pa.OSFile(os.fsencode(source.path)) as file:
+                    yield file
+            else:
+                with source.raw() as handle:
                     yield pa.PythonFile(handle, "r")
-                    return
-            with pa.OSFile(str(self._source.path)) as file:
-                yield file
-        except (pa.ArrowException, OSError) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise FewdimsError(
-                f"{self._source.name} is damaged, or is not Parquet or Arrow: {error}"
-            ) from None
 
-    def _batches(self, *, first_only: bool = False) -> Iterator[Any]:
+    def _batches(self, *, first_only: bool = False) -> Iterator[pa.RecordBatch]:
         with self._open() as file:
             magic = file.read(6)
             file.seek(0)
             if magic == b"ARROW1" or magic.startswith(b"\xff\xff\xff\xff"):
                 yield from self._arrow_batches(file, indexed=magic == b"ARROW1")
-                return
-            from fewdims.io.formats.parquet import ParquetBatches
+            else:
+                yield from self._parquet_batches(file, first_only=first_only)
 
-            parquet = ParquetBatches(file, self._memory)
-            self._n_rows = parquet.n_rows
-            yield from parquet.batches(self._batch_rows, first_only=first_only)
-
-    def _arrow_batches(self, file: Any, *, indexed: bool) -> Iterator[Any]:
+    def _arrow_batches(self, file: pa.NativeFile, *, indexed: bool) -> Iterator[pa.RecordBatch]:
         if indexed:
             reader = pa.ipc.open_file(file)
             count = reader.num_record_batches
@@ -175,12 +172,39 @@ class _ArrowStream(FileStream):
         else:
             batches = iter(pa.ipc.open_stream(file))
         for batch in filter(len, batches):
-            if not hasattr(self, "_n_rows"):
+            batch.validate(full=True)  # damaged offsets would be followed blindly by compiled code
+            if not self._n_rows:
                 self._n_rows = len(batch) * (
                     count if indexed else 1 + self._source.size // (1 + batch.nbytes)
                 )
             for start in range(0, len(batch), self._batch_rows):
                 yield batch.slice(start, self._batch_rows)
+
+    def _parquet_batches(self, file: pa.NativeFile, *, first_only: bool) -> Iterator[pa.RecordBatch]:
+        """In bounded memory, however large the row groups are."""
+        from pyarrow.parquet import ParquetFile
+
+        parquet = ParquetFile(
+            file, buffer_size=_READ_BUFFER, pre_buffer=False, page_checksum_verification=True
+        )
+        names, self._n_rows, done = parquet.schema_arrow.names, parquet.metadata.num_rows, 0
+        for group in range(parquet.num_row_groups if names else 0):
+            column_bytes = min(_COLUMN_BYTES, parquet.metadata.row_group(group).total_byte_size // len(names))
+            if column_bytes * len(names) <= self._memory or len(set(names)) < len(names):
+                batches = parquet.iter_batches(self._batch_rows, row_groups=[group])
+            else:
+                step = max(8, self._memory // (2 * column_bytes))
+                slabs = (
+                    parquet.iter_batches(self._batch_rows, row_groups=[group], columns=names[at : at + step])
+                    for at in range(0, len(names), step)
+                )
+                batches = _abreast(slabs, parquet.schema_arrow, 1 if first_only else None)
+            for batch in batches:
+                batch.validate(full=True)
+                done += len(batch)
+                yield batch
+        if done != self._n_rows:
+            raise ValueError(f"it claims {self._n_rows:,} rows and has {done:,}")
 
     def chunks(self, *, labels: bool = False) -> Iterator[Table]:
         done = 0
@@ -192,7 +216,29 @@ class _ArrowStream(FileStream):
             )
 
 
-def _common_length(array: Any) -> int:
+def _abreast(
+    slabs: Iterable[Iterator[pa.RecordBatch]], schema: pa.Schema, most: int | None
+) -> Iterator[pa.RecordBatch]:
+    """Too many columns to open at once: a few at a time go through a temporary file."""
+    with TemporaryFile() as spool:
+        stored = []
+        for slab in slabs:
+            places = []
+            for batch in islice(slab, most):
+                sink = pa.BufferOutputStream()
+                with pa.ipc.new_stream(sink, batch.schema) as writer:
+                    writer.write_batch(batch)
+                places.append((spool.tell(), spool.write(sink.getvalue())))
+            stored.append(places)
+        for row_of_places in zip(*stored, strict=True):
+            columns = []
+            for offset, size in row_of_places:
+                spool.seek(offset)
+                columns += pa.ipc.open_stream(spool.read(size)).read_next_batch().columns
+            yield pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def _common_length(array: pa.Array) -> int:
     import pyarrow.compute as pc
 
     lengths = set(pc.list_value_length(array).to_pylist()) - {None}

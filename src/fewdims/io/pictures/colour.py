@@ -10,6 +10,11 @@ _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 _SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
 
 
+def is_picture(array: NDArray[Any]) -> bool:
+    """Say whether an array has the shape of a grey or colour picture, with or without alpha."""
+    return array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
+
+
 def split_alpha(picture: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Return a picture's colours (height × width, or height × width × 3) and its alpha, if it has any."""
     layers = np.atleast_3d(picture)

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
-from fewdims.io.formats.limits import check_claim
-from fewdims.io.names import natural_key
+from fewdims.io.arrays import with_gaps
+from fewdims.io.names import listing
+from fewdims.io.pictures.codecs import PICTURE_SUFFIXES, Masked, no_cube, read_masked, write_png
 from fewdims.io.pictures.colour import opaque_value, split_alpha
-from fewdims.io.pictures.read import PICTURE_SUFFIXES, read_picture
-from fewdims.io.pictures.write import write_png, write_tiff
+from fewdims.io.pictures.tiff import write_tiff
+from fewdims.io.sources import check_claim, files_in
 from fewdims.io.table import Table
 
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]')
@@ -37,26 +37,35 @@ def read_folder(path: str | os.PathLike[str]) -> Table:
     Subfolders become the label `folder`. Where only some pictures have colour or alpha, the rest gain it.
     """
     folder = Path(path)
-    found = sorted(_visible_files(folder), key=lambda file: (natural_key(file.as_posix()), file))
-    files = [file for file in found if file.suffix.lower() in PICTURE_SUFFIXES]
+    found = list(map(Path, files_in(folder)))
+    hidden = {file for file in found if any(part.startswith(".") for part in file.parts)}
+    files = [file for file in found if file.suffix.lower() in PICTURE_SUFFIXES and file not in hidden]
     if not files:
         raise FewdimsError(
             f"{folder} holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))}). "
             "To read tables, name the files themselves."
         )
-    stack = _stack(_read_alike(folder, files))
-    others = [file for file in found if file.suffix.lower() not in PICTURE_SUFFIXES]
+    pictures, gaps = zip(*_read_alike(folder, files), strict=True)
+    stack = _stack(pictures)
+    bits = {"uint8": 8, "uint16": 16}.get(stack.dtype.name)
+    if any(marks is not None for marks in gaps):
+        absent = np.zeros(stack.shape, bool)
+        for place, marks in zip(absent, gaps, strict=True):
+            if marks is not None:
+                colours = np.atleast_3d(split_alpha(marks)[0])
+                np.atleast_3d(place)[..., :3] = colours
+        stack = with_gaps(stack, absent)
+    others = [file.as_posix() for file in found if file.suffix.lower() not in PICTURE_SUFFIXES or file in hidden]
+    left_out = f"Left out {len(others):,} file(s) that are hidden or are not pictures: {listing(others, 5)}."
     subfolders = np.array([file.parent.as_posix() for file in files])
     return Table(
         stack.reshape(len(files), -1),
         row_names=np.array([file.as_posix() for file in files]),
         labels={"folder": subfolders} if len(set(subfolders)) > 1 else {},
-        notes=(f"Left out {len(others):,} file(s) that are not pictures, such as {others[0]}.",)
-        if others
-        else (),
+        notes=(left_out,) if others else (),
         source=folder.resolve().name,
         picture_shape=stack.shape[1:],
-        picture_bits={"uint8": 8, "uint16": 16}.get(stack.dtype.name),
+        picture_bits=bits,
     )
 
 
@@ -84,37 +93,37 @@ def write_pictures(
     return paths
 
 
-def _visible_files(folder: Path) -> Iterable[Path]:
-    for file in folder.rglob("*"):
-        inside = file.relative_to(folder)
-        if file.is_file() and not any(part.startswith(".") for part in inside.parts):
-            yield inside
-
-
-def _read_alike(folder: Path, files: list[Path]) -> list[NDArray[Any]]:
+def _read_alike(folder: Path, files: list[Path]) -> list[Masked]:
     """Read pictures that must have one size and depth, and stop at the first that has not."""
 
     def kind(picture: NDArray[Any]) -> str:
         return f"{picture.shape[1]} × {picture.shape[0]} pixels of {picture.dtype}"
 
-    def read_like_first(file: Path) -> NDArray[Any]:
-        picture = read_picture(folder / file)
-        if kind(picture) != kind(first):
-            raise FewdimsError(
-                f"{file} has {kind(picture)}, but {files[0]} has {kind(first)}. The pictures must all have "
-                "one size and depth: convert the odd one, or move it out of the folder."
-            )
-        return picture
+    def read(file: Path) -> Masked:
+        with (folder / file).open("rb") as handle:
+            picture, gaps = read_masked(handle, str(folder / file))
+        return no_cube(picture, folder / file), gaps
 
-    first = read_picture(folder / files[0])
-    check_claim(2 * len(files) * first.nbytes, str(folder))
-    if first.size < _VALUES_WORTH_A_THREAD:
+    def read_like_first(file: Path) -> Masked:
+        found = read(file)
+        if kind(found[0]) != kind(first[0]):
+            raise FewdimsError(
+                f"{file} has {kind(found[0])}, but {files[0]} has {kind(first[0])}. The pictures must all "
+                "have one size and depth: convert the odd one, or move it out of the folder."
+            )
+        return found
+
+    first = read(files[0])
+    check_claim(2 * len(files) * first[0].nbytes, str(folder))
+    if first[0].size < _VALUES_WORTH_A_THREAD:
         return [first, *map(read_like_first, files[1:])]
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return [first, *pool.map(read_like_first, files[1:])]
 
 
-def _stack(pictures: list[NDArray[Any]]) -> NDArray[Any]:
+def _stack(pictures: Sequence[NDArray[Any]]) -> NDArray[Any]:
     layers = [split_alpha(picture) for picture in pictures]
     depth = pictures[0].dtype
     opaque = opaque_value(depth)

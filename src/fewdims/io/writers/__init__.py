@@ -1,52 +1,161 @@
 """Rows of results to a file of the format that its name shows, a block at a time."""
 
 import os
-from collections.abc import Iterable
-from importlib import import_module
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.atomic import replacing
-from fewdims.io.writers.block import Block, Origin
-
-__all__ = ["STANDARD_OUTPUT", "Block", "Origin", "is_array_file", "write_rows"]
+from fewdims.io.formats import import_extra
+from fewdims.io.formats.annotated import load_annotated
+from fewdims.io.names import ROW_NAME, unique_names
+from fewdims.io.pictures.tiff import NAN_IS_NO_DATA, georeferencing, write_tiff
+from fewdims.io.sources import Source, split_suffix
+from fewdims.io.table import Table
+from fewdims.io.written import as_written
 
 STANDARD_OUTPUT = "-"
-_WRITERS = {
-    ".csv": "tables:write_text",
-    ".tsv": "tables:write_text",
-    ".txt": "tables:write_text",
-    ".csv.gz": "tables:write_text",
-    ".tsv.gz": "tables:write_text",
-    ".parquet": "tables:write_parquet",
-    ".xlsx": "excel:write_excel",
-    ".h5ad": "annotated:write_annotated",
-    ".npy": "arrays:write_npy",
-    ".tif": "arrays:write_raster",
-    ".tiff": "arrays:write_raster",
-}
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
+_ARRAY_SUFFIXES = (".npy", ".tif", ".tiff")
+_SUFFIXES = (*_TEXT_SUFFIXES, ".parquet", ".xlsx", ".h5ad", *_ARRAY_SUFFIXES)
 
 
-def _writer_for(path: str | os.PathLike[str]) -> str:
-    """The writer's module and function; an error if the name shows no format."""
+@dataclass(frozen=True)
+class Origin:
+    """What a format may restore of the input that the rows came from."""
+
+    map_shape: tuple[int, int] | None = None
+    file: Path | None = None  # the one file whose rows these are, all of them and in order
+
+    def source(self, *suffixes: str) -> Source | None:
+        """That file, if it is of one of these formats."""
+        if self.file and self.file.is_file() and split_suffix(self.file.name)[1] in suffixes:
+            return Source(self.file)
+        return None
+
+
+@dataclass(frozen=True)
+class Results:
+    """Numbers for the rows of `rows`, whose labels go before them. `extras` go after them."""
+
+    values: NDArray[Any]
+    names: Sequence[str]
+    rows: Table
+    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    def labels(self, *, typed: bool = True) -> dict[str, NDArray[Any]]:
+        """The row names and labels, renamed where they would clash with a column of results."""
+        labels = {name: as_written(column, typed=typed) for name, column in self.rows.labels.items()}
+        if self.rows.row_names is not None and not self.rows.named_by:
+            labels = {ROW_NAME: np.asarray(self.rows.row_names), **labels}
+        names = unique_names([*self.names, *self.extras, *labels])[len(self.names) + len(self.extras) :]
+        return dict(zip(names, labels.values(), strict=True))
+
+    def results(self) -> dict[str, NDArray[Any]]:
+        return dict(zip(self.names, self.values.T, strict=True)) | dict(self.extras)
+
+
+def _suffix(path: str | os.PathLike[str]) -> str:
     name = Path(path).name.lower()
-    for suffix, writer in _WRITERS.items():
+    for suffix in _SUFFIXES:
         if name.endswith(suffix) or name == STANDARD_OUTPUT:
-            return writer
-    raise FewdimsError(f"Cannot tell the format of {os.fspath(path)!r}. End it in {', '.join(_WRITERS)}.")
+            return suffix
+    raise FewdimsError(f"Cannot tell the format of {os.fspath(path)!r}. End it in {', '.join(_SUFFIXES)}.")
 
 
 def is_array_file(path: str | os.PathLike[str]) -> bool:
     """Whether the format holds one array, with no labels or other columns."""
-    return _writer_for(path).startswith("arrays")
+    return _suffix(path) in _ARRAY_SUFFIXES
 
 
-def write_rows(path: str | os.PathLike[str], blocks: Iterable[Block], origin: Origin | None = None) -> None:
+def write_rows(path: str | os.PathLike[str], blocks: Iterable[Results], origin: Origin | None = None) -> None:
     """Write the blocks as one table. The file appears whole or not at all; "-" is CSV on standard output."""
-    module, function = _writer_for(path).split(":")
-    write = getattr(import_module(f"{__name__}.{module}"), function)
-    if os.fspath(path) == STANDARD_OUTPUT:
-        write(None, blocks, origin)
-        return
-    with replacing(path) as scratch:
-        write(scratch, blocks, origin or Origin())
+    suffix, origin = _suffix(path), origin or Origin()
+    with nullcontext() if os.fspath(path) == STANDARD_OUTPUT else replacing(path) as scratch:
+        if scratch is None or suffix in _TEXT_SUFFIXES:
+            from fewdims.io.writers.tables import write_text
+
+            separator = "," if suffix.startswith(".csv") else "\t"
+            write_text(scratch, ((block.labels(typed=False), block.results()) for block in blocks), separator)
+        elif suffix == ".parquet":
+            from fewdims.io.writers.tables import write_parquet
+
+            write_parquet(scratch, (block.labels() | block.results() for block in blocks))
+        elif suffix == ".xlsx":
+            from fewdims.io.writers.excel import write_excel
+
+            write_excel(scratch, (block.labels() | block.results() for block in blocks))
+        else:
+            write = {".npy": _write_npy, ".h5ad": _write_annotated}.get(suffix, _write_raster)
+            write(scratch, blocks, origin)
+
+
+def _write_npy(path: Path, blocks: Iterable[Results], origin: Origin) -> None:
+    rest = (block.values for block in blocks)
+    first = next(rest)
+    with path.open("wb") as file:
+
+        def write_header(n_rows: int) -> None:
+            shape = (*(origin.map_shape or (n_rows,)), first.shape[1])
+            npy.write_array_header_1_0(
+                file, {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
+            )
+
+        # NumPy pads the header so that the number of rows can be filled in afterwards.
+        write_header(n_rows := 0)
+        for values in chain([first], rest):
+            file.write(np.ascontiguousarray(values, first.dtype).tobytes())
+            n_rows += len(values)
+        file.seek(0)
+        write_header(n_rows)
+
+
+def _write_raster(path: Path, blocks: Iterable[Results], origin: Origin) -> None:
+    """A cube, in the place on the map that a GeoTIFF input has."""
+    if origin.map_shape is None:
+        raise FewdimsError("Only the pixels of a cube can be written as TIFF. Use .csv, .parquet or .npy.")
+    cube = np.concatenate([block.values for block in blocks]).reshape(*origin.map_shape, -1)
+    tags = []
+    if source := origin.source(".tif", ".tiff"):
+        with source.unpacked().raw() as handle:
+            tags = georeferencing(handle)
+    write_tiff(path, cube, tags=[*tags, NAN_IS_NO_DATA] if np.isnan(cube).any() else tags)
+
+
+def _write_annotated(path: Path, blocks: Iterable[Results], origin: Origin) -> None:
+    """A copy of the input with `.obsm["X_pca"]` added or, for other input, the numbers as `.X`."""
+    anndata = import_extra("anndata", "anndata", ".h5ad files")
+    import pandas as pd
+
+    parts = list(blocks)
+    values = np.concatenate([part.values for part in parts])
+    if source := origin.source(".h5ad"):
+        data = load_annotated(source)
+        data.obsm["X_pca"] = values
+    else:
+        obs = pd.concat(
+            [pd.DataFrame(part.labels(), range(len(part.values))) for part in parts]
+        ).infer_objects()
+        for name in obs.columns:
+            if obs[name].dtype.kind not in "fiub":
+                obs[name] = obs[name].map(str, na_action="ignore").astype("category")
+        obs.index = pd.Index(map(str, range(len(obs))), dtype=object)
+        if parts[0].rows.row_names is not None:
+            names = pd.Index([str(name) for part in parts for name in part.rows.row_names], dtype=object)
+            obs.index = names if names.is_unique else obs.index
+        obs.columns = [name.replace("/", "|") for name in obs.columns]  # HDF5 reads a slash as a folder
+        data = anndata.AnnData(
+            values, obs=obs, var=pd.DataFrame(index=pd.Index(parts[0].names, dtype=object))
+        )
+    for name in parts[0].extras:
+        data.obs[name] = np.concatenate([part.extras[name] for part in parts])
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        data.write_h5ad(path)

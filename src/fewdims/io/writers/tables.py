@@ -3,19 +3,21 @@
 import gzip
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 from numpy.typing import NDArray
 
-from fewdims.io.writers.block import Block, Origin
+if TYPE_CHECKING:
+    import pyarrow as pa
 
+NamedColumns = Mapping[str, NDArray[Any]]
 Column = TypeVar("Column", pl.Series, pl.Expr)
 
 _ROW_GROUP_BYTES = 2**22
@@ -24,12 +26,18 @@ _FORMULA = r"^(?:\s*[-+=@]|[\t\r])"
 _HARMLESS = r"^(?:[-+][0-9.][\w.,°% ]*|[-+][0-9.]+[eE][-+][0-9]+|[-+/]+|[=@])$"
 
 
+def _is_whole(cell: object) -> bool:
+    return isinstance(cell, float) and cell.is_integer()
+
+
 def _series(name: str, values: NDArray[Any]) -> pl.Series:
     if values.dtype.kind == "f":
         return pl.Series(name, values if values.itemsize == 4 else values.astype(float), nan_to_null=True)
     if values.dtype.kind in "iub":
         return pl.Series(name, values)
-    cells = values.tolist()
+    cells = (values.astype("datetime64[us]") if values.dtype == "datetime64[ns]" else values).tolist()
+    if values.dtype == object and {int, float} <= set(map(type, cells)):  # long keys beside short ones
+        cells = [None if cell != cell else int(cell) if _is_whole(cell) else cell for cell in cells]
     try:
         series = pl.Series(name, cells)
     except (TypeError, ValueError, OverflowError):
@@ -41,11 +49,8 @@ def _series(name: str, values: NDArray[Any]) -> pl.Series:
     return series
 
 
-def _frame(block: Block, *, typed: bool) -> tuple[pl.DataFrame, list[str]]:
-    """The block's columns, and the names of those that are labels."""
-    labels = block.labels(typed=typed)
-    columns = labels | dict(zip(block.names, block.values.T, strict=True)) | dict(block.extras)
-    return pl.DataFrame([_series(name, values) for name, values in columns.items()]), list(labels)
+def _frame(columns: NamedColumns) -> pl.DataFrame:
+    return pl.DataFrame([_series(name, values) for name, values in columns.items()])
 
 
 def _inert(text: str) -> str:
@@ -60,6 +65,8 @@ def _float_text(floats: Column) -> Column:
 def _as_text(series: pl.Series) -> pl.Series:
     if series.dtype.is_float():
         return _float_text(series)
+    if isinstance(series.dtype, pl.Datetime):
+        return series.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if series.dtype.time_zone else ""))
     if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration):
         series = pl.Series(series.name, [None if cell is None else str(cell) for cell in series.to_list()])
     if series.dtype == pl.String:
@@ -70,16 +77,15 @@ def _as_text(series: pl.Series) -> pl.Series:
     return series
 
 
-def write_text(path: Path | None, blocks: Iterable[Block], origin: Origin | None) -> None:
-    suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
-    separator = "\t" if suffixes[-1:] in ([".tsv"], [".txt"]) or suffixes[-2:] == [".tsv", ".gz"] else ","
+def write_text(path: Path | None, blocks: Iterable[tuple[NamedColumns, NamedColumns]], separator: str) -> None:
+    """Each block is its labels and its results."""
     with ExitStack() as stack:
-        file: Any = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
-        if suffixes[-1:] == [".gz"]:
+        file: IO[bytes] | gzip.GzipFile = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
+        if path and path.suffix.lower() == ".gz":
             file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
-        for at, block in enumerate(blocks):
-            frame, labels = _frame(block, typed=False)
-            texts = [*labels, *(name for name, values in block.extras.items() if values.dtype.kind == "O")]
+        for at, (labels, results) in enumerate(blocks):
+            frame = _frame({**labels, **results})
+            texts = [*labels, *(name for name, values in results.items() if values.dtype.kind == "O")]
             frame = frame.with_columns(_as_text(frame[name]) for name in texts)
             # Through a buffer, so that a full disk or a closed pipe raises Python's own error.
             buffer = BytesIO()
@@ -88,7 +94,7 @@ def write_text(path: Path | None, blocks: Iterable[Block], origin: Origin | None
         file.flush()
 
 
-def _row_groups(tables: Iterable[Any]) -> Iterator[Any]:
+def _row_groups(tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
     """The writer remembers every row group until the end, so small ones would make memory grow."""
     from pyarrow import concat_tables
 
@@ -103,11 +109,11 @@ def _row_groups(tables: Iterable[Any]) -> Iterator[Any]:
         yield concat_tables(held)
 
 
-def write_parquet(path: Path, blocks: Iterable[Block], origin: Origin) -> None:
+def write_parquet(path: Path, blocks: Iterable[NamedColumns]) -> None:
     """A label may change its type on the way, as when it starts empty. Such runs are joined at the end."""
     from pyarrow.parquet import ParquetWriter
 
-    tables = (_frame(block, typed=True)[0].to_arrow(compat_level=pl.CompatLevel.oldest()) for block in blocks)
+    tables = (_frame(block).to_arrow(compat_level=pl.CompatLevel.oldest()) for block in blocks)
     with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         parts: list[Path] = []
         for schema, run in groupby(tables, key=lambda table: table.schema):
@@ -117,12 +123,23 @@ def write_parquet(path: Path, blocks: Iterable[Block], origin: Origin) -> None:
                 for table in _row_groups(run):
                     writer.write_table(table)
         if len(parts) > 1:
-            runs = [pl.scan_parquet(part, glob=False) for part in parts]
-            worded = {
-                name for run in runs for name, kind in run.collect_schema().items() if kind == pl.String
-            }
-            whole = _float_text(pl.selectors.by_name(worded) & pl.selectors.float())
-            runs, parts = [run.with_columns(whole) for run in runs], [Path(folder, "joined")]
-            pl.concat(runs, how="vertical_relaxed").sink_parquet(parts[0])
+            runs, parts = [pl.scan_parquet(part, glob=False) for part in parts], [Path(folder, "joined")]
+            with parts[0].open("wb") as file:
+                _joined(runs).sink_parquet(file)
         parts[0].chmod(path.stat().st_mode)
         parts[0].replace(path)
+
+
+def _joined(runs: list[pl.LazyFrame]) -> pl.LazyFrame:
+    """Runs in which a label has different types. Neither text nor a long key may pass through a float."""
+    schemas = [run.collect_schema() for run in runs]
+    for name in schemas[0]:
+        kinds = [schema[name] for schema in schemas]
+        floats = [run for run, kind in zip(runs, kinds, strict=True) if kind.is_float()]
+        whole = [kind for kind in kinds if kind.is_integer()]
+        column = pl.selectors.by_name(name) & pl.selectors.float()
+        if pl.String in kinds:
+            runs = [run.with_columns(_float_text(column)) for run in runs]
+        elif whole and all(run.select((column % 1 == 0).all()).collect().item() for run in floats):
+            runs = [run.with_columns(column.cast(whole[0])) for run in runs]
+    return pl.concat(runs, how="vertical_relaxed")
