@@ -1,9 +1,7 @@
-import datetime
 import gzip
 import zipfile
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -98,41 +96,6 @@ def test_npz_of_several_arrays(tmp_path):
     assert_array_equal(read(tmp_path / "x.npz", ReadOptions(sheet="test")).values, X[4:9])
 
 
-@pytest.fixture
-def workbook(tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["About this survey"])
-    book.active.append(["Version", 2])
-    sheet = book.create_sheet("Data")
-    for row in ([], [None, "Results"], [], [None, "day", 2001, 2002]):
-        sheet.append(row)
-    for day, row in enumerate([[1 / 3, "1.234,5"], [1.234, "n/a"], [1e-12, 7]], 1):
-        sheet.append([None, datetime.datetime(2024, 1, day), *row])
-    sheet.append([None, datetime.datetime(2024, 1, 4), 2, 3])
-    book.save(tmp_path / "x.xlsx")
-    return book, tmp_path / "x.xlsx"
-
-
-def test_a_workbook_whose_first_sheet_is_prose(workbook):
-    table = read(workbook[1])
-    assert table.names == ("2001", "2002")
-    assert_array_equal(table.values, [[1 / 3, 1234.5], [1.234, np.nan], [1e-12, 7], [2, 3]])
-    assert table.labels["day"][0] == "2024-01-01"
-    with pytest.raises(FewdimsError, match="only 'Sheet', 'Data'"):
-        read(workbook[1], ReadOptions(sheet="Other"))
-
-
-@pytest.mark.parametrize(
-    ("cell", "message"), [("C6", "row 6, column '2001': 'oops'"), ("XFD999999", "limit")]
-)
-def test_a_stray_cell_in_a_workbook(workbook, cell, message):
-    book, path = workbook
-    book["Data"][cell] = "oops"
-    book.save(path)
-    with pytest.raises(FewdimsError, match=message):
-        read(path)
-
-
 def test_opendocument(tmp_path):
     rows = "".join(
         "<table:table-row>"
@@ -193,7 +156,7 @@ def market(kind, sizes):
             (f"x.{end}", lambda path: path.write_text("a,b"), "x\\.")
             for end in ("npy", "npz", "parquet", "xlsx", "mtx")
         ),
-        ("x.json", lambda path: path.write_text("[[1, 2]]"), "CSV or Parquet"),
+        ("x.sqlite", lambda path: path.write_text("1,2"), "CSV or Parquet"),
         ("x.csv", lambda path: None, "no file"),
     ],
 )

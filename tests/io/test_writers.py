@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fewdims.io import Table, read
-from fewdims.io.writers import Block, write_rows
+from fewdims.io.writers import Results, write_rows
 
 SCORES = np.array([[0.1, -2.5], [np.nan, np.nan], [1e-30, 4.0], [3.0, 1 / 3]])
 FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", " =A1", "-A1", "\t1", "-1|x!A0"]
@@ -16,7 +16,7 @@ HARMLESS = ["-80C", "+5", "-1.5e-3", "+/-", "a=b", "-", "http://x", 'é, "x"\ny'
 
 def blocks(*labels):
     for values, label in zip(np.split(SCORES, len(labels)), labels, strict=True):
-        yield Block(values, ["PC1", "PC2"], Table(values, labels={"who": np.array(label)}))
+        yield Results(values, ["PC1", "PC2"], Table(values, labels={"who": np.array(label)}))
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "CSV.gz", "parquet", "xlsx", "npy", "h5ad"])
@@ -44,7 +44,9 @@ def test_a_parquet_label_may_change_type(tmp_path, first, expected):
 def test_text_stays_text(tmp_path):
     texts = FORMULAS + HARMLESS
     values = -np.ones((len(texts), 1))
-    block = Block(values, ["PC1"], Table(values, labels={"=title": np.array(texts), "PC1": np.array(texts)}))
+    block = Results(
+        values, ["PC1"], Table(values, labels={"=title": np.array(texts), "PC1": np.array(texts)})
+    )
     write_rows(tmp_path / "x.csv", [block])
     with (tmp_path / "x.csv").open(newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file)

@@ -17,8 +17,8 @@ from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError
 from fewdims.io import chunks
 from fewdims.io.atomic import replacing
-from fewdims.io.files import expand_paths
-from fewdims.io.writers import STANDARD_OUTPUT, Block, is_array_file, write_rows
+from fewdims.io.folders import expand_paths
+from fewdims.io.writers import STANDARD_OUTPUT, Results, is_array_file, write_rows
 
 _OUTPUT = Parameter(group="Output")
 
@@ -133,7 +133,9 @@ def fit(
             text = _json(analysis) if as_json else analysis.summary(scale_hint="--scale")
         if scores_file is not None:
             names = analysis.component_names
-            blocks = (Block(analysis.project(rows), names, rows) for rows in chunks(analysis.table, labelled))
+            blocks = (
+                Results(analysis.project(rows), names, rows) for rows in chunks(analysis.table, labelled)
+            )
             with showing_progress("Writing the scores", unless=piped):
                 write_rows(scores_file, blocks, origin_of(analysis.table, paths, reading))
     print(text, file=sys.stderr if piped else sys.stdout)

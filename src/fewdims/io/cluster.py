@@ -77,7 +77,9 @@ def _outline(source: Source, options: ReadOptions) -> Table | None:
     table = read_part(source, options)
     if table is None:
         return None
-    if isinstance(table.values, FileStream) and format_of(source).is_text:  # what is skipped shows only on the way
+    if (
+        isinstance(table.values, FileStream) and format_of(source).is_text
+    ):  # what is skipped shows only on the way
         table.notes += tuple(note for chunk in chunks(table) for note in chunk.notes)
     return outline_of(table)
 

@@ -12,7 +12,7 @@ import numpy as np
 from fewdims.errors import FewdimsError
 from fewdims.io.choice import EMPTY, EXCLUDED, IDENTIFIER, TEXT
 from fewdims.io.chunking import chunks, gather, is_sparse, memory_budget
-from fewdims.io.folders import EMPTY_PART, Inputs, PathLike, counted_files, expand_paths, find_inputs
+from fewdims.io.folders import EMPTY_PART, Inputs, PathLike, counted_files, find_inputs
 from fewdims.io.formats import format_of
 from fewdims.io.names import NameIndex, listing, merged_names
 from fewdims.io.pictures import read_folder
@@ -21,8 +21,6 @@ from fewdims.io.sentinels import without_sentinels
 from fewdims.io.sources import FileStream, NoRowsError, Source
 from fewdims.io.table import ReadOptions, RowStream, Table
 from fewdims.io.text.notation import gap_values
-
-__all__ = ["JoinedFiles", "expand_paths", "outline_of", "read_files", "read_part"]
 
 PARTITION = "partition"  # why a column that the folders' names give is no variable
 

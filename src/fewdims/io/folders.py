@@ -1,4 +1,4 @@
-"""From paths, patterns, folders and zips to the files of one table. Every file is used, or named in a note."""
+"""From paths, patterns, folders and zips to the files of one table. Each file is used, or is in a note."""
 
 import glob
 import os
@@ -13,7 +13,16 @@ from fewdims.errors import FewdimsError
 from fewdims.io.formats import TABLE_SUFFIXES, VAGUE_SUFFIXES, unread_format
 from fewdims.io.names import listing
 from fewdims.io.pictures import PICTURE_SUFFIXES
-from fewdims.io.sources import STANDARD_INPUT, NoRowsError, Source, ZipMember, decoding, files_in, natural_order, split_suffix
+from fewdims.io.sources import (
+    STANDARD_INPUT,
+    NoRowsError,
+    Source,
+    ZipMember,
+    decoding,
+    files_in,
+    natural_order,
+    split_suffix,
+)
 
 PathLike = str | os.PathLike[str]
 
@@ -71,7 +80,9 @@ def expand_paths(paths: Sequence[PathLike]) -> list[str]:
             found.append(path)
         elif matches := set(map(Path, glob.glob(path, recursive=True))):
             # A folder that matches stands for all that it holds.
-            found += sorted((str(match) for match in matches if matches.isdisjoint(match.parents)), key=natural_order)
+            found += sorted(
+                (str(match) for match in matches if matches.isdisjoint(match.parents)), key=natural_order
+            )
         else:
             hint = " Download it first." if "://" in path else ""
             raise FewdimsError(f"There is no file {path!r}.{hint}")
@@ -89,8 +100,10 @@ def files_read(path: PathLike) -> list[PathLike]:
 
 
 def find_inputs(paths: Sequence[PathLike]) -> Inputs:
-    given = [each for path in paths for each in ([path] if isinstance(path, Source) else expand_paths([path]))]
-    names = set(map(os.fspath, given))
+    given = [
+        each for path in paths for each in ([path] if isinstance(path, Source) else expand_paths([path]))
+    ]
+    names = {os.fspath(path) for path in given}
     inputs = Inputs()
     for path in given:
         name = os.fspath(path)
@@ -287,6 +300,6 @@ def _copies(sources: Sequence[Source]) -> Iterator[tuple[Source, Source]]:
         by_bytes.clear()
         for source in alike if len(alike) > 1 else ():
             with decoding(source.name, "whole"), source.raw() as handle:
-                original = by_bytes.setdefault(file_digest(handle, blake2b).digest(), source)  # type: ignore[arg-type]
+                original = by_bytes.setdefault(file_digest(handle, blake2b).digest(), source)  # type: ignore[call-overload]
             if original is not source:
                 yield source, original

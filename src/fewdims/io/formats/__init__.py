@@ -75,7 +75,12 @@ _UNREAD = tuple(
         ("a Zarr store", ".zarr", _NO_SIGNATURE, _ARRAY.format("zarr")),
         ("an HDF file", ".h5 .hdf5 .hdf .he5 .loom", rb"\x89HDF|\x0e\x03\x13\x01", _ARRAY.format("h5py")),
         ("a FITS file", ".fits .fts", rb"SIMPLE  = ", _ARRAY.format("astropy")),
-        ("a medical image", ".nii .dcm", rb"(?s).{128}DICM.\0|.{344}n\+1\0", _ARRAY.format("its own library")),
+        (
+            "a medical image",
+            ".nii .dcm",
+            rb"(?s).{128}DICM.\0|.{344}n\+1\0",
+            _ARRAY.format("its own library"),
+        ),
         ("a flow cytometry file", ".fcs", rb"FCS[23]\.\d {4}", _EXPORT),
         ("a spectrum", ".jdx .dx .spc .mzml", rb"##TITLE=", "Export the spectra as one CSV table."),
         ("an Esri grid", "", rb"(?i)ncols\s+\d+\s+nrows\s", "Stack the layers as the bands of a GeoTIFF."),

@@ -65,9 +65,7 @@ def read_npy(source: Source, options: ReadOptions, memory: int) -> Table:
             handle.seek(0)
             return read_in_memory(npy.read_array(handle), options)
     file = SharedFile(source.raw(), source.name if source.is_plain_file else None)
-    values = DiskArray(
-        file, (math.prod(shape[:-1]), shape[-1]), dtype, offset=offset, fortran=fortran
-    )
+    values = DiskArray(file, (math.prod(shape[:-1]), shape[-1]), dtype, offset=offset, fortran=fortran)
     return select(Table(values, map_shape=(shape[0], shape[1]) if cube else None, memory=memory), options)
 
 

@@ -43,7 +43,7 @@ def read_json(source: Source, options: ReadOptions, memory: int) -> Table:
     spellings = [options.na] if isinstance(options.na, str | int | float) else options.na or ()
     gaps = {"", *map(str, spellings)}
     arrays = [_typed(cells, gaps) for cells in columns]
-    table = tabulate(ArrayColumns(arrays, names and unique_names(names)), options)
+    table = tabulate(ArrayColumns(arrays, unique_names(names) if names else None), options)
     return replace(table, notes=(*notes, *table.notes))
 
 
@@ -73,7 +73,9 @@ def _unwrapped(document: object, wanted: str | int | None) -> tuple[object, list
     return parts[key], [f"Read the rows under {key!r}, and left out {listing(others)}."] if others else []
 
 
-def _flattened(record: Mapping[str, object], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, object]]:
+def _flattened(
+    record: Mapping[str, object], prefix: str = "", depth: int = 0
+) -> Iterator[tuple[str, object]]:
     if depth > MAX_DEPTH:
         raise FewdimsError(f"its objects are nested more than {MAX_DEPTH} deep. Flatten them.")
     for key, value in record.items():
@@ -88,7 +90,9 @@ def _columns(content: Any, name: str) -> tuple[Sequence[str] | None, list[Cells]
     if isinstance(content, list) and all(isinstance(row, dict) for row in content):
         return _of_records(content, name)
     if isinstance(content, list) and all(isinstance(row, list) for row in content):
-        headed = len(content) > 1 and all(type(cell) is str and not _NUMBER.fullmatch(cell) for cell in content[0])
+        headed = len(content) > 1 and all(
+            type(cell) is str and not _NUMBER.fullmatch(cell) for cell in content[0]
+        )
         return content[0] if headed else None, [cells[headed:] for cells in _transposed(content)]
     if isinstance(content, dict):
         if _is_rows(content.get("data")) and isinstance(content.get("columns"), list):  # orient="split"

@@ -1,6 +1,15 @@
 """Pictures and cubes, in and out. Pillow and the codecs are loaded by the calls that need them."""
 
-from fewdims.io.pictures.codecs import PICTURE_SUFFIXES, TIFF_SUFFIXES, encode_png, read_masked, read_picture, read_stored, read_tiff, write_png
+from fewdims.io.pictures.codecs import (
+    PICTURE_SUFFIXES,
+    TIFF_SUFFIXES,
+    encode_png,
+    read_masked,
+    read_picture,
+    read_stored,
+    read_tiff,
+    write_png,
+)
 from fewdims.io.pictures.colour import is_picture
 from fewdims.io.pictures.tables import cube_table, read_folder, write_pictures
 from fewdims.io.pictures.tiff import write_tiff

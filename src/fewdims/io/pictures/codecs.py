@@ -186,5 +186,3 @@ def write_png(path: str | os.PathLike[str], picture: NDArray[Any], profile: byte
     png = encode_png(picture, profile)
     with replacing(path) as scratch:
         scratch.write_bytes(png)
-
-

@@ -55,7 +55,9 @@ def read_folder(path: str | os.PathLike[str]) -> Table:
                 colours = np.atleast_3d(split_alpha(marks)[0])
                 np.atleast_3d(place)[..., :3] = colours
         stack = with_gaps(stack, absent)
-    others = [file.as_posix() for file in found if file.suffix.lower() not in PICTURE_SUFFIXES or file in hidden]
+    others = [
+        file.as_posix() for file in found if file.suffix.lower() not in PICTURE_SUFFIXES or file in hidden
+    ]
     left_out = f"Left out {len(others):,} file(s) that are hidden or are not pictures: {listing(others, 5)}."
     subfolders = np.array([file.parent.as_posix() for file in files])
     return Table(

@@ -97,7 +97,11 @@ def _nodata(page: "TiffPage") -> NDArray[Any] | None:
         with np.errstate(over="ignore"):
             return np.array(extreme if math.isclose(value, extreme, rel_tol=1e-5) else value, page.dtype)
     whole = int(text) if text.lstrip("-").isdecimal() else value
-    if page.dtype.kind in "iu" and value.is_integer() and np.iinfo(page.dtype).min <= whole <= np.iinfo(page.dtype).max:
+    if (
+        page.dtype.kind in "iu"
+        and value.is_integer()
+        and np.iinfo(page.dtype).min <= whole <= np.iinfo(page.dtype).max
+    ):
         return np.array(int(whole), page.dtype)
     return None
 
@@ -112,7 +116,9 @@ def _decode_lerc(tiff: "TiffFile", frame: Any) -> tuple[NDArray[Any], NDArray[np
     values = np.full((planes, height, width, bands), page.nodata, page.dtype)
     valid = np.ones(values.shape, bool)
     corners = product(range(planes), range(0, height, rows), range(0, width, columns))
-    for (plane, top, left), offset, size in zip(corners, frame.dataoffsets, frame.databytecounts, strict=True):
+    for (plane, top, left), offset, size in zip(
+        corners, frame.dataoffsets, frame.databytecounts, strict=True
+    ):
         if not size:
             continue
         tiff.filehandle.seek(offset)
@@ -188,7 +194,9 @@ def georeferencing(file: IO[bytes]) -> list[Tag]:
 NAN_IS_NO_DATA: Tag = (_NODATA_TAG, _ASCII, 0, "nan", True)
 
 
-def write_tiff(path: str | os.PathLike[str], array: NDArray[Any], profile: bytes | None = None, tags: Sequence[Tag] = ()) -> None:
+def write_tiff(
+    path: str | os.PathLike[str], array: NDArray[Any], profile: bytes | None = None, tags: Sequence[Tag] = ()
+) -> None:
     """Write a picture, a matrix or a height × width × bands cube as one page, keeping its type."""
     import tifffile
 

@@ -159,3 +159,6 @@ def _write_annotated(path: Path, blocks: Iterable[Results], origin: Origin) -> N
         data.obs[name] = np.concatenate([part.extras[name] for part in parts])
     with anndata.settings.override(allow_write_nullable_strings=True):
         data.write_h5ad(path)
+
+
+Block = Results

@@ -77,7 +77,9 @@ def _as_text(series: pl.Series) -> pl.Series:
     return series
 
 
-def write_text(path: Path | None, blocks: Iterable[tuple[NamedColumns, NamedColumns]], separator: str) -> None:
+def write_text(
+    path: Path | None, blocks: Iterable[tuple[NamedColumns, NamedColumns]], separator: str
+) -> None:
     """Each block is its labels and its results."""
     with ExitStack() as stack:
         file: IO[bytes] | gzip.GzipFile = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
