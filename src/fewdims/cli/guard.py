@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fewdims.errors import FewdimsError
-from fewdims.io.folders import PathLike, files_read
+from fewdims.io.folders import PathLike, tables_in
 
 
 def check_outputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
     """Refuse, before any work, an output that is an input, another output, or not an ordinary file."""
-    read = {_identity(file) for path in inputs if path is not None for file in (path, *files_read(path))}
+    read = {_identity(file) for path in inputs if path is not None for file in (path, *tables_in(path))}
     written = set()
     for path in outputs:
         if path is None or os.fspath(path) == "-":

@@ -89,13 +89,10 @@ def expand_paths(paths: Sequence[PathLike]) -> list[str]:
     return found
 
 
-def files_read(path: PathLike) -> list[PathLike]:
-    """The tables or the pictures that a folder stands for; none if `path` is no folder."""
-    if not os.path.isdir(path):
+def tables_in(path: PathLike) -> list[Path]:
+    """The tables that a folder stands for; none if `path` is no folder."""
+    if not os.path.isdir(path) or _are_pictures(names := files_in(path)):
         return []
-    names = files_in(path)
-    if _are_pictures(names):
-        return [Path(path, name) for name in names if split_suffix(name)[1] in PICTURE_SUFFIXES]
     return [Path(path, name) for name, why in _reasons(names).items() if why is None]
 
 
