@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import AccuracyWarning
-from fewdims.matrices.threads import own_threads
+from fewdims.matrices.threads import blas_threads_for
 from fewdims.solvers.axes import with_fixed_signs
 
 Floats = NDArray[np.float64]
@@ -33,7 +33,7 @@ def varimax(loadings: Floats) -> Floats:
     lengths = np.linalg.norm(loadings, axis=1)
     present = lengths > 1e-12
     rows = loadings[present] / lengths[present, None]
-    with own_threads():  # BLAS's threads only get in each other's way on thousands of small products
+    with blas_threads_for(rows.shape[1]):
         turn = _climb(rows, _best_start(rows), _FINE)
     if _pairwise_turns(rows @ turn)[1].max() > _ROUGH:
         message = f"Varimax did not reach a maximum in {_MOST_STEPS:,} steps. Rotate fewer components."

@@ -42,12 +42,14 @@ def listed(items: Sequence[str], most: int = 12) -> str:
 
 
 def running_shares(model: "Model", shares: Floats) -> Floats:
-    """Add up the shares of the components, so that rounding never leaves all of them short of 100%."""
+    """Add up the components' shares. Whatever the rounding, the sum is 1 just where nothing is left out."""
+    spreads = model.column_spread[model.column_spread > 0]
+    narrowest = 1.0 if model.scaled else float(spreads.min() / spreads.max())
     running = np.cumsum(shares)
-    complete = model.n_components >= min(
-        int(np.count_nonzero(model.column_spread)), model.n_samples - model.centered
-    )
-    return running / running[-1] if complete and len(running) and running[-1] > 0.999 else running
+    left = model.left_share + (running.max(initial=0) - running)
+    whole = np.arange(1, len(shares) + 1) >= min(len(spreads), model.n_samples - model.centered)
+    whole |= left <= min(1e-12, 1e-6 * narrowest**2)  # rounding, and not merely a column in small units
+    return np.where(whole, 1.0, np.minimum(running, 1 - 1e-9))
 
 
 def kept(model: "Model") -> str:
@@ -112,7 +114,7 @@ def _variance_table(model: "Model") -> Iterator[str]:
             yield "  ..."
         variance = float(model.deviations[at]) * float(model.deviations[at])
         bar = "█" * round(30 * shares[at])
-        share, running = percent(shares[at] if at else cumulative[0]), percent(cumulative[at])
+        share, running = percent(min(shares[at], cumulative[at])), percent(cumulative[at])
         yield f"  {f'PC{at + 1}':6}{variance:12.5g}{share:>9}{running:>12}  {bar}".rstrip()
 
 

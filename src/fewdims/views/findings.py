@@ -53,7 +53,7 @@ def verdict(dimensions: Dimensions) -> list[str]:
         lead = "The data is not reducible: no component of its correlations stands above noise."
         if here:
             return [lead, "The call is close, since in the variables' own units the first component does."]
-        alike = "Unrelated variables with the same spreads would give much the same components' shares."
+        alike = "Whatever its components keep, unrelated variables of these spreads would give about as much."
         return [lead, alike] if model.n_components else [lead]
     if here:
         return []
@@ -68,7 +68,7 @@ def _dimensions(analysis: Analysis) -> Finding:
     model, sentences = analysis.model, verdict(analysis.dimensions)
     share = [f"{kept(model)} of the variance of {counted(model.n_features, 'variable')}."]
     share += [model.choice] if model.choice else []
-    lead, *details = share + sentences if analysis.reducible else sentences[:1] + share + sentences[1:]
+    lead, *details = share + sentences if analysis.reducible else sentences + share
     return Finding("Dimensions", lead, [*details, *_bartlett(analysis)])
 
 
@@ -82,7 +82,7 @@ def _bartlett(analysis: Analysis) -> Iterator[str]:
         found = "some correlation, but no component gathers enough of it" if correlated else "no correlation"
         yield f"Bartlett's test finds {found} ({p})."
     elif not correlated:
-        yield f"The evidence is slight: it does not convince Bartlett's test of all the correlations ({p})."
+        yield f"The evidence is slight: Bartlett's test, which weighs all correlations alike, gives {p}."
     elif np.count_nonzero(analysis.model.column_spread) == 2:  # KMO is then always one half
         yield f"The variables are correlated (Bartlett's test, {p})."
     else:
@@ -172,7 +172,8 @@ def _outliers(analysis: Analysis) -> Finding:
     details = [f"Of Gaussian rows, {chance} would."]
     if sample.n_outliers > 3 * expected + 10:
         details[0] += " These have heavier tails: trust the ranking more than the count."
-    worst = [shortened(sample.names[at]) for at in sample.worst[:3]]
+    names = (shortened(sample.names[at]) for at in sample.worst[:3])
+    worst = [f"row {name}" if name.isdecimal() else name for name in names]
     if analysis.model.picture_shape is None:
         worst[0] += f" (mostly through {sample.drivers[sample.worst[0]][:90]})"
     details.append(f"The most extreme {'are' if len(worst) > 1 else 'is'} {listed(worst)}.")

@@ -42,12 +42,21 @@ class Grid:
     prose: bool = False  # whether the last column holds words
 
 
-def number_format(values: Floats) -> str:
-    """Give one format for a table, in which its largest number has two or three digits that count."""
-    largest = float(np.abs(values).max(initial=0.0))
+def number_formats(values: Floats) -> list[str]:
+    """Give each column a format in which the table's largest number has two or three digits that count.
+
+    A column that is ten times smaller goes by its own largest, or it would read as zeros.
+    """
+    largest = np.abs(values).max(axis=0, initial=0.0)
+    small = (largest > 0) & (10 * largest < largest.max(initial=0.0))
+    return [_number_format(size) for size in np.where(small, largest, largest.max(initial=0.0))]
+
+
+def _number_format(largest: float) -> str:
     if not 1e-4 <= largest < 1e7:
         return "z.2g"
-    return f"z,.{max(0, min(2, 2 - math.floor(math.log10(largest))), 1 - math.floor(math.log10(largest)))}f"
+    exponent = math.floor(math.log10(largest))
+    return f"z,.{max(0, min(2, 2 - exponent), 1 - exponent)}f"
 
 
 def rules_table(analysis: Analysis) -> Grid:
@@ -172,7 +181,7 @@ def _numbers(
     decimals: int | None = None,
 ) -> Grid:
     values = values[:, :MOST_COMPONENTS]
-    form = number_format(values) if decimals is None else f"z.{decimals}f"
+    forms = number_formats(values) if decimals is None else [f"z.{decimals}f"] * values.shape[1]
     # Correlations (two decimals) and v-tests (one) have fixed scales, so that weak ones look weak.
     full = {None: 0.0, 2: 1.0, 1: 5.0}[decimals]
     tints = ratio(values, np.abs(values).max(initial=full))
@@ -181,7 +190,7 @@ def _numbers(
             Cell(name),
             *(
                 Cell(format(value, form).replace("-", "−"), tint)
-                for value, tint in zip(row, shades, strict=True)
+                for value, form, tint in zip(row, forms, shades, strict=True)
             ),
         ]
         for name, row, shades in zip(names, values, tints, strict=True)

@@ -12,7 +12,7 @@ from fewdims.model import Model
 from fewdims.model.printing import cautions, describe, dominant, percent, printable, wrapped
 from fewdims.views.figures import weightiest
 from fewdims.views.findings import verdict
-from fewdims.views.tables import number_format
+from fewdims.views.tables import number_formats
 
 _MOST_COMPONENTS = 8
 _MOST_LINES = 30
@@ -44,36 +44,38 @@ def _rules(model: Model, dimensions: Dimensions) -> Iterator[str]:
 def _rotation(model: Model, components: Components) -> Iterator[str]:
     names = variable_names(model)
     lines = ["After varimax rotation (share of the variance, largest loadings):"]
-    form = "+" + number_format(components.loadings)
-    for name, share, column in zip(
-        components.names[:_MOST_LINES], components.shares, components.loadings.T, strict=False
-    ):
-        top = ", ".join(
-            f"{printable(variable)} {value:{form}}" for variable, value in weightiest(column, names, 5)
-        )
-        lines.append(f"  {name:<5}{percent(share):>6}  {top}")
+    forms = number_formats(components.loadings)
+    for at, name in enumerate(components.names[:_MOST_LINES]):
+        largest = weightiest(components.loadings[:, at], names, 5)
+        top = ", ".join(f"{printable(variable)} {value:+{forms[at]}}" for variable, value in largest)
+        lines.append(f"  {name:<5}{percent(components.shares[at]):>6}  {top}")
     yield "\n".join(lines)
 
 
 def _supplementary(components: Components, related: Supplementary) -> Iterator[str]:
     if related.correlations:
-        yield _table("Correlations of supplementary columns", components, related.correlations)
+        yield _table("Correlations of supplementary columns", components, related.correlations, "z.2f")
     if related.centres:
-        for title, entries in (("Category centres", related.centres), ("Category v-tests", related.v_tests)):
-            yield _table(title, components, {": ".join(key): values for key, values in entries.items()})
+        for title, entries, form in (
+            ("centres", related.centres, None),
+            ("v-tests", related.v_tests, "z.2f"),
+        ):
+            named = {": ".join(key): values for key, values in entries.items()}
+            yield _table(f"Category {title}", components, named, form)
 
 
-def _table(title: str, components: Components, entries: Mapping[str, Floats]) -> str:
+def _table(title: str, components: Components, entries: Mapping[str, Floats], form: str | None) -> str:
     rows = [
         (printable(name), values[:_MOST_COMPONENTS]) for name, values in list(entries.items())[:_MOST_LINES]
     ]
-    width, form = max(len(name) for name, _ in rows), number_format(np.array([values for _, values in rows]))
+    width, table = max(len(name) for name, _ in rows), np.array([values for _, values in rows])
+    forms = number_formats(table) if form is None else [form] * table.shape[1]
     lines = [
         f"{title}:",
         " " * (width + 2) + "".join(f" {name:>7}" for name in components.names[:_MOST_COMPONENTS]),
     ]
     lines += [
-        f"  {name:<{width}}" + "".join(f" {format(value, form):>7}" for value in values)
+        f"  {name:<{width}}" + "".join(f" {text:>7}" for text in map(format, values, forms))
         for name, values in rows
     ]
     if len(entries) > len(rows):
