@@ -20,7 +20,7 @@ from fewdims.io.chunking import is_sparse
 from fewdims.io.foreign import is_dask, is_on_device, to_host
 from fewdims.io.frames import frame_columns
 from fewdims.matrices.placement import Placement
-from fewdims.matrices.summary import Floats, Summary
+from fewdims.matrices.summary import Floats
 from fewdims.model import Diagnostics, Model, likelihood
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         width = table.n_columns
         if (options.count or 0) > width:
             raise FewdimsError(f"n_components={options.count} must be at most the {width} columns.")
-        batches = Batches(Summary.empty(width)) if first else self._kept_batches()
+        batches = Batches.empty(width) if first else self._kept_batches()
         batches.add(table, options.missing)
         if first:
             self._remember_columns(X, table)
@@ -214,10 +214,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _fit(self, X: Array, weights: Array) -> Table:
         options, table = self._options(), self._table(X, weights)
-        model, summary = fit_table(table, options)
+        model, moments = fit_table(table, options)
         batches = None
-        if summary is not None and model.n_features <= _KEPT_SUMMARY_COLUMNS:
-            batches = Batches(summary, model.axes.dtype == np.float32, model.placement)
+        if moments is not None and model.n_features <= _KEPT_SUMMARY_COLUMNS:
+            batches = Batches(moments, model.axes.dtype == np.float32, model.placement)
         self._remember_columns(X, table)
         self._start_over(batches, None)
         self._adopt(model)

@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 
 import fewdims
 from fewdims import FewdimsError
-from fewdims.gaps import em
+from fewdims.missing import iteration
 from fewdims.solvers.choice import SOLVERS
 
 
@@ -176,7 +176,7 @@ def test_too_little_is_left():
 
 
 def test_a_fit_that_does_not_converge_says_so(monkeypatch):
-    monkeypatch.setattr(em, "MOST_ITERATIONS", 2)
+    monkeypatch.setattr(iteration, "MOST_STEPS", 2)
     with pytest.warns(fewdims.AccuracyWarning, match="did not converge"):
         assert not fewdims.fit(with_gaps(low_rank(100, 8, 2), 0.3)).diagnostics.converged
 

@@ -7,14 +7,13 @@ The second limit rests on `Model.residual_moments`: of the eigenvalues left out,
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from fewdims.analysis.components import Floats, column_scales, ratio, score_spreads
 from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
-from fewdims.matrices import Block, Matrix
+from fewdims.matrices import Matrix
 from fewdims.model import Model
 
 CONFIDENCE = 0.99
@@ -144,7 +143,7 @@ def monitored(model: Model, training: Training) -> Model:
     with np.errstate(all="ignore"):
         sketch = _sketch(model, matrix)
         if not np.isfinite(sketch).all():
-            sketch = _sketch(model, matrix.rebuilt(partial(_filled, model)))
+            sketch = _sketch(model, matrix.rebuilt(model.projection.without_gaps))
     share = model.left_share
     if share < 1e-4 and 0 < model.total_variance < np.inf:  # a difference that has lost its digits
         errors = (np.nansum(model.reconstruction_error(chunk) * chunk.weights) for chunk in training.chunks())
@@ -176,10 +175,6 @@ def _sketch(model: Model, matrix: Matrix) -> Floats:
     sketch = matrix.projected_gram(standardizer, vectors / model.total_deviation)
     np.fill_diagonal(sketch[-_PROBES:, -_PROBES:], 0)
     return sketch
-
-
-def _filled(model: Model, block: Block) -> Block:
-    return Block(np.nan_to_num(model.impute(block.values)), block.weights)
 
 
 def _shape(eigenvalues: Floats) -> tuple[float, float]:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from fewdims.analysis.components import Floats
 from fewdims.fitting import covariance, fit
-from fewdims.gaps.sifting import complete_rows
 from fewdims.io.chunking import chunks, is_sparse
 from fewdims.io.foreign import to_host
 from fewdims.io.table import Table
 from fewdims.matrices import Matrix, as_matrix
+from fewdims.missing import complete_rows
 from fewdims.model import Model
 
 if TYPE_CHECKING:

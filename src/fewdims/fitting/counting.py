@@ -77,7 +77,14 @@ class Counter:
         variances = data.column_squares / divisor
         sample_size = data.summary.sample_size(options.counts)
         evidence = Evidence(
-            values / divisor, variances, sample_size, data.center, complete, standardizer.mean, scale
+            values / divisor,
+            variances,
+            sample_size,
+            data.center,
+            complete,
+            standardizer.mean,
+            scale,
+            float32=data.matrix.float32,
         )
         if isinstance(options.n_components, float):
             self._choice = by_fraction(evidence, options.n_components, options.retain)

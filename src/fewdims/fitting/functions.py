@@ -153,8 +153,6 @@ def covariance(
         summary = prepared.summary
         if summary is None or summary.scatter.ndim == 1:
             summary = matrix.summarize(full=True)
-        if prepared.doubt is not None:
-            summary = prepared.doubt.added_to(summary)
         if (
             center
             and not scale

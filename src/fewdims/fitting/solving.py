@@ -1,24 +1,31 @@
 """From complete, standardised data to a model."""
 
 import math
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fewdims.errors import AccuracyWarning
 from fewdims.fitting.counting import Counter
 from fewdims.fitting.options import Options
-from fewdims.gaps.doubt import Doubt
 from fewdims.io import Table
 from fewdims.io.names import listing, positional_name
 from fewdims.matrices import Matrix
 from fewdims.matrices.standardized import Standardized
 from fewdims.matrices.summary import Floats, Summary
+from fewdims.missing.moments import MeanFilled
 from fewdims.model import Diagnostics, Model
-from fewdims.solvers.axes import components, with_fixed_signs
+from fewdims.solvers.axes import components
 from fewdims.solvers.choice import solve
 from fewdims.solvers.contract import DOUBLE, SINGLE, Contract
 from fewdims.solvers.covariance import within
 from fewdims.solvers.solution import Solution
+
+_NOT_CONVERGED = (
+    "The estimate of the missing cells did not converge. Exclude the columns with the most gaps, "
+    'or set missing to "drop".'
+)
 
 
 @dataclass(slots=True)
@@ -33,8 +40,11 @@ class Prepared:
     empty: tuple[int, ...] = ()  # columns that were wholly empty, and are now constant
     filled_cells: int = 0
     converged: bool = True
-    doubt: Doubt | None = None  # of the filled cells, where `matrix` does not include it
+    observed: MeanFilled | None = None  # if the gaps hold the means
     given_exactly: bool = False  # whether the summary is itself the input, so that no rounding came before
+
+    def noting(self, note: str) -> "Prepared":
+        return replace(self, notes=(*self.notes, note))
 
     def standardized(self, options: Options) -> Standardized:
         return Standardized(
@@ -51,7 +61,7 @@ def solve_model(prepared: Prepared, data: Standardized, options: Options, table:
     contract = SINGLE if data.matrix.float32 else DOUBLE
     counter = Counter(data, options, prepared.rows, len(prepared.empty))
     solution = solve(data, counter.request(), contract, options.solver)
-    accurate = prepared.given_exactly or bool(prepared.filled_cells) or within(solution, contract)
+    accurate = prepared.given_exactly or within(solution, contract)
     error = _snap_nulls(solution, contract)
     count, choice = counter.final(solution)
     axes = components(data, solution, count, contract, prepared.empty)
@@ -70,20 +80,23 @@ def solve_model(prepared: Prepared, data: Standardized, options: Options, table:
     notes = table.notes + prepared.notes
     if data.varying is not None:
         notes += _constant_note(data, table, prepared.empty)
-    if not accurate:
-        notes += (_inaccuracy_note(data, solution, contract, options.solver),)
+    cautions = () if prepared.converged else (_NOT_CONVERGED,)
+    cautions += () if accurate else (_inaccuracy_note(data, solution, contract, options.solver),)
+    if cautions:
+        warnings.warn(" ".join(cautions), AccuracyWarning, stacklevel=6)
+    filled_share = prepared.filled_cells / summary.count / (data.matrix.n_columns - len(prepared.empty))
     diagnostics = Diagnostics(
         solution.solver,
         f"{solution.reason} {solution.steps}".strip(),
         prepared.passes + data.passes,
-        error,
-        accurate,
-        notes,
+        max(error, filled_share),
+        accurate and not prepared.filled_cells,
+        notes + cautions,
         prepared.filled_cells,
         prepared.converged,
         dict(table.set_aside),
     )
-    model = Model(
+    return Model(
         axes.astype(np.float32) if data.matrix.float32 else axes,
         norms[:count],
         origin,
@@ -107,25 +120,6 @@ def solve_model(prepared: Prepared, data: Standardized, options: Options, table:
         picture_bits=table.picture_bits,
         placement=(prepared.rows or data.matrix).placement,
     )
-    return model if prepared.doubt is None else _with_doubt(model, prepared.doubt)
-
-
-def _with_doubt(model: Model, doubt: Doubt) -> Model:
-    """Add the filled cells' own variance to a model of the filled rows, within the span of its components."""
-    divisor, units = model.divisor, doubt.units
-    spread = np.hypot(model.column_spread, units * np.sqrt(doubt.variances / divisor))
-    if not model.n_components:
-        return replace(model, column_spread=spread, spectrum=None)
-    size = spread if model.scaled else np.full_like(spread, spread.max())
-    size = np.where(size > 0, size, 1)
-    # The filled rows, and the doubt, in the new model's units over one common size.
-    stretch = np.where(spread > 0, model.column_spread, 1) / size if model.scaled else 1 / size
-    basis, triangle = np.linalg.qr((model.axes * (stretch / stretch.max())).T)
-    root, seen = triangle * (model.norms * stretch.max()), basis.T * (units / size)
-    values, vectors = np.linalg.eigh(root @ root.T + doubt.times(seen) @ seen.T)
-    axes = with_fixed_signs(vectors.T[::-1] @ basis.T * model.axes.any(axis=0), 1e-8).astype(model.axes.dtype)
-    norms = np.sqrt(np.maximum(values[::-1], 0)) * (1 if model.scaled else size[0])
-    return replace(model, axes=axes, norms=norms, column_spread=spread, spectrum=None)
 
 
 def _snap_nulls(solution: Solution, contract: Contract) -> float:

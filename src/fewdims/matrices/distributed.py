@@ -7,15 +7,15 @@ from itertools import accumulate, chain, pairwise
 from typing import Any, TypeVar
 
 import dask
+import dask.array
 import numpy as np
 
 from fewdims.errors import FewdimsError
-from fewdims.io.foreign import is_dask
-from fewdims.io.lazy import block_values, row_blocks
+from fewdims.io.foreign import block_values, is_dask, row_blocks
 from fewdims.matrices.containers import local_matrix
 from fewdims.matrices.partitioned import UNCOUNTED, SideBySide, Stacked
 from fewdims.matrices.pieces import Pieces
-from fewdims.matrices.protocol import NotFinite
+from fewdims.matrices.protocol import Block, Matrix, NotFinite
 from fewdims.matrices.summary import Floats
 from fewdims.matrices.threads import one_thread
 from fewdims.matrices.tiled import Tiled
@@ -41,14 +41,14 @@ class DaskPieces(Pieces[T]):
         unpack = self._unpack
         return DaskPieces(self._tasks, lambda *task: chain.from_iterable(map(split, unpack(*task))))
 
-    def _on_each(self, work: Callable[[Iterable[T]], Any]) -> list[Any]:
+    def on_each(self, work: Callable[[Iterable[T]], Any]) -> list[Any]:
         # One key for the work, so that the vectors in it travel once to each worker.
         job = dask.delayed(_Job(self._unpack, work), traverse=False)
         run = dask.delayed(_Job.run, name="fewdims-reduce")
         return [run(job, *task) for task in self._tasks]
 
     def fold(self, work: Callable[[T], R], merge: Callable[[R, R], R]) -> R:
-        return _in_tree(self._on_each(lambda pieces: _merged(merge, *map(work, pieces))), merge)
+        return _in_tree(self.on_each(lambda pieces: _merged(merge, *map(work, pieces))), merge)
 
     def sift(
         self, work: Callable[[T], tuple[R, U | None]], merge: Callable[[R, R], R]
@@ -60,7 +60,7 @@ class DaskPieces(Pieces[T]):
                 kept += [] if piece is None else [piece]
             return total, kept
 
-        pairs = dask.persist(*self._on_each(both))
+        pairs = dask.persist(*self.on_each(both))
         first = dask.delayed(
             lambda pair: pair if isinstance(pair, Exception) else pair[0], name="fewdims-total"
         )
@@ -119,8 +119,24 @@ def dask_matrix(values: Any, weights: Any) -> Stacked:
     else:
         shares = np.split(weights, list(accumulate(values.chunks[0]))[:-1])
     layers: DaskPieces[Tiled] = DaskPieces(list(zip(blocks, shares, strict=True)), _layer)
-    slabs = partial(_slabs, values, weights)
-    return Stacked(layers, values.shape[1], values.dtype == np.float32, n_rows, slabs=slabs)
+    kind, slabs = _Wide if n_rows < values.shape[1] else Stacked, partial(_slabs, values, weights)
+    return kind(layers, values.shape[1], values.dtype == np.float32, n_rows, slabs=slabs)
+
+
+class _Wide(Stacked):
+    def rebuilt(self, change: Callable[[Block], Block]) -> Matrix:
+        """A Dask array again, so that it can be cut by columns. That takes a pass to count its rows."""
+        assert isinstance(self.layers, DaskPieces)
+        tasks = self.layers.on_each(lambda parts: [part.rebuilt(change) for part in parts])
+        outline = dask.delayed(
+            lambda parts: [(part.values[:0].copy(), part.n_rows, part.weights) for part in parts]
+        )
+        blocks, weights = [], []
+        for task, outlines in zip(tasks, dask.compute(*map(outline, tasks)), strict=True):
+            for like, n_rows, own_weights in outlines:
+                blocks.append(dask.array.from_delayed(task[0].values, (n_rows, self.n_columns), meta=like))
+                weights += [] if own_weights is None else [own_weights]
+        return dask_matrix(dask.array.concatenate(blocks), np.concatenate(weights) if weights else None)
 
 
 def _layer(block: Any, weights: Any) -> list[Tiled]:

@@ -74,9 +74,13 @@ class Matrix(ABC):
         """The raw rows."""
         return self.parts().expand(methodcaller("blocks"))
 
+    def stored_pieces(self) -> Pieces[Block]:
+        """The same, but in CSR form where the data is sparse."""
+        return self.parts().expand(methodcaller("stored_blocks"))
+
     @abstractmethod
     def rebuilt(self, change: Callable[[Block], Block]) -> "Matrix":
-        """A matrix of the same kind, with each block's cells filled or some of its rows dropped."""
+        """A matrix of the same kind, with each stored block's gaps filled or some of its rows dropped."""
 
     def transposable(self) -> "Transposable | None":
         """The same data cut by columns, if it can be."""

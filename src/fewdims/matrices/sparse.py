@@ -10,9 +10,10 @@ from scipy import sparse
 from fewdims.errors import FewdimsError
 from fewdims.matrices.csr_tile import THREADED_CELLS, CsrTile
 from fewdims.matrices.dense import Dense
-from fewdims.matrices.protocol import Costs, NotFinite
+from fewdims.matrices.protocol import Block, Costs, NotFinite
 from fewdims.matrices.standardizer import Reading, Standardizer
 from fewdims.matrices.summary import Floats, Summary
+from fewdims.matrices.threads import spans
 from fewdims.matrices.tiled import Tiled
 from fewdims.matrices.tiling import Tiles
 
@@ -168,6 +169,13 @@ class Sparse(Tiled):
         return self.values[rows].toarray()
 
     _sample = _rows
+
+    def stored_blocks(self) -> Iterator[Block]:
+        # Narrow blocks may be made dense, and each wide one costs a few passes over the columns.
+        for rows in spans(self.n_rows, 2**20 // self.n_columns if self.n_columns <= 2048 else 2**14):
+            yield Block(
+                sparse.csr_array(self.values[rows]), None if self.weights is None else self.weights[rows]
+            )
 
     def _stacked(self, blocks: Iterator[Any]) -> Any:
         return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")

@@ -11,6 +11,7 @@ from fewdims.matrices.protocol import Matrix
 from fewdims.matrices.standardizer import Standardizer
 from fewdims.matrices.summarized import gram_of, stretch_of
 from fewdims.matrices.summary import Floats, Summary, power_of_two, scale_both_sides
+from fewdims.matrices.tiling import symmetric_product
 
 
 @dataclass(slots=True)
@@ -157,7 +158,7 @@ class Standardized:
         """The Gram matrix of the data projected on the vectors, accurate however small it is."""
         if self.wide:
             projected = self.back_project(vectors, single=False)
-            return projected @ projected.T
+            return symmetric_product(projected.T)
         self.passes += 1
         return self.matrix.projected_gram(self.standardizer, self.spread_out(vectors))
 

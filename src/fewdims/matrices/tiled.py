@@ -252,11 +252,14 @@ class Tiled(Summarizing, Transposable):
     def parts(self) -> LocalPieces["Tiled"]:
         return LocalPieces([self], self.memory)
 
+    def stored_blocks(self) -> Iterator[Block]:
+        return self.blocks()
+
     def rebuilt(self, change: Callable[[Block], Block]) -> "Tiled":
         weights = []
 
         def changed() -> Iterator[Any]:
-            for block in map(change, self.blocks()):
+            for block in map(change, self.stored_blocks()):
                 weights.append(block.weights)
                 yield block.values
 
@@ -267,7 +270,7 @@ class Tiled(Summarizing, Transposable):
 
     @abstractmethod
     def _stacked(self, blocks: Iterator[Any]) -> Any:
-        """Blocks of NumPy rows as one container of this matrix's kind."""
+        """Stored blocks as one container of this matrix's kind."""
 
     def transposable(self) -> Transposable:
         return self

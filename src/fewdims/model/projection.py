@@ -1,13 +1,13 @@
 """Applying a model to rows."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fewdims.errors import FewdimsError
-from fewdims.gaps.census import Census
-from fewdims.gaps.conditional import Factors, fill
 from fewdims.io import RowStream, Table, chunks, read
 from fewdims.io.chunking import is_sparse, stack
 from fewdims.io.disk import DiskArray
@@ -16,6 +16,8 @@ from fewdims.matrices import Block, local_matrix
 from fewdims.matrices.standardizer import Standardizer
 from fewdims.matrices.summary import Floats
 from fewdims.matrices.tiled import Tiled
+from fewdims.missing.cells import filled_with, locate
+from fewdims.missing.regression import Regression
 
 if TYPE_CHECKING:
     from fewdims.model.model import Model
@@ -68,18 +70,13 @@ class Projection:
         return axes if self._scale is None else axes * self._scale
 
     @cached_property
-    def _factors(self) -> Factors:
-        """Probabilistic PCA: the components, and equal noise in all other directions."""
+    def _fill(self) -> Callable[[Block], Block]:
+        """Nothing is known of a column that was wholly empty, so its gaps stay."""
         model = self._model
-        shares, axes = model.shares, model.axes.astype(np.float64)
-        if model.axes.dtype != np.float64:  # filling needs them orthonormal to the last digit
-            axes = np.linalg.qr(axes.T)[0].T
-        left = np.count_nonzero(model.column_spread) - model.n_components
-        noise = max(
-            model.left_share / left if left > 0 else shares[shares > 0].min(),
-            1e-13 * shares.max(initial=1e-3),
-        )
-        return Factors.of(axes, shares, noise)
+        if model.missing == "mean":
+            return partial(filled_with, fills=model.origin)
+        about, rows = replace(self.standardizer, mean=model.origin), model.n_samples
+        return Regression.of(about, model.axes, model.deviations, rows, rows - model.centered).fill
 
     def over(self, table: Table, what: str, *, refuse_gaps: bool = False, first_row: int = 0) -> Any:
         """The "scores", "residuals" or "filled" rows of a table of any kind."""
@@ -105,30 +102,23 @@ class Projection:
                 # A gap or an infinity shows in the result, so complete data is not searched for any.
                 if matrix.all_finite(result):
                     return result
-            census = matrix.pieces().fold(Census.of, Census.merge)
-            census.refuse_infinity(names, first_row)
-            if refuse_gaps:
-                census.refuse_gap(names, first_row)
+            found = locate(matrix)
+            found.check(names, refuse_gaps, first_row)
             if what == "filled":
-                return matrix.rebuilt(self._filled).values
-            if not census.gaps:
+                return matrix.rebuilt(self._fill).values
+            if not found.first_gap:
                 return result
-            result = self._compute(matrix.rebuilt(self._filled_for_scores), what)
-            return matrix.blank_rows(result, census.empty_rows)
+            return matrix.blank_rows(self._compute(matrix.rebuilt(self.without_gaps), what), found.empty_rows)
 
     def _compute(self, matrix: Tiled, what: str) -> Any:
         if what == "scores":
             return matrix.project(self.standardizer, self._forward, matrix.float32)
         return matrix.residuals(self.standardizer, self._model.axes)
 
-    def _filled(self, block: Block) -> Block:
-        values = fill(block.values, self.standardizer, self._factors)
-        if self._empty.any():
-            values[:, self._empty] = block.values[:, self._empty]
-        return Block(values, None)
-
-    def _filled_for_scores(self, block: Block) -> Block:
-        return Block(fill(block.values, self.standardizer, self._factors), None)
+    def without_gaps(self, block: Block) -> Block:
+        """The filled rows, with 0 in a column that was wholly empty."""
+        block = self._fill(block)
+        return filled_with(block, self.standardizer.mean) if self._empty.any() else block
 
     def inverse(self, scores: Any) -> Any:
         count = self._model.n_components

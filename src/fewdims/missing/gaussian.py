@@ -1,0 +1,111 @@
+"""The working model with a full covariance matrix, fitted by EM under a weak prior.
+
+With n rows, κ = PRIOR_ROWS, ε = LEAST_VARIANCE and P = Σ⁻¹, the objective is
+
+    log-likelihood of the observed cells − κ/2 · (log det Σ + Σⱼ log Pⱼⱼ) − nε/2 · trace P.
+
+The prior is worth κ rows of independent columns, each with the variance 1/Pⱼⱼ that the others leave it.
+So it outweighs a dependence that few rows show by chance, and gives way to one that many rows confirm.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from fewdims.matrices.summary import Floats
+from fewdims.missing.cells import dense
+from fewdims.missing.expected import GapCovariance
+from fewdims.missing.iteration import Optimum, maximize
+from fewdims.missing.rows import LEAST_VARIANCE, PRIOR_ROWS, Rows, Sample, add_each, invert
+
+# For each parameter. Sampling error alone is worth 0.5.
+TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: Floats
+    root: Floats  # the Cholesky factor of the covariance matrix
+
+    @cached_property
+    def precision(self) -> Floats:
+        inverse = np.linalg.inv(self.root)
+        return inverse.T @ inverse
+
+    def vector(self) -> Floats:
+        coordinates = self.root.copy()
+        np.fill_diagonal(coordinates, np.log(self.root.diagonal()))
+        return np.append(self.mean, coordinates)
+
+    def at(self, vector: Floats) -> "Gaussian":
+        width = len(self.mean)
+        root = vector[width:].reshape(width, width).copy()
+        np.fill_diagonal(root, np.maximum(np.exp(root.diagonal()), LEAST_VARIANCE**0.5))
+        return Gaussian(vector[:width], root)
+
+    def predict(self, rows: Rows) -> Floats:
+        fills: Floats = (self._condition(rows)[0] + self.mean)[dense(rows.gaps)]
+        return fills
+
+    def gap_covariance(self, sample: Sample) -> GapCovariance:
+        return GapCovariance.of(sample.incomplete.fold(self.statistics, add_each)[2])
+
+    def statistics(self, rows: Rows) -> tuple[Floats, ...]:
+        """Weighted sums of the filled rows less the mean, of their products, and of what `_condition` sums."""
+        filled, covariance, determinants = self._condition(rows)
+        roots = np.sqrt(rows.weights)
+        filled *= roots[:, None]
+        return roots @ filled, filled.T @ filled, covariance, determinants
+
+    def _condition(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+        """The filled rows less the mean; the sums of their gaps' covariances and of their log det Pₘₘ."""
+        size = len(self.mean) + 1  # the padding of a group lands in a spare column
+        precision, filled = np.zeros((size, size)), np.zeros((len(rows.weights), size))
+        precision[:-1, :-1] = self.precision
+        np.subtract(dense(rows.cells), rows.offset + self.mean, out=filled[:, :-1])
+        filled[:, :-1] *= ~dense(rows.gaps)
+        pulls, covariance, determinants = filled @ precision, np.zeros(size * size), np.zeros(())
+        for group in rows.groups():
+            cells = group.rows[:, None] * size + group.columns
+            pairs = group.columns[:, :, None] * size + group.columns[:, None, :]
+            systems, weights = precision.take(pairs), rows.weights[group.rows]
+            np.einsum("ijj->ij", systems)[group.places < 0] = 1
+            inverses, logs = invert(systems)
+            filled.put(cells, -(inverses @ pulls.take(cells)[:, :, None]))
+            inverses *= weights[:, None, None]
+            covariance += np.bincount(pairs.ravel(), inverses.ravel(), size * size)
+            determinants += weights @ logs
+        return filled[:, :-1], covariance.reshape(size, size)[:-1, :-1], determinants
+
+
+def fit_gaussian(sample: Sample) -> Optimum[Gaussian]:
+    width, count, mean = sample.width, sample.complete_size, sample.complete_mean
+    scatter = sample.complete_product(np.eye(width)) - count * np.outer(mean, mean)
+    start = Gaussian(np.zeros(width), np.eye(width))
+    if count >= 3 * width + 2:
+        # From independent columns, one that is absent over a long stretch takes thousands of steps.
+        prior = np.diag(PRIOR_ROWS / count * scatter.diagonal() / count + 1e-6)
+        start = Gaussian(mean, np.linalg.cholesky(scatter / count + prior))
+    # Beside the least variance, rounding leaves the objective of a cell uncertain by about 1e-7.
+    tolerance = max(TOLERANCE * width * (width + 3) / 2, 1e-7 * sample.size * width)
+    return maximize(partial(_step, sample, scatter), start, tolerance)
+
+
+def _step(sample: Sample, complete_scatter: Floats, model: Gaussian) -> tuple[float, Gaussian]:
+    totals = sample.incomplete.fold(model.statistics, add_each)
+    sums, scatter, covariance, determinants = (total * sample.per_weight for total in totals)
+    size, away, precision = sample.size, sample.complete_mean - model.mean, model.precision
+    sums += sample.complete_size * away
+    scatter += complete_scatter + sample.complete_size * np.outer(away, away)
+    scatter += size * LEAST_VARIANCE * np.eye(len(away))
+    deviance = (
+        np.vdot(precision, scatter)
+        + determinants
+        + (size + PRIOR_ROWS) * 2 * np.log(model.root.diagonal()).sum()
+        + PRIOR_ROWS * np.log(precision.diagonal()).sum()
+    )
+    scatter += covariance - np.outer(sums, sums / size) + np.diag(PRIOR_ROWS / precision.diagonal())
+    return -float(deviance) / 2, Gaussian(
+        model.mean + sums / size, np.linalg.cholesky(scatter / (size + PRIOR_ROWS))
+    )

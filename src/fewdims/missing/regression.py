@@ -1,0 +1,59 @@
+"""The expected value of a row's gaps under a fitted PCA, which holds only components and column variances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewdims.matrices import Block
+from fewdims.matrices.standardizer import Standardizer
+from fewdims.matrices.summary import Floats
+from fewdims.missing.rows import PRIOR_ROWS, Rows, Units
+
+
+@dataclass(frozen=True)
+class Regression:
+    """In units of each column's noise, a Gaussian whose inverse covariance is I − AAᵀ."""
+
+    units: Units
+    shrunk: Floats  # A, with a last row of zeros for the padding of a group
+
+    @classmethod
+    def of(cls, about: Standardizer, axes: Floats, deviations: Floats, rows: int, rank: int) -> "Regression":
+        """Probabilistic PCA in which each column has its own noise: the variance that the axes leave it.
+
+        `deviations` are those of the scores, and `rank` is the most that the training `rows` can have.
+        """
+        used, rounding = about.spread > 0, 1e-6 if axes.dtype == np.float32 else 1e-11
+        spread = (about.spread if about.factor is None else about.spread * about.factor)[used]
+        axes, deviations = axes[deviations > 0][:, used].astype(np.float64), deviations[deviations > 0]
+        loadings = axes * (deviations[:, None] / spread)  # in units of each column's spread
+        left = np.maximum(1 - np.square(loadings).sum(axis=0), 0)
+        # Components take up the noise that lies along them, so they understate it and overstate the signal.
+        noise = left / np.maximum(1 - np.square(axes).sum(axis=0), 1e-3)
+        noise = np.minimum(noise, np.minimum(deviations.min(initial=np.inf) / spread, 1) ** 2)
+        along = axes * (spread * np.sqrt(noise) / deviations[:, None])
+        values, vectors = np.linalg.eigh(np.eye(len(axes)) - along @ along.T)
+        loadings = (vectors * np.sqrt(np.maximum(values, 0))).T @ loadings
+        noise = np.maximum(noise, max(left.mean() / 10, rounding))
+        if rank <= len(axes) and rank < len(spread):  # nothing is left only because the rows were few
+            noise += PRIOR_ROWS / rows
+        shrunk = np.linalg.qr(np.hstack([loadings / np.sqrt(noise), np.eye(len(axes))]).T)[0][: len(noise)]
+        unit = np.zeros(len(used))
+        unit[used] = about.spread[used] * np.sqrt(noise)
+        return cls(Units(about.mean, about.remainder, unit), np.pad(shrunk, ((0, 1), (0, 0))))
+
+    def fill(self, block: Block) -> Block:
+        return self.units.fill(block, self._predict)
+
+    def _predict(self, rows: Rows) -> Floats:
+        rank, pulls = self.shrunk.shape[1], rows.times(self.shrunk[:-1])
+        fills = np.empty(int(rows.gaps.sum()) + 1)  # the padding lands in the last
+        for group in rows.groups(rank):
+            absent, pull = self.shrunk[group.columns], pulls[group.rows, :, None]
+            # (I − BBᵀ)⁻¹B = B(I − BᵀB)⁻¹, so the system is as small as the gaps or the components are few.
+            if (count := group.columns.shape[1]) <= rank:
+                values = np.linalg.solve(np.eye(count) - absent @ absent.mT, absent @ pull)
+            else:
+                values = absent @ np.linalg.solve(np.eye(rank) - absent.mT @ absent, pull)
+            fills[group.places] = values[:, :, 0]
+        return fills[:-1]

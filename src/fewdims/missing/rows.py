@@ -1,0 +1,216 @@
+"""Rows with gaps in the units of a working model, and the small systems that each of them needs solved."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fewdims.matrices import Block, Matrix
+from fewdims.matrices.pieces import Pieces
+from fewdims.matrices.standardizer import Standardizer
+from fewdims.matrices.summary import Floats, Summary
+from fewdims.matrices.threads import spans
+from fewdims.missing.cells import (
+    Cells,
+    Indices,
+    bytes_of,
+    columns_of,
+    count_by_row,
+    marked,
+    stored,
+    weights_of,
+    with_gaps_set,
+)
+
+# Both working models have a prior worth this many rows, and a least variance in units of a column's own.
+PRIOR_ROWS = 2.0
+LEAST_VARIANCE = 1e-9
+# Small matrices are handled in batches of about this many numbers, which stay in cache.
+BATCH = 2**16
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rows with about as many gaps, padded to the same number."""
+
+    rows: Indices
+    columns: Indices  # of their gaps; the padding is one past the last column
+    places: Indices  # of their gaps among all gaps; the padding is -1
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Standardised rows with 0 in their gaps: `cells` less `offset`, so that sparse cells stay sparse."""
+
+    cells: Cells
+    offset: Floats
+    gaps: Cells
+    weights: Floats
+
+    @property
+    def nbytes(self) -> int:
+        return bytes_of(self.cells) + bytes_of(self.gaps) + self.weights.nbytes
+
+    def times(self, matrix: Floats) -> Floats:
+        product: Floats = self.cells @ matrix - self.offset @ matrix
+        return product
+
+    def transposed_times(self, matrix: Floats) -> Floats:
+        product: Floats = (matrix.T @ self.cells).T - np.outer(self.offset, matrix.sum(axis=0))
+        return product
+
+    def sums_by_row(self, terms: Floats) -> Floats:
+        """For each row, the sum of the terms of the columns that it has."""
+        return _over_observed(self.gaps, terms)
+
+    def sums_by_column(self, terms: Floats) -> Floats:
+        """For each column, the sum of the terms of the rows that have it."""
+        return _over_observed(self.gaps.T, terms)
+
+    def filled(self, fills: Floats) -> "Rows":
+        if isinstance(self.gaps, np.ndarray):
+            cells = self.cells.copy()
+            cells[self.gaps] = fills
+        else:
+            cells = self.cells + type(self.gaps)(
+                (fills, self.gaps.indices, self.gaps.indptr), self.gaps.shape
+            )
+        return replace(self, cells=cells)
+
+    def at_gaps(self, left: Floats, right: Floats) -> Floats:
+        """The entries of left @ right.T."""
+        if isinstance(self.gaps, np.ndarray):
+            entries: Floats = (left @ right.T)[self.gaps]
+        else:
+            rows, columns = self.gaps.tocoo().coords
+            entries = np.vecdot(left[rows], right[columns])
+        return entries
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        counts, groups = count_by_row(self.gaps), []
+        starts, columns = np.cumsum(counts) - counts, np.append(columns_of(self.gaps), len(self.offset))
+        bands = np.ceil(4 * np.log1p(counts))
+        for band in np.unique(bands[counts > 0]):
+            rows = np.flatnonzero(bands == band)
+            steps = np.arange(counts[rows].max())
+            places = np.where(steps < counts[rows, None], starts[rows, None] + steps, -1)
+            groups.append(Group(rows, columns[places], places))
+        return groups
+
+    def groups(self, numbers_for_a_gap: int | None = None) -> Iterator[Group]:
+        """Batches of rows whose systems solve together. By default a row needs a square of its gaps."""
+        for group in self._groups:
+            height, count = group.columns.shape
+            for part in spans(height, max(1, BATCH // (count * max(numbers_for_a_gap or count, 4)))):
+                yield Group(group.rows[part], group.columns[part], group.places[part])
+
+
+def _over_observed(gaps: Cells, terms: Floats) -> Floats:
+    if isinstance(gaps, np.ndarray):
+        return (~gaps).astype(np.float64) @ terms
+    sums: Floats = terms.sum(axis=0) - gaps @ terms
+    return sums
+
+
+@dataclass(frozen=True)
+class Units:
+    """The map from raw rows to those of a working model, which leaves out the columns whose spread is 0."""
+
+    mean: Floats
+    remainder: Floats
+    spread: Floats
+
+    @cached_property
+    def used(self) -> Indices:
+        return np.flatnonzero(self.spread)
+
+    def rows(self, block: Block) -> Rows:
+        used = self.used
+        values = block.values if len(used) == len(self.spread) else block.values[:, used]
+        mean, remainder, spread = self.mean[used], self.remainder[used], self.spread[used]
+        weights = weights_of(block)
+        if isinstance(values, np.ndarray):
+            cells, gaps = np.subtract(values, mean, dtype=np.float64, order="C"), np.isnan(values, order="C")
+            cells -= remainder
+            cells /= spread
+            np.copyto(cells, 0, where=gaps)
+            return Rows(cells, np.zeros(len(used)), gaps, weights)
+        gaps = marked(values)
+        cells = with_gaps_set(values.astype(np.float64), mean[gaps.indices])
+        cells.data /= spread[cells.indices]
+        return Rows(cells, mean / spread, gaps, weights)
+
+    def fill(self, block: Block, predict: Callable[[Rows], Floats]) -> Block:
+        """The raw block with predicted gaps. A column that is left out gets its mean."""
+        if not np.isnan(stored(block.values)).any():
+            return block
+        columns = columns_of(marked(block.values))
+        fills, predicted = self.remainder[columns], self.spread[columns] > 0
+        if predicted.any():
+            fills[predicted] += predict(self.rows(block)) * self.spread[columns[predicted]]
+        return Block(with_gaps_set(block.values, fills + self.mean[columns]), block.weights)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a working model is fitted to. Every column has mean 0 and variance 1 over its observed cells.
+
+    The complete rows matter only through their moments, so they may be a summary and no longer rows.
+    """
+
+    units: Units
+    incomplete: Pieces[Rows]
+    complete: Matrix
+    summary: Summary  # of the complete rows
+    size: float  # the number of rows that all of them count as
+    per_weight: float  # how many such rows a unit of weight is
+    observed: Floats  # how many of them have each column
+
+    @property
+    def width(self) -> int:
+        return len(self.observed)
+
+    @property
+    def complete_size(self) -> float:
+        return self.summary.weight * self.per_weight
+
+    @property
+    def complete_mean(self) -> Floats:
+        summary, units = self.summary, self.units
+        away = (summary.shift - units.mean) + (summary.offset - units.remainder)
+        return away[units.used] / units.spread[units.used] if summary.count else np.zeros(self.width)
+
+    def complete_product(self, matrix: Floats) -> Floats:
+        """XᵀX times a matrix, for the complete rows X."""
+        if not (self.summary.count and matrix.size):
+            return np.zeros_like(matrix)
+        units = self.units
+        factor, vectors = np.zeros(len(units.spread)), np.zeros((matrix.shape[1], len(units.spread)))
+        factor[units.used], vectors[:, units.used] = 1 / units.spread[units.used], matrix.T
+        about = Standardizer(units.mean, units.remainder, factor, units.spread)
+        return self.per_weight * self.complete.normal_product(about, vectors, False)[:, units.used].T
+
+
+def invert(matrices: Floats) -> tuple[Floats, Floats]:
+    """The inverses and the log-determinants of a stack of positive definite matrices.
+
+    Substitution through all Cholesky factors at once takes half the time of a LAPACK call for each.
+    """
+    count, size, _ = matrices.shape
+    inverses, determinants = np.empty(matrices.shape), np.empty(count)
+    for part in spans(count, max(16, BATCH // max(size, 1) ** 2)):
+        lower = np.linalg.cholesky(matrices[part])
+        pivots, root = 1 / lower.diagonal(axis1=1, axis2=2), np.zeros_like(lower)
+        lower *= -pivots[:, :, None]
+        for k in range(size):
+            np.matmul(lower[:, k, None, :k], root[:, :k, :k], out=root[:, k, None, :k])
+            root[:, k, k] = pivots[:, k]
+        np.matmul(root.mT.copy(), root, out=inverses[part])
+        determinants[part] = -2 * np.log(pivots).sum(axis=1)
+    return inverses, determinants
+
+
+def add_each(first: tuple[Floats, ...], second: tuple[Floats, ...]) -> tuple[Floats, ...]:
+    return tuple(map(np.add, first, second))
