@@ -218,7 +218,7 @@ def test_heavy_weights_are_no_evidence_about_the_gaps(shape, copies):
         ([1, np.nan, 1, 1], "Row 2 has the weight nan"),
         ([np.inf, 1, 1, 1], "finite"),
         ([0, 0, 0, 0], "all weights are zero"),
-        ([0.25] * 4, "too little for ddof=1"),
+        ([1, 1e-14, 1e-14, 1e-14], "too little for ddof=1"),
         ([1, 1], "there are 4 rows"),
         (list("abcd"), "must be numbers"),
     ],

@@ -80,7 +80,7 @@ def solve_model(prepared: Prepared, data: Standardized, options: Options, table:
     notes = table.notes + prepared.notes
     if data.varying is not None:
         notes += _constant_note(data, table, prepared.empty)
-    cautions = () if prepared.converged else (_NOT_CONVERGED,)
+    cautions: tuple[str, ...] = () if prepared.converged else (_NOT_CONVERGED,)
     cautions += () if accurate else (_inaccuracy_note(data, solution, contract, options.solver),)
     if cautions:
         warnings.warn(" ".join(cautions), AccuracyWarning, stacklevel=6)

@@ -26,6 +26,11 @@ class Block(NamedTuple):
     values: NDArray[Any]
     weights: Floats | None
 
+    @property
+    def nbytes(self) -> int:
+        cells = self.values if isinstance(self.values, np.ndarray) else self.values.data
+        return cells.nbytes
+
 
 @dataclass(frozen=True)
 class Costs:

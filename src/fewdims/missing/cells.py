@@ -45,12 +45,14 @@ def marked(cells: Cells, test: np.ufunc = np.isnan) -> Cells:
 
 
 def count_by_row(mask: Cells) -> Indices:
-    return np.count_nonzero(mask, axis=1) if isinstance(mask, np.ndarray) else np.diff(mask.indptr)
+    return np.asarray(
+        np.count_nonzero(mask, axis=1) if isinstance(mask, np.ndarray) else np.diff(mask.indptr)
+    )
 
 
 def columns_of(mask: Cells) -> Indices:
     """The column of each marked cell."""
-    return np.flatnonzero(mask) % mask.shape[1] if isinstance(mask, np.ndarray) else mask.indices
+    return np.asarray(np.flatnonzero(mask) % mask.shape[1] if isinstance(mask, np.ndarray) else mask.indices)
 
 
 def with_gaps_set(cells: Cells, fills: Floats) -> Cells:

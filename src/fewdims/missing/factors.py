@@ -87,7 +87,7 @@ class FactorModel:
         return GapCovariance(np.maximum(variances - np.square(shared).sum(axis=0), 0), shared)
 
     def _uncertainty(self, rows: Rows) -> tuple[Floats, ...]:
-        """Weighted sums of the scores' covariances, over all rows and each column's gaps; the gaps' variances."""
+        """Sums of the scores' covariances, over all rows and each column's gaps; the gaps' variances."""
         scores, covariances, _ = self._posterior_of(rows)
         width, weights, loadings = len(self.noise), rows.weights, self.loadings[:, :-1]
         products = rows.gaps.T @ _second_moments(scores, covariances, weights)

@@ -2,7 +2,7 @@
 
 With n rows, κ = PRIOR_ROWS, ε = LEAST_VARIANCE and P = Σ⁻¹, the objective is
 
-    log-likelihood of the observed cells − κ/2 · (log det Σ + Σⱼ log Pⱼⱼ) − nε/2 · trace P.
+    log-likelihood of the observed cells − κ/2 · (log det Σ + Σⱼ log Pⱼⱼ + trace Σ) − nε/2 · trace P.
 
 The prior is worth κ rows of independent columns, each with the variance 1/Pⱼⱼ that the others leave it.
 So it outweighs a dependence that few rows show by chance, and gives way to one that many rows confirm.
@@ -52,7 +52,7 @@ class Gaussian:
         return GapCovariance.of(sample.incomplete.fold(self.statistics, add_each)[2])
 
     def statistics(self, rows: Rows) -> tuple[Floats, ...]:
-        """Weighted sums of the filled rows less the mean, of their products, and of what `_condition` sums."""
+        """Weighted sums of the filled rows less the mean and of their products, then `_condition`'s."""
         filled, covariance, determinants = self._condition(rows)
         roots = np.sqrt(rows.weights)
         filled *= roots[:, None]
@@ -104,8 +104,11 @@ def _step(sample: Sample, complete_scatter: Floats, model: Gaussian) -> tuple[fl
         + determinants
         + (size + PRIOR_ROWS) * 2 * np.log(model.root.diagonal()).sum()
         + PRIOR_ROWS * np.log(precision.diagonal()).sum()
+        + PRIOR_ROWS * np.square(model.root).sum()
     )
     scatter += covariance - np.outer(sums, sums / size) + np.diag(PRIOR_ROWS / precision.diagonal())
-    return -float(deviance) / 2, Gaussian(
-        model.mean + sums / size, np.linalg.cholesky(scatter / (size + PRIOR_ROWS))
-    )
+    # Each eigenvalue σ of the best Σ solves κσ² + (n + κ)σ = s, where s is that of the scatter.
+    values, vectors = np.linalg.eigh(scatter / (size + PRIOR_ROWS))
+    values /= 0.5 + np.sqrt(0.25 + values * PRIOR_ROWS / (size + PRIOR_ROWS))
+    root = np.linalg.cholesky((vectors * values) @ vectors.T)
+    return -float(deviance) / 2, Gaussian(model.mean + sums / size, root)

@@ -65,7 +65,7 @@ def maximize(step: Callable[[P], tuple[float, P]], start: P, tolerance: float) -
 
 
 def _settled(step: Callable[[P], tuple[float, P]], leap: P) -> tuple[P, float, P] | None:
-    """One step on from a leap, with its objective and its own step; None if the leap is past all precision."""
+    """One step on from a leap, with its objective and its own step; None if rounding spoils it."""
     try:
         point = step(leap)[1]
         return point, *step(point)
