@@ -9,14 +9,14 @@ from fewdims.io import ReadOptions, read
 # Options, variables, complete rows, and the first two eigenvalues.
 TABLES = {
     "USArrests.csv": ({}, 4, 50, [2.480242, 0.989765]),
-    "airquality.csv": ({}, 6, 111, [2.468841, 1.113126]),
+    "airquality.csv": ({}, 4, 111, [2.359899, 0.894676]),
     "bfi.csv": ({}, 28, 2236, [5.107359, 2.812008]),
     "iris.data": ({}, 4, 150, [2.910818, 0.921221]),
     "wine.data": ({}, 14, 178, [5.535948, 2.497076]),
     "wdbc_kaggle.csv": ({}, 30, 569, [13.281608, 5.691355]),
     "winequality-red.csv": ({}, 12, 1599, [3.121168, 2.241882]),
     "auto-mpg.data": ({}, 8, 392, [5.375872, 0.943663]),
-    "penguins.csv": ({}, 5, 342, [2.770087, 0.993489]),
+    "penguins.csv": ({}, 4, 342, [2.753755, 0.772517]),
     "decathlon.csv": ({}, 12, 41, [4.758790, 1.740146]),
     "Temp_Tunisie.csv": ({}, 14, 16, [9.118565, 4.681036]),
     "worldbank_life_expectancy.csv": ({}, 63, 251, [56.788335, 3.920952]),

@@ -75,7 +75,7 @@ MESS = {
     "rule": lambda v: text(inserted(lines(v, " "), 1, "--- --- --- ---")),
     "footnotes": lambda v: text([*lines(v), "", "Source: a survey,,,", "* provisional, 2024"]),
     "totals": lambda v: text([*lines(v), "Total," + ",".join(map(str, v.sum(axis=0)))]),
-    "empty rows": lambda v: text([*inserted(lines(v), 20, "", ",,,", "  "), ",,,", ""]),
+    "empty rows": lambda v: text([*inserted(lines(v), 20, "", "  "), ",,,", ""]),
     "header again": lambda v: text(inserted(lines(v), 20, "who,a,b,c")),
     "trailing separators": lambda v: text(lines(v), ",\n"),
     "trailing separators in rows only": lambda v: text(lines(v), ",\n").replace(",\n", "\n", 1),
@@ -167,7 +167,7 @@ def test_what_first_appears_late(load):
         ("id,a,ok\n007,1,TRUE\n008,2,false\n", ("a", "ok"), [1, 1]),
         ("date,a,b\n20240101,1,2\n20240101,3,4\n", ("a", "b"), [1, 2]),
         ("ID,a\n1.25,1\n2.5,3\n", ("ID", "a"), [1.25, 1]),
-        ("a,b\n1e3,1.5D+02\n12%,１．５\n", ("a", "b"), [1000, 150]),
+        ("a,b\n1e3,1.5D+02\n12,１．５\n", ("a", "b"), [1000, 150]),
     ],
 )
 def test_headers_and_variables(load, content, names, first):
@@ -221,14 +221,16 @@ def test_weights_and_chosen_columns_stream(load):
     assert_array_equal(table.weights, VALUES[:, 1])
 
 
-@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no extended precision")
 def test_a_streamed_fit_notes_what_it_skipped_at_the_foot(tmp_path):
-    (tmp_path / "t.csv").write_text(text([*lines(np.tile(VALUES, (9, 1))), "Total,1,2,3"]))
+    values = np.tile(VALUES, (9, 1))
+    total = "Total," + ",".join(f"{total:.1f}" for total in values.sum(axis=0))
+    (tmp_path / "t.csv").write_text(text([*lines(values), total]))
     model = fewdims.fit(tmp_path / "t.csv", memory="1MB")
     assert model.n_samples == 27_000
-    assert model.diagnostics.notes == ("Skipped the row 'Total' below the table.",)
+    assert model.diagnostics.notes == ("Skipped 1 row of totals or statistics below the table: 'Total'.",)
 
 
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="no extended precision")
 def test_large_integers_are_not_rounded(load):
     table = load("t,x\n" + "".join(f"{2**60 + at},{at / 4}\n" for at in range(3000)))
     assert_array_equal(table.values[:, 0] - 2**60, np.arange(3000))

@@ -29,7 +29,7 @@ class Reading:
     sheet
         The sheet of a workbook, the array of a .npz file or the layer of an .h5ad file.
     na
-        Another spelling of a gap, such as -999. May be repeated.
+        Another spelling of a gap, such as -999. May be repeated. "none" says that such a number is data.
     sep
         The separator: one character, "tab" or "space".
     decimal
@@ -38,6 +38,10 @@ class Reading:
         The encoding of a text file, such as cp1251.
     header
         Whether the table's first row names the columns.
+    skip
+        The number of lines, or rows of a sheet, above the table.
+    header_rows
+        The number of rows at the top of the table that are names, units or the like.
     memory
         The budget for data read from files, such as 2GB. Larger files are streamed. [default: 256MB]
     scheduler
@@ -52,6 +56,8 @@ class Reading:
     decimal: str | None = None
     encoding: str | None = None
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    skip: int | None = None
+    header_rows: int | None = None
     memory: str | None = None
     scheduler: str | None = None
 

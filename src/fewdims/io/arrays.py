@@ -13,7 +13,7 @@ from fewdims.errors import FewdimsError
 from fewdims.io.choice import DATES, EMPTY, TEXT
 from fewdims.io.columns import Columns, tabulate
 from fewdims.io.names import positional_name, unique_names
-from fewdims.io.table import ReadOptions, Table
+from fewdims.io.table import Column, Numbers, ReadOptions, Table
 
 COMPLEX = "Complex data is not supported. Give the real and imaginary parts as separate columns."
 _GAP_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
@@ -34,29 +34,28 @@ def check_shape(shape: Sequence[int]) -> None:
         )
 
 
-def common_type(columns: Sequence[NDArray[Any]]) -> np.dtype[Any]:
+def common_type(columns: Sequence[Numbers]) -> np.dtype[Any]:
     """The narrowest type that holds all the columns without rounding; float32 only if all are floats."""
     types = {column.dtype for column in columns}
     common = np.result_type(*types)
     if common.kind != "f" or all(dtype.kind == "f" for dtype in types):
         return common
-    exact = all(
-        column.dtype.kind not in "iu"
-        or column.dtype.itemsize < 8
-        or max(int(column.max(initial=0)), -int(column.min(initial=0))) <= 2**53
-        for column in columns
-    )
+    exact = not any(column.dtype.kind in "iu" and _has_long_integers(column) for column in columns)
     return np.result_type(common, np.float64 if exact else np.longdouble)
 
 
-def side_by_side(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def _has_long_integers(values: Numbers) -> bool:
+    return values.dtype.itemsize == 8 and max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**53
+
+
+def side_by_side(columns: Sequence[Numbers]) -> Numbers:
     matrix = np.empty((len(columns[0]), len(columns)), common_type(columns), order="F")
     for at, column in enumerate(columns):
         matrix[:, at] = column
     return matrix
 
 
-def with_gaps(values: NDArray[Any], gaps: NDArray[np.bool_]) -> NDArray[Any]:
+def with_gaps(values: Numbers, gaps: NDArray[np.bool_]) -> Numbers:
     """`values` with NaN where `gaps` is true; a copy if there are any."""
     if not gaps.any():
         return values
@@ -65,7 +64,27 @@ def with_gaps(values: NDArray[Any], gaps: NDArray[np.bool_]) -> NDArray[Any]:
     return filled
 
 
-def kind_of(column: NDArray[Any]) -> str | None:
+def label_with_gaps(values: Numbers, gaps: NDArray[np.bool_]) -> Column:
+    """As `with_gaps`, but integers that a float would round, such as long keys, stay exact beside None."""
+    if gaps.any() and values.dtype.kind in "iu" and _has_long_integers(values):
+        exact = values.astype(object)
+        exact[gaps] = None
+        return exact
+    return with_gaps(values, gaps)
+
+
+def take_columns(matrix: Any, positions: Sequence[int]) -> Any:
+    """Some columns of a dense or sparse matrix: a view where they are adjacent."""
+    index = as_slice(positions)
+    return matrix if index == slice(0, matrix.shape[1]) else matrix[:, index]
+
+
+def as_slice(positions: Sequence[int]) -> slice | list[int]:
+    run = range(positions[0], positions[0] + len(positions))
+    return slice(run.start, run.stop) if list(run) == list(positions) else list(positions)
+
+
+def kind_of(column: Column) -> str | None:
     """What a column holds if not numbers. Objects count as numbers when most of them are."""
     kind = column.dtype.kind
     if kind == "c":
@@ -88,11 +107,11 @@ def _is_gap(cell: object) -> bool:
     return type(cell).__name__ in _GAP_TYPES or (isinstance(cell, float) and cell != cell)
 
 
-def _present(column: NDArray[Any]) -> list[Any]:
+def _present(column: Column) -> list[object]:
     return [cell for cell in column.tolist() if not _is_gap(cell)]
 
 
-def as_numbers(column: NDArray[Any], name: str) -> NDArray[Any]:
+def as_numbers(column: Column, name: str) -> Numbers:
     """One column as real numbers, or an error that names the first cell that is none."""
     if column.dtype.kind in "fiub":
         return column
@@ -126,17 +145,17 @@ def _number(cell: Any, row: int, name: str) -> float:
 class ArrayColumns(Columns):
     """Columns that are each a 1-D array."""
 
-    def __init__(self, arrays: Sequence[NDArray[Any]], names: tuple[str, ...] | None) -> None:
+    def __init__(self, arrays: Sequence[Column], names: tuple[str, ...] | None) -> None:
         self._arrays, self.names, self.n_columns = arrays, names, len(arrays)
 
     def unfit(self) -> dict[int, str]:
         kinds = {at: kind_of(array) for at, array in enumerate(self._arrays)}
         return {at: kind for at, kind in kinds.items() if kind and (self.names or kind != EMPTY)}
 
-    def label(self, at: int, rows: slice = slice(None)) -> NDArray[Any]:
+    def label(self, at: int, rows: slice = slice(None)) -> Column:
         return self._arrays[at][rows]
 
-    def numbers(self, positions: Sequence[int]) -> NDArray[Any]:
+    def numbers(self, positions: Sequence[int]) -> Numbers:
         name = self.names.__getitem__ if self.names else positional_name
         return side_by_side([as_numbers(self._arrays[at], name(at)) for at in positions])
 
@@ -160,9 +179,10 @@ def as_array(data: Any) -> NDArray[Any]:
         hint = " If it yields batches of rows, pass iter(data)." if hasattr(data, "__iter__") else ""
         raise FewdimsError(f"Expected an array, a data frame or a path, but got {type(data).__name__}.{hint}")
     if isinstance(data, list | tuple) and array.size:
-        rounded = array.dtype.kind == "f" and array.ndim == 2 and (np.abs(array) > 2**53).any()
+        rounded = array.dtype.kind == "f" and array.ndim <= 2 and (np.abs(array) > 2**53).any()
         if rounded or array.dtype.kind in "US":
-            return np.array(data, dtype=object)
+            cells = np.array(data, dtype=object)
+            return cells if not rounded or int in map(type, cells.flat) else array
     return array
 
 

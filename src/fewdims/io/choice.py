@@ -1,11 +1,12 @@
 """Which columns of a table are its variables."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fewdims.errors import FewdimsError
+from fewdims.io.dates import DateOrder
 from fewdims.io.names import NameIndex, listing, positional_name
-from fewdims.io.table import ReadOptions
+from fewdims.io.table import ReadOptions, Table
 
 # Why a column is not a variable, as the summary prints it.
 TEXT = "text"
@@ -20,7 +21,7 @@ WEIGHTS = "row weights"
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnChoice:
     """The part that each column plays, by position."""
 
     variables: list[int]
@@ -28,6 +29,14 @@ class Choice:
     weights: int | None
     labels: dict[str, int]
     set_aside: dict[str, str]
+    header: tuple[str, ...]
+    naming: str | None = None  # the label that names the rows
+    dates: Mapping[int, DateOrder] = field(default_factory=dict)  # the labels that are dates written as text
+    notes: tuple[str, ...] = ()
+
+    def outline(self, values: object) -> Table:
+        """`values`, which are the chosen variables, as a table without labels."""
+        return Table(values, self.names, set_aside=self.set_aside, notes=self.notes, header=self.header)
 
 
 def selects(options: ReadOptions) -> bool:
@@ -37,7 +46,7 @@ def selects(options: ReadOptions) -> bool:
 
 def choose_columns(
     names: Sequence[str] | None, n_columns: int, unfit: Mapping[int, str], options: ReadOptions
-) -> Choice:
+) -> ColumnChoice:
     """Apply `columns`, `exclude`, `weights` and `expect`.
 
     `names` must be unique. `unfit` gives, by position, why a column is no variable unless it is asked for:
@@ -52,7 +61,10 @@ def choose_columns(
         for at in asked:
             if reasons[at] != EMPTY:
                 del reasons[at]
-    if options.exclude is not None:
+    if options.exclude is not None and options.before_transposing:
+        found = (index.find(item) for item in index.split(options.exclude) if isinstance(item, str))
+        reasons = dict.fromkeys((at for at in found if at is not None), EXCLUDED) | reasons
+    elif options.exclude is not None:
         reasons |= dict.fromkeys(index.select(options.exclude, "exclude"), EXCLUDED)
     weights = None
     if options.weights is not None:
@@ -77,7 +89,7 @@ def choose_columns(
         why = ", ".join(f"{name[:40]!r} ({reason})" for name, reason in list(set_aside.items())[:6])
         raise FewdimsError(f"No column of numbers is left to use{f'. Set aside: {why}' if why else ''}.")
     labels = {titles[at]: at for at in sorted(reasons) if reasons[at] != EMPTY}
-    return Choice(variables, chosen, weights, labels, set_aside)
+    return ColumnChoice(variables, chosen, weights, labels, set_aside, tuple(titles))
 
 
 def _by_positional_name(expect: Sequence[str], index: NameIndex, variables: Sequence[int]) -> bool:

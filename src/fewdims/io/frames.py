@@ -1,17 +1,52 @@
-"""Data frames: pandas directly, for its index and its views, and all others through Narwhals."""
+"""Data in memory. pandas is read directly, for its index and its views, and other frames by Narwhals."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
-from fewdims.io.arrays import as_numbers, check_shape, kind_of, side_by_side, with_gaps
+from fewdims.io.arrays import (
+    COMPLEX,
+    as_array,
+    as_numbers,
+    as_slice,
+    check_shape,
+    kind_of,
+    label_with_gaps,
+    read_mapping,
+    read_objects,
+    side_by_side,
+    take_columns,
+)
 from fewdims.io.choice import DATES, EMPTY, TEXT
-from fewdims.io.columns import Columns
-from fewdims.io.names import positional_name, unique_names
+from fewdims.io.chunking import is_sparse
+from fewdims.io.columns import Columns, tabulate
+from fewdims.io.foreign import is_dask
+from fewdims.io.names import NameIndex, positional_name, unique_names
+from fewdims.io.selection import select
+from fewdims.io.table import Column, Numbers, ReadOptions, Table
+
+
+def read_in_memory(data: Any, options: ReadOptions) -> Table:
+    """An array, a cube, a sparse matrix, a data frame or a dictionary of columns."""
+    if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
+        return read_mapping(data, options)
+    if (columns := frame_columns(data)) is not None:
+        if columns.names is None and options.expect:  # pandas' 0, 1, 2 are names if the model has those
+            numbers = tuple(map(str, range(columns.n_columns)))
+            columns.names = numbers if set(options.expect) <= set(numbers) else None
+        return tabulate(columns, options)
+    array = data if is_sparse(data) else as_array(data)
+    if array.dtype.kind == "c":
+        raise FewdimsError(COMPLEX)
+    if isinstance(array, np.ndarray) and array.ndim == 3 and array.size and array.dtype.kind in "fiub":
+        from fewdims.io.pictures import cube_table
+
+        return select(cube_table(array), options)
+    check_shape(array.shape)
+    return select(Table(array), options) if array.dtype.kind in "fiub" else read_objects(array, options)
 
 
 def frame_columns(data: Any) -> Columns | None:
@@ -65,20 +100,20 @@ class PandasColumns(Columns):
             return TEXT
         return kind_of(self.label(at))
 
-    def label(self, at: int, rows: slice = slice(None)) -> NDArray[Any]:
+    def label(self, at: int, rows: slice = slice(None)) -> Column:
         if self._whole is not None:
             return np.asarray(self._whole[rows, at])
         series, dtype = self._frame.iloc[rows, at], self._dtypes[at]
         if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
             values = series.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
-            return with_gaps(values, series.isna().to_numpy())
+            return label_with_gaps(values, series.isna().to_numpy())
         return np.asarray(series)
 
     def numbers(self, positions: Sequence[int]) -> Any:
         if self._whole is not None:
             return take_columns(self._whole, positions)
         if all(self._plain[at] for at in positions) and len({self._dtypes[at] for at in positions}) == 1:
-            return self._frame.iloc[:, _as_slice(positions)].to_numpy()
+            return self._frame.iloc[:, as_slice(positions)].to_numpy()
         if all(getattr(self._dtypes[at], "fill_value", None) == 0 for at in positions):
             return self._frame.iloc[:, list(positions)].sparse.to_coo().tocsr()
         name = self.names.__getitem__ if self.names else positional_name
@@ -111,13 +146,13 @@ class NarwhalsColumns(Columns):
     def _series(self, at: int) -> Any:
         return self._frame.get_column(self._titles[at])
 
-    def label(self, at: int, rows: slice = slice(None)) -> NDArray[Any]:
+    def label(self, at: int, rows: slice = slice(None)) -> Column:
         series = self._series(at) if rows == slice(None) else self._series(at)[rows]
         if series.null_count() and series.dtype.is_integer():
-            return with_gaps(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+            return label_with_gaps(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
         return np.asarray(series.to_numpy())
 
-    def numbers(self, positions: Sequence[int]) -> NDArray[Any]:
+    def numbers(self, positions: Sequence[int]) -> Numbers:
         import narwhals
 
         schema = self._frame.schema.dtypes()
@@ -133,12 +168,28 @@ class NarwhalsColumns(Columns):
         return side_by_side([as_numbers(self.label(at), self.names[at]) for at in positions])
 
 
-def _as_slice(positions: Sequence[int]) -> slice | list[int]:
-    run = range(positions[0], positions[0] + len(positions))
-    return slice(run.start, run.stop) if list(run) == list(positions) else list(positions)
+def like_input(data: Any, table: Table, filled: Any) -> Any:
+    """For a data frame, a copy in which only the columns that had gaps are replaced; else `filled`."""
+    if is_sparse(data):
+        return type(data)(filled)
+    source = None if is_dask(data) or is_sparse(filled) else frame_columns(data)
+    if source is None:
+        return filled
+    titles = source.names or [positional_name(at) for at in range(source.n_columns)]
+    index = NameIndex(titles)
+    names = table.names or [title for title in titles if title not in table.set_aside]
+    gappy = np.flatnonzero(np.isnan(table.values).any(axis=0))
+    columns = {index.select(names[at], "columns")[0]: filled[:, at] for at in gappy}
+    if isinstance(source, PandasColumns):
+        frame = data.copy()
+        for at, column in columns.items():
+            frame.isetitem(at, sys.modules["pandas"].Series(column, index=data.index))
+        return frame
+    import narwhals
 
-
-def take_columns(matrix: Any, positions: Sequence[int]) -> Any:
-    """Some columns of a matrix: a view where they are adjacent."""
-    index = _as_slice(positions)
-    return matrix if index == slice(0, matrix.shape[1]) else matrix[:, index]
+    frame = narwhals.from_native(data).lazy().collect()
+    backend = frame.implementation
+    series = [
+        narwhals.new_series(frame.columns[at], column, backend=backend) for at, column in columns.items()
+    ]
+    return frame.with_columns(series).to_native()

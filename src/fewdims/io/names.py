@@ -14,9 +14,17 @@ def positional_name(index: int) -> str:
     return f"column {index + 1}"
 
 
+def as_name(cell: object) -> str:
+    """A label as a name: 2024.0 is 2024, and a gap has none."""
+    if cell is None or str(cell) in ("nan", "NaT", "<NA>"):
+        return ""
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
 def unique_names(names: Iterable[object]) -> tuple[str, ...]:
     """Name the unnamed columns, and number the repeats as pandas does: x, x.1, x.2."""
-    given = [str(name) or (positional_name(index) if index else ROW_NAME) for index, name in enumerate(names)]
+    texts = ("" if name is None else str(name) for name in names)
+    given = [text or (positional_name(index) if index else ROW_NAME) for index, text in enumerate(texts)]
     taken = set(given)
     if len(taken) == len(given):
         return tuple(given)
@@ -90,10 +98,26 @@ class NameIndex:
                 self._loose[key] = None if key in self._loose else index
         return self._loose.get(_loose(name))
 
+    def split(self, wanted: Sequence[str | int] | str | int) -> list[str | int]:
+        """The items of `wanted`, with lists such as "a,b" taken apart unless a column has that name."""
+        items: list[str | int] = []
+        for item in [wanted] if isinstance(wanted, str | int | Integral) else wanted:
+            if isinstance(item, str) and "," in item and self.find(item) is None:
+                items += [part.strip() for part in item.split(",") if part]
+            else:
+                items.append(item)
+        return items
+
     def select(self, wanted: Sequence[str | int] | str | int, option: str) -> list[int]:
         """The positions that the value of `columns`, `exclude` or `weights` stands for, without repeats."""
-        items = [wanted] if isinstance(wanted, str | int | Integral) else wanted
-        return list(dict.fromkeys(index for item in items for index in self._resolve(item, option)))
+        return list(dict.fromkeys(at for item in self.split(wanted) for at in self._resolve(item, option)))
+
+    def has(self, item: str | int) -> bool:
+        """Whether a name, a position, a range or a pattern stands for any column."""
+        try:
+            return bool(self._resolve(item, ""))
+        except FewdimsError:
+            return False
 
     def _one(self, item: str) -> int | None:
         index = self.find(item)
@@ -109,10 +133,6 @@ class NameIndex:
         text = str(item)
         if (index := self._one(text)) is not None:
             return [index]
-        if "," in text:
-            return [
-                index for part in text.split(",") if part for index in self._resolve(part.strip(), option)
-            ]
         for mark in ":-":
             first, last = (self._one(end) for end in text.partition(mark)[::2])
             if mark in text and first is not None and last is not None and first <= last:
@@ -127,10 +147,16 @@ class NameIndex:
         raise FewdimsError(f"{option}: there is no column {text!r}. {hint}")
 
 
-def flag(option: str, value: str | bool | None = None) -> str:
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def flag(option: str, value: str | int | None = None) -> str:
     """An option as a message names it, for the command and for Python."""
+    dashed = option.replace("_", "-")
     if value is None:
-        return f"--{option} ({option}= in Python)"
+        return f"--{dashed} ({option}= in Python)"
     if isinstance(value, bool):
-        return f"--{'' if value else 'no-'}{option} ({option}={value} in Python)"
-    return f"--{option} {value!r} ({option}={value!r} in Python)"
+        return f"--{'' if value else 'no-'}{dashed} ({option}={value} in Python)"
+    typed = value if re.fullmatch(r"[-+\w]+\.?[-+\w]*", str(value)) else repr(value)
+    return f"--{dashed} {typed} ({option}={value!r} in Python)"

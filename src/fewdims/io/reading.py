@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fewdims.errors import FewdimsError
-from fewdims.io.arrays import COMPLEX, as_array, check_shape, read_mapping, read_objects
-from fewdims.io.chunking import is_sparse
-from fewdims.io.columns import tabulate
-from fewdims.io.frames import frame_columns
+from fewdims.io.frames import read_in_memory
+from fewdims.io.names import NameIndex, positional_name
 from fewdims.io.selection import select, transpose
+from fewdims.io.sentinels import refuse_codes, without_sentinels
 from fewdims.io.table import ReadOptions, Table
 
-_DEFAULTS = ReadOptions()
+_FRAME_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def read(data: Any, options: ReadOptions | None = None) -> Table:
@@ -33,68 +31,68 @@ def read(data: Any, options: ReadOptions | None = None) -> Table:
     Table
         In memory, or streamed if it comes from files that exceed the memory budget.
     """
-    if options is None:
-        options = _DEFAULTS
-    elif options.na is not None and not _are_paths(data):
-        from fewdims.io.sentinels import without_sentinels
+    options = options or ReadOptions()
+    if isinstance(data, Table):
+        table = select(data, options)
+    else:
+        table = _read_transposed(data, options) if options.transpose else _read(data, options)
+    if _are_paths(data):
+        table = refuse_codes(table, options)
+    elif (spellings := options.gap_spellings) and spellings != table.reading.get("na"):
         from fewdims.io.text.notation import gap_values
 
-        return without_sentinels(read(data, replace(options, na=None)), gap_values(options))
-    if type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.kind in "fiub":
-        table = Table(data)
-        if options is _DEFAULTS:
-            return table
-        return select(transpose(table) if options.transpose else table, options)
-    if isinstance(data, Table):
-        return select(data, options)
-    if options.transpose:
-        unchosen = replace(options, transpose=False, columns=None, exclude=None, weights=None, expect=None)
-        return select(transpose(read(data, unchosen)), options)
+        table = without_sentinels(table, gap_values(options))
+    if options.gap_spellings:
+        table = replace(table, reading={**table.reading, "na": options.gap_spellings})
+    return table
+
+
+def _read(data: Any, options: ReadOptions) -> Table:
     if _are_paths(data):
         from fewdims.io.files import read_files
 
         return read_files(data if isinstance(data, list | tuple) else [data], options)
-    if is_sparse(data):
-        check_shape(data.shape)
-        if data.dtype.kind == "c":
-            raise FewdimsError(COMPLEX)
-        return select(Table(data), options)
-    if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
-        return read_mapping(data, options)
-    if not isinstance(data, np.ndarray):
-        library = type(data).__module__.partition(".")[0]
-        if library == "anndata":
-            from fewdims.io.formats.annotated import annotated_table
+    options, library = replace(options, na=None), type(data).__module__.partition(".")[0]
+    if library == "anndata":
+        from fewdims.io.formats.annotated import annotated_table
 
-            return annotated_table(data, options)
-        tabular = library in ("pandas", "polars", "pyarrow") and not isinstance(data, Iterator)
-        if not tabular and (foreign := _foreign(data, options)):
+        return annotated_table(data, options)
+    is_frame = library in _FRAME_LIBRARIES and not isinstance(data, Iterator)
+    if not is_frame and not isinstance(data, np.ndarray | Mapping):
+        from fewdims.io.lazy import read_foreign
+
+        if foreign := read_foreign(data, options, read):
             return foreign
-        if (columns := frame_columns(data)) is not None:
-            if columns.names is None and options.expect:  # pandas' 0, 1, 2 are names if the model has those
-                numbers = tuple(map(str, range(columns.n_columns)))
-                columns.names = numbers if set(options.expect) <= set(numbers) else None
-            return tabulate(columns, options)
-    return _read_array(as_array(data), options)
+    return read_in_memory(data, options)
+
+
+def _read_transposed(data: Any, options: ReadOptions) -> Table:
+    """`exclude` may name the columns of the source as well as the variables, which are its rows."""
+    upright = replace(
+        options, transpose=False, before_transposing=True, columns=None, weights=None, expect=None
+    )
+    table = _read(data, upright)
+    # An array or a bare matrix is taken as it stands. Only text and named columns can have an axis.
+    find_axis = table.names is not None or "precedent" in table.reading
+    turned = transpose(table, find_axis=find_axis)
+    if options.exclude is None or table.names is None:
+        return select(turned, options)
+    rows = NameIndex([*(turned.names or map(positional_name, range(turned.n_columns))), *turned.labels])
+    columns = NameIndex(table.header or table.names)
+    of_rows, of_columns = [], []
+    for item in NameIndex([*rows.names, *columns.names]).split(options.exclude):
+        names_column = isinstance(item, str) and columns.find(item) is not None
+        if names_column and rows.find(str(item)) is None:
+            continue
+        if rows.has(item) or not columns.has(item):
+            of_rows.append(item)
+        else:  # a range or a pattern
+            of_columns += [columns.names[at] for at in columns.select(item, "exclude")]
+    if of_columns := [name for name in of_columns if name in table.names]:
+        turned = transpose(select(table, ReadOptions(exclude=of_columns)), find_axis=find_axis)
+    return select(turned, replace(options, exclude=of_rows or None))
 
 
 def _are_paths(data: object) -> bool:
     items = data if isinstance(data, list | tuple) else [data]
     return bool(items) and all(isinstance(item, str | os.PathLike) for item in items)
-
-
-def _foreign(data: Any, options: ReadOptions) -> Table | None:
-    from fewdims.io.lazy import read_foreign
-
-    return read_foreign(data, options, read)
-
-
-def _read_array(array: np.ndarray[Any, Any], options: ReadOptions) -> Table:
-    if array.dtype.kind == "c":
-        raise FewdimsError(COMPLEX)
-    if array.ndim == 3 and array.size and array.dtype.kind in "fiub":
-        from fewdims.io.pictures import cube_table
-
-        return select(cube_table(array), options)
-    check_shape(array.shape)
-    return select(Table(array), options) if array.dtype.kind in "fiub" else read_objects(array, options)

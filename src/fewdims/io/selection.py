@@ -1,22 +1,27 @@
-"""Choosing among the columns of a table that has been read already."""
+"""A table that has been read already: choosing among its columns, and transposing it."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
-from fewdims.io.arrays import as_numbers, side_by_side
-from fewdims.io.choice import Choice, choose_columns, selects
+from fewdims.io.arrays import as_numbers, side_by_side, take_columns
+from fewdims.io.choice import EMPTY, ColumnChoice, choose_columns, selects
 from fewdims.io.chunking import chunks, gather, is_sparse
-from fewdims.io.columns import Columns, extract
-from fewdims.io.disk import DiskArray
-from fewdims.io.frames import take_columns
-from fewdims.io.names import positional_name, unique_names
-from fewdims.io.table import ReadOptions, RowStream, Table
+from fewdims.io.columns import Columns, counts_rows, extract
+from fewdims.io.disk import DiskArray, spool
+from fewdims.io.names import as_name, listing, positional_name, unique_names
+from fewdims.io.table import Column, Numbers, ReadOptions, RowStream, Table
+
+_AXIS = re.compile(
+    r"(?i)(wave ?(length|number)s?|(raman|chemical) shift|freq(uency)?|time|energy|angle|2 ?-?theta|lambda|λ|"
+    r"m/?z|ppm|nm|cm-1|1/cm|k?ev|[kmg]?hz)([ _]*[(\[/].*|[ _.]\w{1,4})?"
+)
+_ATTRIBUTE = re.compile(r"(?i)(gene[ _]?)?(chr(om(osome)?)?|start|end|pos(ition)?|length)|m/?z|rt")
 
 
 class _TableColumns(Columns):
@@ -35,7 +40,7 @@ class _TableColumns(Columns):
             self._width + at: self._table.set_aside.get(name, "label") for at, name in enumerate(self._aside)
         }
 
-    def label(self, at: int, rows: slice = slice(None)) -> NDArray[Any]:
+    def label(self, at: int, rows: slice = slice(None)) -> Column:
         if at < self._width:
             column = self._values[rows, at : at + 1]
             return np.asarray(column.toarray() if is_sparse(column) else column)[:, 0]
@@ -70,7 +75,7 @@ def select(table: Table, options: ReadOptions) -> Table:
     choice = choose_columns(source.names, source.n_columns, source.unfit(), options)
     chosen = _apply(first, aside, choice)
     if streamed:
-        chosen = Table(_Selected(table, aside, choice, chosen.values.dtype))
+        chosen = Table(_SelectedStream(table, aside, choice, chosen.values.dtype))
     return replace(
         table,
         values=chosen.values,
@@ -83,8 +88,8 @@ def select(table: Table, options: ReadOptions) -> Table:
     )
 
 
-def _apply(table: Table, aside: Sequence[str], choice: Choice, *, labels: bool = True) -> Table:
-    chosen = extract(_TableColumns(table, aside), choice, None, labels=labels)
+def _apply(table: Table, aside: Sequence[str], choice: ColumnChoice, *, labels: bool = True) -> Table:
+    chosen = extract(_TableColumns(table, aside), choice, labels=labels)
     chosen.named_by = table.named_by
     if chosen.weights is None:
         chosen.weights = table.weights
@@ -93,8 +98,10 @@ def _apply(table: Table, aside: Sequence[str], choice: Choice, *, labels: bool =
     return chosen
 
 
-class _Selected(RowStream):
-    def __init__(self, table: Table, aside: Sequence[str], choice: Choice, dtype: np.dtype[Any]) -> None:
+class _SelectedStream(RowStream):
+    def __init__(
+        self, table: Table, aside: Sequence[str], choice: ColumnChoice, dtype: np.dtype[Any]
+    ) -> None:
         self._table, self._aside, self._choice = table, aside, choice
         self.n_columns, self.dtype = len(choice.variables), dtype
         width = len(table.names or ())
@@ -105,26 +112,67 @@ class _Selected(RowStream):
             yield _apply(chunk, self._aside, self._choice, labels=labels)
 
 
-def transpose(table: Table) -> Table:
-    """Rows become variables, named by the row names."""
+def transpose(table: Table, *, find_axis: bool) -> Table:
+    """Rows become variables, named by the row names or by an axis, and header rows become labels."""
     if isinstance(table.values, RowStream):
         table = gather(table, on_disk=True)
-    return replace(
-        table,
-        values=table.values.T,
-        names=None if table.row_names is None else unique_names(np.asarray(table.row_names).tolist()),
-        row_names=None if table.names is None else np.array(table.names, dtype=object),
-        labels={},
-        set_aside={},
-        notes=(
-            *table.notes,
-            *(
-                f"Column {name!r} ({why}) was left out before transposing."
-                for name, why in table.set_aside.items()
-                if name != table.named_by
-            ),
-        ),
-        named_by=None,
-        picture_shape=None,
-        map_shape=None,
+    names = None if table.row_names is None else _names(table.row_names, exact=table.named_by is None)
+    notes = [
+        f"Column {name!r} ({why}) was left out before transposing."
+        for name, why in table.set_aside.items()
+        if name != table.named_by and why != EMPTY
+    ]
+    values, titles = table.values, table.names
+    axes = [table.labels[name] for name in table.labels if _AXIS.fullmatch(name)]
+    if find_axis and (count := _count_descriptive_columns(table)):
+        leading = listing((titles or [positional_name(0)])[:count])
+        notes.append(f"{leading} describe{'s' * (count == 1)} the variables, and took no part in the fit.")
+        axes.append(values[:, :1][:, 0])
+        values, titles = _without_first_columns(values, count), titles and titles[count:]
+    if names is None or counts_rows(names):
+        candidates = (_names(axis, exact=False) for axis in axes)
+        names = next((each for each in candidates if len(set(each)) == len(each)), names)
+    labels = {title: _label(cells, titles or ()) for title, cells in table.column_labels.items() if names}
+    labels = {title: cells for title, cells in labels.items() if title not in (names or ())}
+    return Table(
+        values.T,
+        None if names is None else unique_names(names),
+        row_names=None if titles is None else np.array(titles, dtype=object),
+        labels=labels,
+        set_aside=dict.fromkeys(labels, "header row"),
+        notes=(*table.notes, *notes),
+        source=table.source,
+        memory=table.memory,
+        reading=table.reading,
     )
+
+
+def _names(column: Column, *, exact: bool) -> list[str]:
+    cells = np.asarray(column).tolist()
+    return [str(cell) if exact and cell is not None else as_name(cell) for cell in cells]
+
+
+def _count_descriptive_columns(table: Table) -> int:
+    """How many of the first columns are an axis, such as wavelengths, or say something else of each row."""
+    if table.n_columns < 3 or not isinstance(table.values, np.ndarray | DiskArray):
+        return 0
+    titles = table.names or ("",)
+    attributes = next((at for at, title in enumerate(titles) if not _ATTRIBUTE.fullmatch(title)), 0)
+    steps = np.diff(table.values[:, :2].astype(float), axis=0)
+    ordered = [(column > 0).all() or (column < 0).all() for column in steps.T]
+    even = len(steps) >= 7 and not ordered[1] and np.ptp(steps[:, 0]) <= 0.2 * np.abs(steps[:, 0]).min()
+    return attributes or int(ordered[0] and bool(even or _AXIS.fullmatch(titles[0])))
+
+
+def _without_first_columns(values: Numbers | DiskArray, count: int) -> Numbers | DiskArray:
+    if isinstance(values, DiskArray):
+        return spool(chunk.values[:, count:] for chunk in chunks(Table(values)))
+    return values[:, count:]
+
+
+def _label(cells: Mapping[str, str], titles: Sequence[str]) -> Column:
+    texts = [cells.get(title) or None for title in titles]
+    try:
+        return np.array([text or "nan" for text in texts], dtype=float)
+    except ValueError:
+        return np.array(texts, dtype=object)

@@ -3,12 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from numbers import Integral
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.errors import FewdimsError
+
 DEFAULT_MEMORY = 256 * 2**20
+
+Column = NDArray[Any]  # 1-D, of any type
+Numbers = NDArray[Any]  # of any real type
+
+
+class Precedent(TypedDict, total=False):
+    """How a model's own file was read. It settles only what a later file of its kind leaves open."""
+
+    sep: str  # empty for a sheet
+    decimal: str
+    header: list[str]  # the start of each header row
 
 
 @dataclass(frozen=True)
@@ -25,10 +39,25 @@ class ReadOptions:
     encoding: str | None = None
     header: bool | None = None
     skip: int | None = None  # lines above the table
-    header_rows: int | None = None  # lines from the names down to the first row of data
+    header_rows: int | None = None  # rows from the top of the table down to its data
     memory: int | str | None = None
     weights: str | None = None  # the column that holds row weights
     expect: tuple[str, ...] | None = None  # a model's variables: exactly these, in this order
+    precedent: Precedent | None = None
+    before_transposing: bool = False  # `exclude` may then name rows as well, which are passed over
+
+    def __post_init__(self) -> None:
+        for name, count in (("skip", self.skip), ("header_rows", self.header_rows)):
+            if count is not None and not (isinstance(count, Integral) and count >= 0):
+                raise FewdimsError(f"{name} must be a whole number from 0 up, not {count!r}.")
+        if None not in (self.header, self.header_rows) and self.header != bool(self.header_rows):
+            raise FewdimsError("header and header_rows contradict each other. Give one of them.")
+
+    @property
+    def gap_spellings(self) -> list[str]:
+        """`na` as a list of text."""
+        given = () if self.na is None else np.atleast_1d(np.array(self.na, dtype=object))
+        return [str(na).strip() for na in given]
 
 
 @dataclass
@@ -42,7 +71,7 @@ class Table:
     values: Any
     names: tuple[str, ...] | None = None
     row_names: Any = None  # one for each row, as a 1-D array or a pandas index
-    labels: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # the columns that are not variables
+    labels: Mapping[str, Column] = field(default_factory=dict)  # the columns that are not variables
     weights: Any = None
     set_aside: Mapping[str, str] = field(default_factory=dict)  # column name: why it is not a variable
     notes: tuple[str, ...] = ()
@@ -52,8 +81,11 @@ class Table:
     map_shape: tuple[int, int] | None = None  # the rows are the pixels of a height × width cube
     memory: int = DEFAULT_MEMORY  # bytes that data read from files may take up
     named_by: str | None = None  # the label that the row names repeat
-    # `ReadOptions` keywords that say what the cells mean, for a model to read later data alike.
-    reading: Mapping[str, list[str] | str] = field(default_factory=dict)
+    header: tuple[str, ...] = ()  # the names of all columns, variables or not, in the source's order
+    # Header rows other than the names, as title: column name: cell. Transposing makes labels of them.
+    column_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # `ReadOptions` keywords, `na` and `precedent`, with which a model reads later data alike.
+    reading: Mapping[str, list[str] | Precedent] = field(default_factory=dict)
 
     @property
     def n_columns(self) -> int:

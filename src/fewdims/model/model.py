@@ -209,7 +209,7 @@ class Model:
         Returns a data frame for a data frame, with all its columns, and otherwise an array.
         Observed cells are untouched.
         """
-        from fewdims.io.refill import like_input
+        from fewdims.io.frames import like_input
 
         table = self.read(data, **read_options)
         return like_input(data, table, self.projection.over(table, "filled"))

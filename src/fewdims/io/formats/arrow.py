@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import as_numbers, side_by_side
-from fewdims.io.choice import DATES, EMPTY, ROW_NAMES, TEXT, choose_columns
+from fewdims.io.choice import DATES, EMPTY, ROW_NAMES, TEXT
 from fewdims.io.chunking import chunk_bytes
-from fewdims.io.columns import SAMPLE_ROWS, Columns, classify, extract, row_name_column
+from fewdims.io.columns import SAMPLE_ROWS, Columns, extract, plan_columns
 from fewdims.io.names import unique_names
 from fewdims.io.sources import FileStream, NoRowsError, Source, decoding, report_progress
 from fewdims.io.table import ReadOptions, Table
@@ -27,7 +27,7 @@ _COLUMN_BYTES = 5 * 2**19
 
 def read_arrow(source: Source, options: ReadOptions, memory: int) -> Table:
     stream = _ArrowStream(source.unpacked(), options, memory)
-    return Table(stream, stream.choice.names, set_aside=stream.choice.set_aside)
+    return stream.choice.outline(stream)
 
 
 def _is_number(dtype: pa.DataType) -> bool:
@@ -122,12 +122,10 @@ class _ArrowStream(FileStream):
         self._names = sample.names
         self._batch_rows = max(1, chunk_bytes(memory) // (16 * sample.n_columns))
         sample.known = self._survey(sample)
-        unfit = classify(sample)
         with decoding(source.name, "Parquet or Arrow"):
             index = (first.schema.pandas_metadata or {}).get("index_columns", [])
-        unfit |= {at: ROW_NAMES for at, name in enumerate(sample.names) if name in index}
-        self.choice = choose_columns(sample.names, sample.n_columns, unfit, options)
-        self._naming = row_name_column(sample, self.choice, unfit)
+        known = {at: ROW_NAMES for at, name in enumerate(sample.names) if name in index}
+        self.choice = plan_columns(sample, options, known)
         self.n_columns, self.dtype = len(self.choice.variables), sample.numbers(self.choice.variables).dtype
         if self.dtype.kind != "f":
             self.dtype = np.dtype(float)  # a later batch may have gaps
@@ -211,9 +209,7 @@ class _ArrowStream(FileStream):
         for batch in self._batches():
             done += len(batch)
             report_progress(self._source.name, min(1, done / self._n_rows))
-            yield extract(
-                _BatchColumns(batch, self._lengths, self._names), self.choice, self._naming, labels=labels
-            )
+            yield extract(_BatchColumns(batch, self._lengths, self._names), self.choice, labels=labels)
 
 
 def _abreast(

@@ -1,32 +1,27 @@
-"""Rows of text as columns of numbers and labels. Every rule for an untidy row is here."""
+"""Rows of text as columns of numbers and labels."""
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import side_by_side
-from fewdims.io.choice import DATES, EMPTY, TEXT
-from fewdims.io.columns import SAMPLE_ROWS, Columns
-from fewdims.io.names import flag, positional_name
-from fewdims.io.text.layout import Layout, Row, extent, is_comment
-from fewdims.io.text.notation import NUMBER, TRUTH, WORD, Notation, is_number, loose_value
+from fewdims.io.choice import EMPTY, IDENTIFIER, ROW_NAMES, TEXT, ColumnChoice
+from fewdims.io.columns import SAMPLE_ROWS, Columns, classify, extract, plan_columns
+from fewdims.io.names import counted, flag, positional_name
+from fewdims.io.sources import NoRowsError
+from fewdims.io.table import Column, Numbers, Precedent, ReadOptions, Table
+from fewdims.io.text.body import Body, ColumnSums
+from fewdims.io.text.layout import Layout, Row, extent, find_layout, signature
+from fewdims.io.text.notation import NUMBER, TRUTH, WORD, Notation, is_flagged, is_number, loose_value
 from fewdims.io.written import with_spellings
 
-_DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d\d?:\d\d.*|\d{4}-\d\d")
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\D{1,8}")
-_SUM_OR_MEAN = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average|avg)[.:]?")
-_FOOTNOTE = re.compile(r"(?i)[*†‡©]|(sources?|notes?|total|end)\b|.*:(\s|$)|(\S+\s+){4}|.*\s\S+\.$")
-_SUMMARY = re.compile(rf"{_SUM_OR_MEAN.pattern}|(median|min|max|sd|std|st\.? ?dev|count)[.:]?")
-
-
-def _first_cell(row: Row) -> str:
-    return next(filter(None, map(str.strip, row.cells)))
+_WITH_UNIT = re.compile(r"([-+]?\d[\d.,]*)(\D{1,8})")
+_ACCOUNTING = re.compile(r"\(\W?\d[\d.,]*\)|\d[\d.,]*-")
+_LONG_KEY = re.compile(r"-?\d{16,}")
 
 
 @dataclass
@@ -36,15 +31,77 @@ class Context:
     source: str
     layout: Layout
     notation: Notation
-    unit: str = "line"
+    options: ReadOptions
     unfit: dict[int, str] = field(default_factory=dict)
     truths: set[int] = field(default_factory=set)  # columns of TRUE and FALSE
     dressed: set[int] = field(default_factory=set)  # columns whose numbers a plain parser would not read
+    units: dict[int, str] = field(default_factory=dict)  # what follows every number of a column
     verbatim: set[int] = field(default_factory=set)  # labels whose text is kept even if it spells a number
     notes: list[str] = field(default_factory=list)
 
     def name(self, at: int) -> str:
         return self.layout.names[at] if self.layout.names else positional_name(at)
+
+    def new_body(self) -> Body:
+        return Body(self.layout, self.notation, self.source)
+
+    def describe(self, table: Table) -> Table:
+        """`table` with all that was learned about its file."""
+        precedent = Precedent(sep=self.notation.separator or "")
+        if self.notation.decimal:
+            precedent["decimal"] = self.notation.decimal
+        if self.layout.header or self.options.header is False or self.options.header_rows == 0:
+            precedent["header"] = list(map(signature, self.layout.header))
+        notes = (*self.layout.notes, *self.notes, *self.notation.notes, *table.notes)
+        return replace(
+            table, notes=notes, column_labels=self.layout.column_labels, reading={"precedent": precedent}
+        )
+
+
+def read_rows(rows: Sequence[Row], options: ReadOptions, source: str, separator: str | None) -> Table:
+    """The table in a file or a sheet whose rows are all at hand."""
+    context = find_context(rows, options, source, separator)
+    body = context.new_body()
+    data = body.take(rows_of_body(rows, context.layout)) + body.close()
+    columns = CellColumns(data, context)
+    table = extract(columns, choice := choose_variables(columns))
+    if body.summaries and (kept := body.unconfirmed_summaries(choice.variables, ColumnSums(table.values))):
+        table = extract(CellColumns(data + kept, context), choice)
+    return context.describe(replace(table, notes=(*table.notes, *body.notes())))
+
+
+def find_context(rows: Sequence[Row], options: ReadOptions, source: str, separator: str | None) -> Context:
+    notation = Notation(options, separator)
+    context = Context(source, find_layout(rows, notation, options, source), notation, options)
+    if options.skip:
+        context.notes.append(f"Skipped the first {options.skip:,} of the {notation.unit}s, as asked.")
+    return context
+
+
+def rows_of_body(rows: Sequence[Row], layout: Layout) -> list[Row]:
+    return [
+        Row(layout.first.line, layout.first.cells),
+        *(row for row in rows if row.line > layout.first.line),
+    ]
+
+
+def choose_variables(columns: "CellColumns", look_further: Callable[[], None] | None = None) -> ColumnChoice:
+    """Judge each column by these rows. `look_further` surveys the rest of the file for those still empty."""
+    context, layout = columns.context, columns.context.layout
+    if not len(columns):
+        raise NoRowsError(f"{context.source} has a header but no rows of data.")
+    columns.settle([at for at in layout.numeric if at < layout.width])
+    columns.survey(range(layout.width))
+    if look_further is not None and EMPTY in context.unfit.values():
+        look_further()
+    context.verbatim.update(at for at, why in classify(columns).items() if why in (IDENTIFIER, ROW_NAMES))
+    choice = plan_columns(columns, context.options)
+    margins = {context.name(at) for at in layout.unnamed if context.unfit.get(at) == EMPTY}
+    return replace(
+        choice,
+        set_aside={name: why for name, why in choice.set_aside.items() if name not in margins},
+        header=tuple(name for name in choice.header if name not in margins),
+    )
 
 
 class TextColumns(Columns):
@@ -54,43 +111,44 @@ class TextColumns(Columns):
         self.context, self.names, self.n_columns = context, context.layout.names, context.layout.width
 
     @abstractmethod
-    def text(self, at: int) -> NDArray[Any]:
+    def text(self, at: int) -> Column:
         """One column's cells, as they are written."""
 
     def unfit(self) -> dict[int, str]:
         return dict(self.context.unfit)
 
-    def parsed(self, at: int) -> NDArray[Any] | int:
-        numbers = self.context.notation.parse(self.text(at), truth=at in self.context.truths)
+    def parsed(self, at: int) -> Numbers | int:
+        """A column as numbers, or the position of its first cell that is none."""
+        cells = self.text(at)
+        if unit := self.context.units.get(at):
+            cells = np.array([cell.strip().removesuffix(unit) for cell in cells], dtype=object)
+        numbers = self.context.notation.parse(cells, truth=at in self.context.truths)
         return numbers if isinstance(numbers, int) else self.without_gap_values(numbers)
 
-    def without_gap_values(self, numbers: NDArray[Any]) -> NDArray[Any]:
+    def without_gap_values(self, numbers: Numbers) -> Numbers:
         values = self.context.notation.gap_values
         return np.where(np.isin(numbers, values), np.nan, numbers) if values else numbers
 
-    def label(self, at: int, rows: slice = slice(None)) -> NDArray[Any]:
-        if at not in self.context.unfit and at not in self.context.verbatim:
-            numbers = self.parsed(at)
-            if not isinstance(numbers, int):
-                texts = [cell.strip() for cell in self.text(at)[rows].tolist()]
-                if self.context.notation.decimal == ",":  # the output has decimal points
-                    texts = [text if "." in text else text.replace(",", ".") for text in texts]
-                return with_spellings(numbers[rows], texts)
-        return np.array([cell.strip() or None for cell in self.text(at)[rows].tolist()], dtype=object)
+    def label(self, at: int, rows: slice = slice(None)) -> Column:
+        texts = [cell.strip() for cell in self.text(at)[rows].tolist()]
+        is_text = at in self.context.unfit or at in self.context.verbatim
+        if is_text or any(map(_LONG_KEY.fullmatch, texts)) or isinstance(numbers := self.parsed(at), int):
+            return np.array([text or None for text in texts], dtype=object)
+        if self.context.notation.decimal == ",":  # the output has decimal points
+            texts = [text if "." in text else text.replace(",", ".") for text in texts]
+        return with_spellings(numbers[rows], texts)
 
-    def sample(self, at: int) -> NDArray[Any]:
-        cells = [cell.strip() for cell in self.text(at)[:SAMPLE_ROWS]]
-        return np.array([loose_value(cell) for cell in cells if is_number(cell)])
+    def sample(self, at: int) -> list[float]:
+        cells = [cell for cell in map(str.strip, self.text(at)[:SAMPLE_ROWS]) if is_number(cell)]
+        values = (int(cell[:100]) if _LONG_KEY.fullmatch(cell) else loose_value(cell) for cell in cells)
+        return [value for value in values if abs(value) != np.inf]
 
 
 class CellColumns(TextColumns):
-    """The rows of one piece of a file, without its blank rows, comments and footnotes."""
+    """Some rows of data, cell by cell."""
 
-    def __init__(self, rows: Sequence[Row], context: Context, *, last: bool, whole: bool = False) -> None:
+    def __init__(self, rows: Sequence[Row], context: Context) -> None:
         super().__init__(context)
-        rows = [row for row in rows if not self._is_aside(row.cells)]
-        if last:
-            rows = self._without_summaries(self._without_footnotes(rows), whole)
         self._lines = [row.line for row in rows]
         self._cells = np.empty((len(rows), self.n_columns), dtype=object)
         for at, row in enumerate(rows):
@@ -99,122 +157,62 @@ class CellColumns(TextColumns):
     def __len__(self) -> int:
         return len(self._lines)
 
-    def _count(self, cells: Sequence[str], shape: int) -> int:
-        numeric = self.context.layout.numeric
-        return sum(at < len(cells) and self.context.notation.shape(cells[at]) == shape for at in numeric)
-
-    def _is_aside(self, cells: list[str]) -> bool:
-        """A comment, or the header again, as where files were joined."""
-        if is_comment(cells):
-            is_label = self.context.layout.numeric[0] > 0 or cells[0][1:].isdecimal()
-            return not (is_label and len(cells) >= self.n_columns and self._count(cells, NUMBER))
-        return cells == self.context.layout.header
-
-    def _without_footnotes(self, rows: list[Row]) -> list[Row]:
-        end = at = len(rows)
-        while at > 1 and 2 * self._count(rows[at - 1].cells, NUMBER) <= len(self.context.layout.numeric):
-            at -= 1
-            line, cells = rows[at]
-            filled = [cell.strip() for cell in cells if cell.strip()]
-            words = sum(self.context.notation.shape(cell) == WORD for cell in filled)
-            numbers = self._count(cells, NUMBER)
-            set_off = line > rows[at - 1].line + 1 and not numbers
-            out_of_shape = len(cells) != len(rows[0].cells) and (not numbers or words > max(2, numbers))
-            reads_as_note = bool(_FOOTNOTE.match(filled[0])) and (not numbers or words > 2 * numbers)
-            alone = len(filled) <= 2 or self._count(cells, WORD) > numbers
-            if words and (set_off or (end == at + 1 and (out_of_shape or (reads_as_note and alone)))):
-                end = at
-        if end < len(rows):
-            self.context.notes.append(
-                f"Skipped the notes below the table, from {_first_cell(rows[end])[:40]!r} on."
-            )
-        return rows[:end]
-
-    def _without_summaries(self, rows: list[Row], whole: bool) -> list[Row]:
-        """Drop totals and means. Where all rows are at hand, the sums must bear the name out."""
-        end = len(rows)
-        while end > 2 and _SUMMARY.fullmatch(_first_cell(rows[end - 1])):
-            end -= 1
-        if not any(_SUM_OR_MEAN.fullmatch(_first_cell(row)) for row in rows[end:]):
-            return rows
-        if whole and not self._sums_up(rows[:end], rows[end:]):
-            self.context.notes.append(
-                f"{_first_cell(rows[end])!r} in {self._place(rows[end].line)} is not the sum or the mean of "
-                "the rows above, so it was kept as data."
-            )
-            return rows
-        self.context.notes.append(f"Skipped the row {_first_cell(rows[end])!r} below the table.")
-        return rows[:end]
-
-    def _sums_up(self, rows: list[Row], summaries: list[Row]) -> bool:
-        agreements = []
-        for at in self.context.layout.numeric[:20]:
-            data, claims = (
-                np.array(
-                    [loose_value(c) for r in part if is_number(c := "".join(r.cells[at : at + 1]).strip())]
-                )
-                for part in (rows, summaries)
-            )
-            if data.size and claims.size and np.isfinite(data).all():
-                agreements.append(np.isclose(claims[:, None], [data.sum(), data.mean()], rtol=0.02).any())
-        return bool(3 * sum(agreements) >= len(agreements))
-
     def _fitted(self, row: Row) -> list[str]:
         """A row of another length, where no number can have moved to another column."""
-        cells, width = row.cells, self.n_columns
+        cells, width, context = row.cells, self.n_columns, self.context
+        count = extent(cells) if len(cells) > width else len(cells)
         if len(cells) > width:
-            fits = extent(cells) <= width
+            fits, remedy = count <= width, "Put quotes round text that holds the separator."
+            if sum(map(bool, cells)) == width and context.notation.separator == "\t":
+                remedy = f"If several tabs in a row are one separator, use {flag('sep', 'space')}."
         else:
-            fits = len(cells) > self.context.layout.numeric[-1] or not self._count(cells, NUMBER)
+            numbers = (cells[at] for at in context.layout.numeric if at < count)
+            fits = count > context.layout.numeric[-1] or NUMBER not in map(context.notation.shape, numbers)
+            remedy = "Leave a gap as an empty cell or NA."
         if not fits:
-            count, remedy = len(cells), "Leave a gap as an empty cell or NA."
-            if count > width:
-                count, remedy = extent(cells), "Put quotes round text that holds the separator."
             raise FewdimsError(
-                f"{self.context.source}, {self._place(row.line)}: {count:,} cell{'s' * (count != 1)}, where "
-                f"the table has {width:,} columns. {remedy} If the separator was misjudged, name it with "
-                f"{flag('sep')}."
+                f"{self._place(row.line)}: {counted(count, 'cell')}, where the table has {width:,} columns. "
+                f"{remedy} If the table was misjudged, use {flag('sep')} or {flag('skip')}."
             )
         return (cells + [""] * width)[:width]
 
     def _place(self, line: int) -> str:
-        return f"{self.context.unit} {line:,}"
+        return f"{self.context.source}, {self.context.notation.unit} {line:,}"
 
-    def text(self, at: int) -> NDArray[Any]:
+    def text(self, at: int) -> Column:
         return self._cells[:, at]
 
     def survey(self, positions: Sequence[int]) -> None:
         """Record in the context what these columns hold."""
-        context = self.context
-        sample = self._cells[:, positions]
-        if sample.size and "_" not in "".join(sample[0]) and self._are_plain(sample):
-            for at in positions:
-                context.unfit.pop(at, None)
-            return
-        for at in positions:
-            context.unfit.pop(at, None)
-            if kind := self._kind(at):
-                context.unfit[at] = kind
+        all_plain = self._are_plain(self._cells[:, positions])
+        for at in positions if len(self) else ():
+            self.context.unfit.pop(at, None)
+            if (
+                not all_plain
+                and not self._are_plain(self._cells[:, at : at + 1])
+                and (kind := self._kind(at))
+            ):
+                self.context.unfit[at] = kind
 
-    def _are_plain(self, cells: NDArray[Any]) -> bool:
-        numbers = self.context.notation.plain(cells)
+    def _are_plain(self, cells: Column) -> bool:
+        # Python reads 1_2 as twelve.
+        numbers = self.context.notation.plain(cells) if cells.size and "_" not in "".join(cells[0]) else None
         return numbers is not None and bool((np.abs(numbers) < 2**53).all())
 
     def _kind(self, at: int) -> str | None:
-        context, column = self.context, self.text(at)
-        if len(column) and "_" not in column[0] and self._are_plain(column):
-            return None
-        cells = column.tolist()
+        context, cells = self.context, self.text(at).tolist()
         shapes = {cell: context.notation.shape(cell) for cell in set(cells)}
+        shapes |= {
+            cell: NUMBER
+            for cell in shapes
+            if shapes[cell] == WORD and _ACCOUNTING.fullmatch(cell) and "." in cell
+        }
         numbers = [cell.strip() for cell, shape in shapes.items() if shape == NUMBER]
         words = [cell.strip() for cell, shape in shapes.items() if shape == WORD]
         if not numbers:
-            if len(words) > 5 and all(map(_WITH_UNIT.fullmatch, words)):
-                context.notes.append(
-                    f"Column {context.name(at)!r} holds numbers with units, such as {min(words)!r}, and was "
-                    "taken as a label. To make it a variable, move the unit to the header."
-                )
-            return EMPTY if not words else DATES if all(map(_DATE.fullmatch, words[:20])) else TEXT
+            return self._kind_of_words(at, words) if words else EMPTY
+        if all(map(is_flagged, numbers)) and (at == 0 or len(numbers) <= 5 < len(cells)):
+            return TEXT  # such as "7 d" and "14 d"
         n_numbers, n_words = (sum(shapes[cell] == shape for cell in cells) for shape in (NUMBER, WORD))
         codes = len(words) > 20 and 10 * n_words > n_numbers
         if codes or (n_words > n_numbers and len(words) > len(numbers)):
@@ -233,11 +231,28 @@ class CellColumns(TextColumns):
             context.dressed.add(at)
         return None
 
+    def _kind_of_words(self, at: int, words: list[str]) -> str | None:
+        """Text, unless the words are many numbers with one unit, such as "12 kg"."""
+        context, name = self.context, self.context.name(at)
+        if len(words) <= 5 or not all(map(_WITH_UNIT.fullmatch, words)):
+            return TEXT
+        unit, *others = {_WITH_UNIT.sub(r"\2", word, count=1) for word in words}
+        if at and not others and unit[0].isspace():
+            context.units[at] = unit
+            context.dressed.add(at)
+            context.notes.append(f"Column {name!r} was read without its unit, {unit.strip()!r}.")
+            return None
+        context.notes.append(
+            f"Column {name!r} holds numbers with units, such as {min(words)!r}, and was "
+            "taken as a label. To make it a variable, move the unit to the header."
+        )
+        return TEXT
+
     def settle(self, positions: Sequence[int]) -> None:
         if self.context.notation.decimal is None:
-            self.context.notation.settle(self._cells[:, positions].flat, self.context.source)
+            self.context.notation.settle(self._cells[:, positions], self.context.source)
 
-    def numbers(self, positions: Sequence[int]) -> NDArray[Any]:
+    def numbers(self, positions: Sequence[int]) -> Numbers:
         self.settle(positions)
         matrix = self.context.notation.plain(self._cells[:, positions])
         if matrix is not None and not (np.abs(matrix) >= 2**53).any():
@@ -250,12 +265,16 @@ class CellColumns(TextColumns):
 
     def _stray(self, row: int, at: int) -> FewdimsError:
         context, cell = self.context, self._cells[row, at].strip()
+        fault = "is not a number"
         remedy = f"Correct it, declare it a gap with {flag('na')}, or leave the column out with --exclude."
-        if is_number(cell):
+        if context.notation.value(cell) is not None:
+            fault, remedy = "stands among percentages", "Write % after all of them, or after none."
+        elif is_number(cell):
             remedy = f"The decimal mark is {context.notation.decimal!r}; {flag('decimal')} sets it."
-        elif row == 0 and self.names is None:
-            remedy += f" If this is the header, use {flag('header', True)}."
+        elif _ACCOUNTING.fullmatch(cell):
+            remedy = "If it is negative, write it with a minus sign in front."
+        elif self._lines[row] - context.layout.first.line < 5:
+            remedy += f" If the data starts further down, use {flag('skip')} or {flag('header_rows')}."
         return FewdimsError(
-            f"{context.source}, {self._place(self._lines[row])}, column {context.name(at)!r}: "
-            f"{cell[:60]!r} is not a number. {remedy}"
+            f"{self._place(self._lines[row])}, column {context.name(at)!r}: {cell[:60]!r} {fault}. {remedy}"
         )

@@ -2,156 +2,166 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from fewdims.errors import FewdimsError
 from fewdims.io.choice import EMPTY
 from fewdims.io.chunking import chunk_bytes
+from fewdims.io.columns import extract
 from fewdims.io.names import flag
 from fewdims.io.sources import FileStream, Source, read_ahead, report_progress
 from fewdims.io.table import ReadOptions, Table
-from fewdims.io.text.cells import CellColumns, Context
+from fewdims.io.text.body import Body, ColumnSums
+from fewdims.io.text.cells import CellColumns, choose_variables, find_context, read_rows, rows_of_body
 from fewdims.io.text.layout import Row
-from fewdims.io.text.lines import Pieces, count_lines, find_separator, row_end, split_rows, without_hint
-from fewdims.io.text.plan import plan_table
+from fewdims.io.text.lines import TextFile, count_lines, find_separator, row_end, split_rows, without_hint
 
 HEAD_BYTES = 2**17  # a file up to this size is read whole, before a faster parser could be loaded
-_HEAD_LINES = 16
+_HEAD_LINES, _PREAMBLE_LINES = 16, 200
+_STEP_BYTES = 2**14
 _CAREFUL_BYTES = 2**18  # how much is read cell by cell around something untidy
-_TAIL_BYTES = 2**14  # where footnotes and totals are looked for
 _WIDEST_FAST = 4000  # a columnar parser is slower than Python on a few rows of very many columns
 
 
 def read_delimited(source: Source, options: ReadOptions, memory: int) -> Table:
-    with source.open() as (handle, position):
-        pieces = Pieces(handle, options.encoding, source.name)
-        head, more = pieces.take(HEAD_BYTES), b""
-        while (more := pieces.take(_TAIL_BYTES)) and (
-            count_lines(head) < _HEAD_LINES or len(head) < HEAD_BYTES
-        ):
-            head += more
-        if more and not pieces.take(1):
-            head, more = head + more, b""
-        share = position() / source.size
+    file, first_line = TextFile(source, options.encoding), (options.skip or 0) + 1
+    head, share = _read_head(file, first_line)
     head, hinted = without_hint(head)
-    text = head.decode()
-    separator = find_separator(text, options.sep or hinted)
-    rows = list(split_rows(text, separator, source.name))
-    if more:
-        stream = _TextStream(source, options, memory, separator, rows)
-        stream.nbytes = int(8 * stream.n_columns * len(rows) / share)
-        plan, table = stream.plan, Table(stream)
+    separator = find_separator(text := head.decode(), options.sep or hinted)
+    rows = split_rows(text, separator, source.name, first_line)
+    if share is None:
+        table = read_rows(rows, options, source.name, separator)
     else:
-        plan, columns = plan_table(rows, options, source.name, separator)
-        table = plan.table(columns)
-    if options.encoding is None and "1252" in (pieces.encoding or ""):
-        plan.context.notes.append(
-            f"Read as Western European text. If names look wrong, use {flag('encoding')}."
+        stream = _TextStream(file, options, memory, separator, rows)
+        stream.nbytes = int(8 * stream.n_columns * len(rows) / share)
+        table = stream.context.describe(stream.choice.outline(stream))
+    if options.encoding is None and "1252" in file.encoding:
+        table.notes += (f"Read as Western European text. If names look wrong, use {flag('encoding')}.",)
+    return table
+
+
+def _read_head(file: TextFile, first_line: int) -> tuple[bytes, float | None]:
+    """Enough to find the table in, and what share of the file that is; None if it is all."""
+    head: list[bytes] = []
+    size = n_lines = n_numeric = 0
+    pieces = file.pieces(_STEP_BYTES, first_line)
+    for text, share in pieces:
+        if size >= HEAD_BYTES and (n_numeric >= _HEAD_LINES or n_lines > _PREAMBLE_LINES):
+            pieces.close()
+            return b"".join(head), share
+        head.append(text)
+        size, n_lines = size + len(text), n_lines + (count := count_lines(text))
+        # Lines of words may still be a preamble, however long they are.
+        n_numeric = (
+            n_numeric + count if 3 * len(text.translate(None, b"0123456789.,;- \t")) < len(text) else 0
         )
-    return plan.describe(table)
+    return b"".join(head), None
+
+
+class _Piece(NamedTuple):
+    text: bytes
+    n_lines: int
+    table: Table | None  # if the text is tidy
+    sums: ColumnSums | None
 
 
 class _TextStream(FileStream):
     """Tidy pieces go through Arrow's parser; any other is read again cell by cell, under the same rules."""
 
     def __init__(
-        self, source: Source, options: ReadOptions, memory: int, separator: str, rows: list[Row]
+        self, file: TextFile, options: ReadOptions, memory: int, separator: str, head: list[Row]
     ) -> None:
-        self._source, self._encoding, self._separator = source, options.encoding, separator
-        self._piece_bytes = max(_TAIL_BYTES, chunk_bytes(memory) // 4)
-        self._memory = memory
-        self._lines = [row.line for row in rows]
-        self.plan, columns = plan_table(rows, options, source.name, separator, self._survey_empty_columns)
-        self.n_columns = len(self.plan.choice.variables)
-        self.dtype = np.result_type(columns.numbers(self.plan.choice.variables))
-        self._cells_in_row = len(rows[self.plan.context.layout.start].cells)
+        self._file, self._memory, self._separator = file, memory, separator
+        self.context = find_context(head, options, file.source.name, separator)
+        self._wide = self.context.layout.width > _WIDEST_FAST
+        body = self.context.new_body()
+        rows = body.take(rows_of_body(head, self.context.layout))
+        columns = CellColumns(rows or body.close(), self.context)
+        self.choice = choose_variables(columns, self._survey_empty_columns)
+        self.n_columns = len(self.choice.variables)
+        self.dtype = np.result_type(columns.numbers(self.choice.variables))
 
-    def _pieces(self, context: Context) -> Iterator[tuple[bytes, bool]]:
-        """The text from the first row of data on, and whether each piece is the last."""
-        skip = self._lines[context.layout.start] - 1
-        with self._source.open() as (handle, position):
-            pieces = Pieces(handle, self._encoding, self._source.name)
-            held = b""
-            while text := pieces.take(self._piece_bytes):
-                report_progress(self._source.name, position() / self._source.size)
-                if skip:
-                    lines = text.splitlines(keepends=True)
-                    text, skip = b"".join(lines[skip:]), max(0, skip - len(lines))
-                if held and len(text) >= _TAIL_BYTES:
-                    yield held, False
-                    held = b""
-                held += text
-            tail = row_end(held, len(held) - _TAIL_BYTES) if len(held) > 2 * _TAIL_BYTES else 0
-            if tail:
-                yield held[:tail], False
-            yield held[tail:], True
+    def _texts(self) -> Iterator[bytes]:
+        """The file from its first row of data on."""
+        size = max(_STEP_BYTES, chunk_bytes(self._memory) // 4)
+        for text, share in self._file.pieces(size, self.context.layout.first.line):
+            report_progress(self.context.source, share)
+            yield text
 
-    def _cells(self, text: bytes, context: Context, line: int, last: bool) -> CellColumns:
-        return CellColumns(
-            list(split_rows(text.decode(), self._separator, context.source, line)), context, last=last
-        )
+    def _rows(self, text: bytes, line: int) -> list[Row]:
+        return split_rows(text.decode(), self._separator, self.context.source, line)
 
-    def _survey_empty_columns(self, context: Context) -> None:
+    def _survey_empty_columns(self) -> None:
         """Read on until each column that starts empty has shown what it holds."""
         from fewdims.io.text.fast import stays_empty
 
-        line = self._lines[context.layout.start]
-        for text, last in self._pieces(context):
-            empty = [at for at, kind in context.unfit.items() if kind == EMPTY]
-            if not empty:
+        context, body, line = self.context, self.context.new_body(), self.context.layout.first.line
+        empty = [at for at, kind in context.unfit.items() if kind == EMPTY]
+        for text in self._texts():
+            if self._wide or not stays_empty(text, self._separator, context, empty):
+                CellColumns(body.take(self._rows(text, line)), context).survey(empty)
+                empty = [at for at in empty if context.unfit.get(at) == EMPTY]
+            if not empty or body.ended:
                 return
-            if (
-                last
-                or context.layout.width > _WIDEST_FAST
-                or not stays_empty(text, self._separator, context, empty)
-            ):
-                self._cells(text, replace(context, notes=[]), line, last).survey(empty)
             line += count_lines(text)
+        CellColumns(body.close(), context).survey(empty)
 
     def chunks(self, *, labels: bool = False) -> Iterator[Table]:
-        from fewdims.io.text.fast import parse_tidy
+        body, totals, last = self.context.new_body(), ColumnSums(np.empty((0, self.n_columns))), None
+        for table, sums in self._tables(body, totals, labels):
+            totals.add(sums or ColumnSums(table.values))
+            if last is not None:
+                yield last
+            last = table
+        if last is not None:  # what was skipped is known only at the end
+            yield replace(last, notes=(*self.context.notation.notes, *body.notes()))
 
-        plan = self.plan
+    def _tables(
+        self, body: Body, totals: ColumnSums, labels: bool
+    ) -> Iterator[tuple[Table, ColumnSums | None]]:
+        def by_cell(rows: list[Row]) -> Iterator[tuple[Table, None]]:
+            if rows:
+                yield extract(CellColumns(rows, self.context), self.choice, labels=labels), None
 
-        def attempt(piece: tuple[bytes, bool]) -> tuple[Table | None, bytes, bool]:
-            text, last = piece
-            hopeless = last or plan.context.layout.width > _WIDEST_FAST
-            table = None if hopeless else parse_tidy(text, self._separator, self._cells_in_row, plan, labels)
-            return table, b"" if table else text, last
+        line = self.context.layout.first.line
+        for large in read_ahead(lambda text: self._parse(text, labels), self._texts(), self._memory):
+            for piece in self._narrowed(large, body, labels):
+                if body.ended:
+                    body.pass_over(Row(line, []), 0, line + count_lines(piece.text.rstrip()))
+                elif piece.table is not None and self._ends_in_data(piece, body):
+                    first = self._rows(piece.text[: piece.text.find(b"\n", 256) + 1 or None], line)[0]
+                    yield from by_cell(
+                        body.pass_over(first, len(piece.table.values), line + piece.n_lines - 1)
+                    )
+                    if not body.ended:
+                        yield piece.table, piece.sums
+                else:
+                    yield from by_cell(body.take(self._rows(piece.text, line)))
+                line += piece.n_lines
+        yield from by_cell(body.close())
+        yield from by_cell(body.unconfirmed_summaries(self.choice.variables, totals))
 
-        for index, (table, text, last) in enumerate(
-            read_ahead(attempt, self._pieces(plan.context), self._memory)
-        ):
-            if table is not None:
-                yield table
-                continue
-            try:
-                yield from self._untidy(text, last, labels, 1)
-            except FewdimsError:
-                # Counting lines would slow every pass, so the piece is read again once its place matters.
-                line = self._lines[plan.context.layout.start]
-                line += sum(count_lines(piece) for piece, _ in islice(self._pieces(plan.context), index))
-                for _ in self._untidy(text, last, labels, line):
-                    pass
-                raise
+    def _parse(self, text: bytes, labels: bool) -> _Piece:
+        n_lines, table = count_lines(text), None
+        if not self._wide:
+            from fewdims.io.text.fast import parse_tidy
 
-    def _untidy(self, text: bytes, last: bool, labels: bool, line: int) -> Iterator[Table]:
-        from fewdims.io.text.fast import parse_tidy
+            table = parse_tidy(text, self._separator, self.context, self.choice, labels)
+        return _Piece(text, n_lines, table, None if table is None else ColumnSums(table.values))
 
-        context = replace(self.plan.context, notes=[])
-        wide = context.layout.width > _WIDEST_FAST
+    def _ends_in_data(self, piece: _Piece, body: Body) -> bool:
+        start = row_end(piece.text, max(0, len(piece.text) - 256), quoted=False)
+        return body.is_plain_data(self._rows(piece.text[start:], 0))
+
+    def _narrowed(self, piece: _Piece, body: Body, labels: bool) -> Iterator[_Piece]:
+        """A piece as it is or, if any of it must be read cell by cell, in small parts."""
+        text = piece.text
+        tidy = piece.table is not None and self._ends_in_data(piece, body)
+        if tidy or self._wide or body.ended or len(text) <= _CAREFUL_BYTES:
+            yield piece
+            return
         while text:
-            end = len(text) if last or wide or len(text) <= _CAREFUL_BYTES else row_end(text, _CAREFUL_BYTES)
+            end = len(text) > _CAREFUL_BYTES and row_end(text, _CAREFUL_BYTES)
             part, text = (text[:end], text[end:]) if end else (text, b"")
-            table = (
-                None
-                if last or wide
-                else parse_tidy(part, self._separator, self._cells_in_row, self.plan, labels)
-            )
-            if table is not None:
-                yield table
-            elif len(columns := self._cells(part, context, line, last)):
-                yield replace(self.plan.table(columns, labels=labels), notes=tuple(context.notes))
-            line += count_lines(part)
+            yield self._parse(part, labels)

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from pyarrow import csv
 
 from fewdims.io.arrays import side_by_side
-from fewdims.io.table import Table
+from fewdims.io.choice import ColumnChoice
+from fewdims.io.columns import extract
+from fewdims.io.table import Column, Numbers, Table
 from fewdims.io.text.cells import Context, TextColumns
 from fewdims.io.text.layout import is_comment
 from fewdims.io.text.lines import SPACES, count_lines
-from fewdims.io.text.plan import Plan
+from fewdims.io.text.notation import WORD
 
 
 class _UntidyError(Exception):
@@ -24,6 +25,8 @@ def _parse(text: bytes, separator: str, n_cells: int, context: Context, **conver
     if separator == SPACES and b'"' not in text:
         text = b"\n".join([b" ".join(line.split()) for line in text.splitlines()]) + b"\n"
     if not separator.isascii() or (b'"' in text and (separator + ' "').encode() in text):
+        raise _UntidyError
+    if _may_repeat_header(text, separator, context):
         raise _UntidyError
     try:
         table = csv.read_csv(
@@ -46,6 +49,18 @@ def _parse(text: bytes, separator: str, n_cells: int, context: Context, **conver
     return table.combine_chunks().to_batches()[0]
 
 
+def _may_repeat_header(text: bytes, separator: str, context: Context) -> bool:
+    """A header of numbers would pass for data."""
+    last = context.layout.numeric[-1]
+    for cells in context.layout.header:
+        if cells in context.layout.above and context.notation.shape("".join(cells[last : last + 1])) != WORD:
+            titles = [cells[0], f'"{cells[0]}"'] if b'"' in text else [cells[0]]
+            starts = [f"{title}{separator}".encode() for title in titles]
+            if any(text.startswith(start) or b"\n" + start in text for start in starts):
+                return True
+    return False
+
+
 def stays_empty(text: bytes, separator: str, context: Context, positions: Sequence[int]) -> bool:
     """Whether these columns are sure to hold nothing in this piece."""
     names = list(map(str, positions))
@@ -66,8 +81,10 @@ def stays_empty(text: bytes, separator: str, context: Context, positions: Sequen
     return False
 
 
-def parse_tidy(text: bytes, separator: str, n_cells: int, plan: Plan, labels: bool) -> Table | None:
-    context, choice = plan.context, plan.choice
+def parse_tidy(
+    text: bytes, separator: str, context: Context, choice: ColumnChoice, labels: bool
+) -> Table | None:
+    n_cells = len(context.layout.first.cells)
     if n_cells < context.layout.width:
         return None
     # While the decimal mark is open, only whole numbers can be read safely.
@@ -79,15 +96,13 @@ def parse_tidy(text: bytes, separator: str, n_cells: int, plan: Plan, labels: bo
     }
     try:
         columns = _ArrowText(_parse(text, separator, n_cells, context, column_types=types), context, plain)
-        table = plan.table(columns, labels=labels)
+        table = extract(columns, choice, labels=labels)
     except _UntidyError:
         return None
-    # A row without numbers is left to the careful reader unless it plainly has a name.
+    # A comment can have as many cells as a row.
     suspects = np.flatnonzero(np.isnan(table.values[:, 0]))
     bare = suspects[np.isnan(table.values[suspects]).all(axis=1)]
-    if bare.size and (
-        0 in plain or not all(c.strip() and not is_comment([c]) for c in columns.text(0)[bare])
-    ):
+    if bare.size and 0 not in plain and any(is_comment([cell]) for cell in columns.text(0)[bare]):
         return None
     return table
 
@@ -97,14 +112,14 @@ class _ArrowText(TextColumns):
         super().__init__(context)
         self._batch, self._plain = batch, plain
 
-    def text(self, at: int) -> NDArray[Any]:
+    def text(self, at: int) -> Column:
         return np.array(self._batch.column(at).to_pylist(), dtype=object)
 
-    def _matrix(self, positions: Sequence[int]) -> NDArray[Any]:
+    def _matrix(self, positions: Sequence[int]) -> Numbers:
         tensor = self._batch.select(positions).to_tensor(null_to_nan=True, row_major=False)
         return self.without_gap_values(tensor.to_numpy().astype(np.float64, copy=False))
 
-    def numbers(self, positions: Sequence[int]) -> NDArray[Any]:
+    def numbers(self, positions: Sequence[int]) -> Numbers:
         if self._plain.issuperset(positions):
             return self._matrix(positions)
         columns = []

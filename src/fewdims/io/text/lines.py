@@ -1,82 +1,85 @@
 """A text file as pieces of whole lines, and a piece as rows of cells."""
 
-import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator
-from typing import IO
+from collections import Counter
+from collections.abc import Generator, Iterator
+
+import chardet
+import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.io.names import flag
+from fewdims.io.sources import Source
 from fewdims.io.text.layout import Row
 from fewdims.io.text.notation import is_number
 
 SPACES = " "  # as a separator: any run of spaces and tabs
 MAX_LINE_BYTES = 64 * 2**20
 # A table has too few words to tell the other single-byte encodings apart.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODING_BYTES = 2**20
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES, "\\s+": SPACES}
-_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\r?$', re.IGNORECASE | re.MULTILINE)
+_HINT = re.compile(r'\ufeff?"?sep=(.)"?[,;\t]*\r?$', re.IGNORECASE | re.MULTILINE)
 
 
-class Pieces:
-    """The text of a file in UTF-8, cut at the ends of rows."""
-
-    def __init__(self, handle: IO[bytes], encoding: str | None, source: str) -> None:
-        self._handle, self._source, self._rest = handle, source, b""
-        self.encoding = encoding
-        self._decoder: codecs.IncrementalDecoder | None = None
-
-    def take(self, size: int) -> bytes:
-        """About `size` bytes, or none at the end of the file."""
-        while block := self._handle.read(size):
-            text = self._rest + self._decode(block + self._handle.readline(size))
-            end = row_end(text)
-            self._rest = text[end:]
-            if end:
-                return text[:end]
-            if len(text) > MAX_LINE_BYTES:
-                raise FewdimsError(f"{self._source} has a line of over {MAX_LINE_BYTES >> 20} MB, the limit.")
-            size *= 2
-        text, self._rest = self._rest + self._decode(b""), b""
-        return text
-
-    def _decode(self, block: bytes) -> bytes:
-        if self.encoding is None:
-            if block.isascii() and b"\0" not in block[:64]:
-                return block
-            import chardet
-
-            self.encoding = chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS)[
+class TextFile:
+    def __init__(self, source: Source, encoding: str | None) -> None:
+        if encoding is None:
+            with source.open() as (handle, _):
+                start = handle.read(_ENCODING_BYTES)
+            encoding = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=_ENCODINGS)[
                 "encoding"
             ]
-            if self.encoding is None:
-                raise FewdimsError(
-                    f"{self._source} is not text, nor of a format that its name shows. "
-                    f"If it is text, name its encoding with {flag('encoding')}."
-                )
-        try:
-            first = self._decoder is None
-            if self._decoder is None:
-                b"\0\0\0\0".decode(self.encoding)  # refuses codecs that do not give text
-                self._decoder = codecs.getincrementaldecoder(self.encoding)()
-            text = self._decoder.decode(block, final=not block)
-        except LookupError:
-            raise FewdimsError(f"There is no encoding called {self.encoding!r}.") from None
-        except UnicodeError:
+        if encoding is None:
             raise FewdimsError(
-                f"{self._source} is not {self.encoding} text throughout. "
-                f"Name its encoding with {flag('encoding')}."
-            ) from None
-        return (text.removeprefix("\ufeff") if first else text).encode()
+                f"{source.name} is not text, nor of a format that its name shows. "
+                f"If it is text, name its encoding with {flag('encoding')}."
+            )
+        self.source, self.encoding = source, "utf-8" if encoding == "ascii" else encoding
+
+    def pieces(self, size: int, first_line: int) -> Generator[tuple[bytes, float], None, None]:
+        """Whole rows in UTF-8, about `size` bytes at a time, each with the share of the file read so far."""
+        name, skip = self.source.name, first_line - 1
+        with self.source.open() as (handle, position):
+            try:
+                reader = io.TextIOWrapper(handle, self.encoding, newline="\n")
+                for text in _whole_rows(reader, size, name):
+                    if skip:
+                        lines = text.splitlines(keepends=True)
+                        text, skip = b"".join(lines[skip:]), max(0, skip - len(lines))
+                    if text:
+                        yield text, position() / self.source.size
+            except LookupError:
+                raise FewdimsError(f"There is no encoding called {self.encoding!r}.") from None
+            except UnicodeError:
+                raise FewdimsError(
+                    f"{name} is not {self.encoding} text throughout. Name its encoding, such as cp1252, "
+                    f"with {flag('encoding')}."
+                ) from None
 
 
-def row_end(text: bytes, limit: int | None = None) -> int:
-    """Where the last whole row before `limit` ends; 0 if none does."""
+def _whole_rows(reader: io.TextIOBase, size: int, source: str) -> Iterator[bytes]:
+    rest = b""
+    while block := reader.read(max(size, len(rest))):
+        text = b"".join((rest, block.encode(), reader.readline(size).encode()))
+        end = row_end(text) if len(block) >= size else len(text)
+        rest = text[end:]
+        if len(rest) > MAX_LINE_BYTES:
+            raise FewdimsError(f"{source} has a line of over {MAX_LINE_BYTES >> 20} MB, the limit.")
+        yield text[:end]
+    yield rest
+
+
+def row_end(text: bytes, limit: int | None = None, *, quoted: bool = True) -> int:
+    """Where the last whole row before `limit` ends; 0 if none does. `quoted` cells may span lines."""
     mark = b"\n" if text.find(b"\n", 0, limit) >= 0 else b"\r"
-    end = last = text.rfind(mark, 0, limit if mark == b"\n" else (limit or len(text)) - 1) + 1
-    if text.find(b'"', 0, end) < 0:
+    end = last = (
+        text.rfind(mark, 0, limit if mark == b"\n" else max(0, (len(text) if limit is None else limit) - 1))
+        + 1
+    )
+    if not quoted or text.find(b'"', 0, end) < 0:
         return end
     quotes = text.count(b'"', 0, end)
     for _ in range(1000):
@@ -88,30 +91,37 @@ def row_end(text: bytes, limit: int | None = None) -> int:
 
 
 def count_lines(text: bytes) -> int:
-    feeds = text.count(b"\n")
-    return feeds + text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else feeds
+    codes = np.frombuffer(text, np.uint8)
+    ends = codes == ord("\n")
+    if b"\r" in text:
+        ends |= (codes == ord("\r")) & ~np.append(ends[1:], False)
+    return int(np.count_nonzero(ends))
 
 
-def split_rows(text: str, separator: str, source: str, first_line: int = 1) -> Iterator[Row]:
-    """The rows that are not blank."""
-    lines = list(io.StringIO(text.rstrip("\x1a"), newline=""))
+def split_rows(text: str, separator: str, source: str, first_line: int = 1) -> list[Row]:
+    """The rows that hold something."""
+    lines = list(io.StringIO(text.replace("\ufeff", "").rstrip("\x1a"), newline=""))
     if separator == SPACES:
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    done = 0
+    rows, done, set_off, empty = [], 0, False, 0
     try:
         for cells in reader:
             if reader.line_num > done + 1:
                 # Only a proper quotation may span lines: a stray quote would swallow rows.
                 list(csv.reader(lines[done : reader.line_num], reader.dialect, strict=True))
             if any(map(str.strip, cells)):
-                yield Row(first_line + done, cells)
+                rows.append(Row(first_line + done, cells, set_off, empty))
+                set_off, empty = False, 0
+            elif lines[done] != "\r\n" or not lines[done - 1].endswith("\r"):  # or a line end is doubled
+                set_off, empty = True, empty + (len(cells) > 1)
             done = reader.line_num
     except csv.Error:
         raise FewdimsError(
             f"{source}, line {first_line + done:,}: a quote is never closed, or a cell is longer than "
             f"{csv.field_size_limit():,} characters."
         ) from None
+    return [*rows, Row(first_line + done, [], set_off, empty)] if set_off else rows
 
 
 def without_hint(head: bytes) -> tuple[bytes, str | None]:
@@ -121,20 +131,29 @@ def without_hint(head: bytes) -> tuple[bytes, str | None]:
 
 
 def find_separator(text: str, given: str | None) -> str:
-    """The separator under which the most text is numbers."""
+    """The separator under which the most text is numbers, in rows of one length."""
     if given is not None:
         separator = _SEPARATOR_NAMES.get(given.lower(), given)
         if len(separator) != 1 or separator in '"\r\n':
             raise FewdimsError(f"sep must be one character, 'tab' or 'space', not {given!r}.")
         return separator
-    lines = [line[:2000] for line in text.splitlines()]
+    lines = text.splitlines()
     sample = lines[:: max(1, len(lines) // 40)]
 
     def score(separator: str) -> float:
         spaced = [line.replace("\t", " ").strip() for line in sample] if separator == SPACES else sample
-        rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in spaced)
-        cells = (cell.strip() for row in rows if len(row) > 1 for cell in row)
+        digits: Counter[int] = Counter()
+        n_rows: Counter[int] = Counter()
+        for line in spaced:
+            cells = next(csv.reader([line[:2000]], delimiter=separator, skipinitialspace=True), [])
+            length = len(cells) if len(line) <= 2000 else line.count(separator) * (separator != SPACES)
+            if len(cells) > 1 and (
+                found := sum(len(cell) for cell in map(str.strip, cells) if is_number(cell))
+            ):
+                digits[length] += found
+                n_rows[length] += 1
+        best = max((digits[length] * n_rows[length] ** 2 for length in digits), default=0)
         # Spaces also occur inside labels, so they must win clearly.
-        return sum(len(cell) for cell in cells if is_number(cell)) * (0.6 if separator == SPACES else 1)
+        return best * (0.6 if separator == SPACES else 1)
 
     return max((",", ";", "\t", "|", SPACES), key=score)

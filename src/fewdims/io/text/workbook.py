@@ -2,90 +2,122 @@
 
 import datetime
 import re
+import warnings
 import zipfile
-from typing import IO, Any
+from collections.abc import Iterable, Sequence
+from typing import IO
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from fewdims.errors import FewdimsError, TooLargeError
-from fewdims.io.names import NameIndex, flag, listing
+from fewdims.io.names import NameIndex, counted, flag, listing
 from fewdims.io.sources import Source
 from fewdims.io.table import ReadOptions, Table
-from fewdims.io.text.layout import Row
-from fewdims.io.text.notation import Stored, is_number
-from fewdims.io.text.plan import plan_table
+from fewdims.io.text.cells import read_rows
+from fewdims.io.text.layout import Row, extent
+from fewdims.io.text.notation import StoredNumber, is_number
 
 MAX_CELLS = 50_000_000
 MAX_UNPACKED_BYTES = 2**31
+_CHEAP_CELLS = 2_000_000  # a rectangle of this size costs little, however empty it is
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"[^>/]*>')
 
 
 def read_workbook(source: Source, options: ReadOptions, memory: int) -> Table:
     with source.open() as (handle, _):
         try:
-            _check_size(handle, source.name)
-            handle.seek(0)
-            book = CalamineWorkbook.from_filelike(handle)
-            name, rows = _find_sheet(book, options.sheet, source.name)
+            book = _Workbook(handle, source.name)
+            name, rows = book.find_sheet(options.sheet)
         except (CalamineError, zipfile.BadZipFile) as error:
             raise FewdimsError(f"{source.name} is damaged, locked or not a spreadsheet: {error}.") from None
-    others = [other for other in book.sheet_names if other != name]
-    plan, columns = plan_table(rows, options, f"{source.name}, sheet {name!r}", None)
-    if others and options.sheet is None:
-        plan.context.notes.append(f"Read the sheet {name!r}. For {listing(others)}, use {flag('sheet')}.")
-    return plan.describe(plan.table(columns))
+    rows = [row for row in rows if row.line > (options.skip or 0)]
+    table = read_rows(rows, options, f"{source.name}, sheet {name!r}", None)
+    if others := [other for other in book.names if other != name]:
+        table.notes += (
+            f"Read the sheet {name!r}. For the {counted(len(others), 'other')} ({listing(others)}), "
+            f"use {flag('sheet')}.",
+        )
+    return table
 
 
-def _check_size(handle: IO[bytes], name: str) -> None:
-    """A sheet is loaded as a full rectangle, so one far-off cell in a small file can exhaust the memory."""
+class _Workbook:
+    def __init__(self, handle: IO[bytes], source: str) -> None:
+        self._handle, self._source = handle, source
+        self._mostly_empty = _has_mostly_empty_sheet(handle, source)
+        handle.seek(0)
+        self._book = CalamineWorkbook.from_filelike(handle)
+        self.names = self._book.sheet_names
+
+    def find_sheet(self, wanted: str | int | None) -> tuple[str, list[Row]]:
+        """The sheet asked for, or the first visible one with a table of numbers."""
+        if wanted is not None:
+            if not (index := NameIndex(self.names)).has(wanted):
+                raise FewdimsError(f"{self._source} has no sheet {wanted!r}, only {listing(self.names, 20)}.")
+            name = self.names[index.select([wanted], "sheet")[0]]
+            return name, _as_rows(self._values(name))
+        sheets = [sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        best: tuple[int, str, list[Row]] = (-1, "", [])
+        for sheet in sorted(sheets, key=lambda sheet: sheet.visible != SheetVisibleEnum.Visible):
+            rows = _as_rows(self._values(sheet.name))
+            counts = [sum(is_number(cell.strip()) for cell in row.cells[:50]) for row in rows[:500]]
+            if sum(count >= 2 for count in counts) >= 3:
+                return sheet.name, rows
+            if sum(counts) > best[0]:
+                best = sum(counts), sheet.name, rows
+        return best[1:]
+
+    def _values(self, name: str) -> Iterable[tuple[int, Sequence[object]]]:
+        """Numbered rows. Calamine is much the quicker, but loads a sheet as a full rectangle."""
+        if not self._mostly_empty:
+            sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
+            return enumerate(sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1)
+        from openpyxl import load_workbook
+
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            streamed = load_workbook(self._handle, read_only=True, data_only=True)[name]
+            streamed.reset_dimensions()
+            return [(line, cells) for line, cells in enumerate(streamed.values, 1) if cells]
+
+
+def _has_mostly_empty_sheet(handle: IO[bytes], source: str) -> bool:
+    """Whether a far-off cell stretches an .xlsx sheet. Refuses a workbook past the limits."""
     if not zipfile.is_zipfile(handle):
-        return
+        return False
+    stretched = False
     with zipfile.ZipFile(handle) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise TooLargeError(f"{name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Save it as CSV.")
+            raise TooLargeError(f"{source} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Save it as CSV.")
         for member in archive.namelist():
             if member.startswith("xl/worksheets/") and (cells := _FILLED_CELL.findall(archive.read(member))):
                 letters = max({column for column, _ in cells}, key=lambda column: (len(column), column))
                 width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-                if width * int(cells[-1][1]) > MAX_CELLS:
+                rows = {row for _, row in cells}
+                if width * len(rows) > MAX_CELLS:
                     raise TooLargeError(
-                        f"{name} has a sheet that reaches column {letters.decode()} and row "
-                        f"{int(cells[-1][1]):,}, past the limit of {MAX_CELLS:,} cells. "
-                        "Delete stray cells, or save it as CSV."
+                        f"{source} has a sheet of {len(rows):,} rows that reaches column {letters.decode()}, "
+                        f"past the limit of {MAX_CELLS:,} cells. Delete stray cells, or save it as CSV."
                     )
+                stretched |= width * max(map(int, rows)) > max(_CHEAP_CELLS, 10 * len(cells))
+    return stretched
 
 
-def _find_sheet(book: CalamineWorkbook, wanted: str | int | None, source: str) -> tuple[str, list[Row]]:
-    """The sheet asked for, or the first visible one with a table of numbers."""
-    names = book.sheet_names
-    if wanted is not None:
-        try:
-            name = names[NameIndex(names).select(wanted, "sheet")[0]]
-        except FewdimsError:
-            raise FewdimsError(f"{source} has no sheet {wanted!r}, only {listing(names, 20)}.") from None
-        return name, _rows(book, name)
-    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    best: tuple[int, str, list[Row]] = (-1, "", [])
-    for sheet in sorted(sheets, key=lambda sheet: sheet.visible != SheetVisibleEnum.Visible):
-        rows = _rows(book, sheet.name)
-        counts = [sum(is_number(cell.strip()) for cell in row.cells[:50]) for row in rows[:500]]
-        if sum(count >= 2 for count in counts) >= 3:
-            return sheet.name, rows
-        if sum(counts) > best[0]:
-            best = sum(counts), sheet.name, rows
-    return best[1:]
+def _as_rows(values: Iterable[tuple[int, Sequence[object]]]) -> list[Row]:
+    rows: list[Row] = []
+    for line, cells in values:
+        if cells.count("") < len(cells) and (length := extent(texts := list(map(_text, cells)))):
+            empty = line - rows[-1].line - 1 if rows else 0
+            rows.append(Row(line, texts[:length], empty > 0, empty))
+    # A sheet has no short rows. A stray far to the right is left to stick out.
+    lengths = sorted(len(row.cells) for row in rows)
+    width = max((length for length in lengths if length <= 100 * lengths[len(lengths) // 2]), default=0)
+    for row in rows:
+        row.cells.extend([""] * (width - len(row.cells)))
+    return rows
 
 
-def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
-    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-    first = sheet.start[0] + 1 if sheet.start else 1
-    rows = (Row(line, list(map(_text, cells))) for line, cells in enumerate(sheet.to_python(), first))
-    return [row for row in rows if any(map(str.strip, row.cells))]
-
-
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if type(value) is float:
-        return Stored(repr(value).removesuffix(".0"))
+        return StoredNumber(repr(value).removesuffix(".0"))
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return str(value.date())
-    return str(value)
+    return "" if value is None else str(value)
