@@ -88,7 +88,9 @@ def verdict(texts, scaled):
     yield not (denied and "are correlated" in said), "not reducible, yet correlated"
     yield denied or "finds no correlation" not in said, "reducible, yet uncorrelated"
     if found := texts.table("What each rule would keep").get("Parallel analysis"):
-        explained = re.search("call is close|hide their structure|nothing to reduce|no variance beyond", said)
+        explained = re.search(
+            "call is close|gaps are estimated|hide their structure|nothing to reduce|no variance beyond", said
+        )
         yield bool(explained) or denied == (found == ["0"]), "the verdict differs from parallel analysis"
     if found := re.search(r"then (.*? keeps? \S+%)", texts.findings.get("Caution", "")):
         yield f"{found[1]} of the variance" in scaled.summary, "scaling keeps something else than promised"

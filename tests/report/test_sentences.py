@@ -105,3 +105,19 @@ def test_chance_among_many_categories_or_few_rows_is_no_finding():
     assert "e follows no component beyond chance" in said(analysis)[1]["Supplementary"]
     data["side"] = np.where(data["a"] > 0, "up", "down")
     assert "stands out most" in said(fewdims.analyze(data, 5, supplementary="side"))[1]["Supplementary"]
+
+
+def with_gaps(values, share, seed):
+    return np.where(np.random.default_rng(seed + 100).random(values.shape) < share, np.nan, values)
+
+
+def test_estimated_gaps_do_not_make_noise_reducible():
+    analyses = [fewdims.analyze(with_gaps(noise(150, 6, seed), 0.4, seed), scale=True) for seed in range(10)]
+    assert sum(analysis.reducible for analysis in analyses) <= 2
+    assert sum(analysis.adequacy.bartlett_p < 0.05 for analysis in analyses) <= 2
+
+
+@pytest.mark.parametrize(("rows", "columns", "share"), [(100, 20, 0.7), (100, 1000, 0.8)])
+def test_strong_factors_show_through_many_gaps(rows, columns, share):
+    values = noise(rows, 3, seed=1) @ noise(3, columns, seed=2) + 0.3 * noise(rows, columns)
+    assert fewdims.analyze(with_gaps(values, share, 0)).reducible

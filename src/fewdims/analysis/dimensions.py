@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -60,9 +60,20 @@ class Dimensions:
         return structure(self._evidence).count
 
     @property
+    def _estimated(self) -> bool:
+        """Whether gaps were filled from the other columns.
+
+        That strengthens chance correlations too, so a test of whether there are any fills them with means.
+        """
+        return self.model.diagnostics.filled_cells > 0 and self.model.missing == "impute"
+
+    @cached_property
     def reducible(self) -> bool:
         """Judged on the correlations: in the data's units, one wide column can hide all structure."""
-        return self.scaled.above_noise > 0
+        if not (self.scaled.above_noise and self._estimated):
+            return self.scaled.above_noise > 0
+        observed = self._training.fit(n_components="auto", scale=True, missing="mean", solver="auto")
+        return structure(_evidence_of(observed.on_host())).count > 0
 
     @property
     def _own_choice(self) -> dict[str, Choice]:
@@ -108,7 +119,12 @@ class Dimensions:
         applies = model.centered and 2 <= varying.sum() < model.n_samples
         if not (applies and self.affords(_SPECTRUM_BUDGET) and model.n_features <= _SPECTRUM_BUDGET[0]):
             return None
-        return _adequacy_of(self._training.correlations()[np.ix_(varying, varying)], model.sample_size)
+        both = np.ix_(varying, varying)
+        found = _adequacy_of(self._training.correlations()[both], model.sample_size)
+        if found is None or not self._estimated:
+            return found
+        observed = _adequacy_of(self._training.correlations(missing="mean")[both], model.sample_size)
+        return observed and replace(observed, kmo=found.kmo)
 
 
 def _evidence_of(model: Model) -> Evidence:

@@ -1,8 +1,9 @@
 """Columns that took no part in the fit: as measures or as categories, and related to its components."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime, time
+from datetime import datetime
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ MISSING = "(missing)"
 _MOST_CATEGORIES = 10_000
 
 
-def as_dates(column: Column) -> NDArray[np.datetime64] | None:
+def as_instants(column: Column) -> NDArray[np.datetime64] | None:
     """Give a column of dates of any type in milliseconds, as its own clock shows them, or else None."""
     import pandas as pd
 
@@ -37,21 +38,28 @@ def as_measure(column: Column) -> Floats | None:
     """Give numbers, dates (in milliseconds since 1970) or times (in hours) with NaN for gaps, else None."""
     import pandas as pd
 
-    if (dates := as_dates(column)) is not None:
+    if (dates := as_instants(column)) is not None:
         return np.where(np.isnat(dates), np.nan, dates.view(np.int64))
     kind = pd.api.types.infer_dtype(column)
-    if kind == "time":
-        since = [
-            datetime.combine(date.min, at, None) - datetime.min if isinstance(at, time) else None
-            for at in column
-        ]
-        column = np.array(since)
-    if kind in ("time", "timedelta", "timedelta64"):
+    if kind in ("timedelta", "timedelta64"):
         return np.asarray(pd.to_timedelta(column) / pd.Timedelta(hours=1))
+    if kind in ("time", "string"):
+        return _hours(column)
     if kind not in ("floating", "integer", "mixed-integer-float", "decimal"):
         return None
     numbers = np.where(pd.isna(column), np.nan, column).astype(np.float64)
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _hours(column: Column) -> Floats | None:
+    """Read times of day, such as 18:30, or give None if any cell is something else."""
+    hours = np.full(len(column), np.nan)
+    for at, text in enumerate(map(as_text, column)):
+        if clock := re.fullmatch(r"([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", text):
+            hours[at] = int(clock[1]) + int(clock[2]) / 60 + float(clock[3] or 0) / 3600
+        elif text:
+            return None
+    return None if np.isnan(hours).all() else hours
 
 
 def as_categories(column: Column) -> tuple[NDArray[np.intp], list[str]]:

@@ -40,9 +40,9 @@ class Training:
     def fit(self, **changes: object) -> Model:
         return fit(self.table, **{**self.options, **changes})
 
-    def correlations(self) -> NDArray[np.floating]:
+    def correlations(self, **changes: str) -> NDArray[np.floating]:
         options = {name: self.options[name] for name in ("ddof", "missing", "counts") if name in self.options}
-        return to_host(covariance(self.table, scale=True, **options))
+        return to_host(covariance(self.table, scale=True, **options | changes))
 
     def chunks(self, labels: bool = False) -> Iterator[Table]:
         """Yield chunks that all have weights, with 0 for a row that the fit dropped."""

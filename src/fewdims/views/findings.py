@@ -51,6 +51,11 @@ def verdict(dimensions: Dimensions) -> list[str]:
         return ["Only one variable varies, so there is nothing to reduce."]
     if not dimensions.reducible:
         lead = "The data is not reducible: no component of its correlations stands above noise."
+        if scaled:
+            return [
+                lead,
+                "One does once the gaps are estimated, but that strengthens chance correlations too.",
+            ]
         if here:
             return [lead, "The call is close, since in the variables' own units the first component does."]
         alike = "Whatever its components keep, unrelated variables of these spreads would give about as much."

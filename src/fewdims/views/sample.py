@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from fewdims.analysis.components import Components, Floats, variable_names
 from fewdims.analysis.limits import CONFIDENCE, Limits, outlier_limits
 from fewdims.analysis.outliers import Distances
-from fewdims.analysis.supplementary import SUPPLEMENTARY, as_categories, as_dates, as_measure
+from fewdims.analysis.supplementary import SUPPLEMENTARY, as_categories, as_instants, as_measure
 from fewdims.analysis.training import Training, cells
 from fewdims.errors import FewdimsError
 from fewdims.io.alignment import Column, aligned, as_text
 from fewdims.io.choice import DATES, EMPTY, EXCLUDED, TEXT
+from fewdims.io.dates import as_dates, is_date, possible_orders
 from fewdims.io.names import NameIndex, listing, positional_name
 from fewdims.model import Model
 
@@ -82,7 +83,7 @@ def _colouring(name: str, column: Column, *, dated: bool = False) -> Colouring:
     """Read a column as groups if it holds text or a few whole numbers, dates aside; else as a measure."""
     numbers = as_measure(column)
     if numbers is not None:
-        distinct, times = np.unique(numbers[~np.isnan(numbers)]), as_dates(column) is not None
+        distinct, times = np.unique(numbers[~np.isnan(numbers)]), as_instants(column) is not None
         if len(distinct) > (0 if dated or times else _MOST_GROUPS) or (distinct != distinct.round()).any():
             return Colouring(name, numbers, None, times=times)
     codes, levels = as_categories(column)
@@ -92,6 +93,16 @@ def _colouring(name: str, column: Column, *, dated: bool = False) -> Colouring:
     places = np.full(len(levels), len(common), dtype=np.float64)
     places[common] = np.arange(len(common))
     return Colouring(name, places[codes], [*(levels[at] for at in common), "(other)"], lumped=True)
+
+
+def _with_dates_read(column: Column) -> Column:
+    """Read dates that a caller gave as text, as a reader would."""
+    if as_measure(column) is not None:
+        return column
+    texts = [as_text(value) for value in column]
+    orders = possible_orders(texts) if any(map(is_date, texts)) else []
+    dates = as_dates(texts, orders[0]) if len(orders) == 1 else None
+    return column if dates is None else dates
 
 
 class Sampler:
@@ -106,7 +117,12 @@ class Sampler:
     def labels(self) -> list[str]:
         """The labels that are shown unasked. A report gets passed on, so excluded columns stay out of it."""
         reasons = self._reasons
-        return [name for why in (SUPPLEMENTARY, TEXT, DATES) for name in reasons if reasons[name] == why]
+        return [
+            name
+            for why in (SUPPLEMENTARY, "header row", TEXT, DATES)
+            for name in reasons
+            if reasons[name] == why
+        ]
 
     def column_name(self, wanted: str | int) -> str:
         """Find a label or a variable, forgiving case and spacing. Unnamed columns go by their numbers."""
@@ -148,7 +164,7 @@ class Sampler:
                 f"color must be a column's name or hold one entry for each of the {sample.n_read:,} rows, "
                 f"and has shape {values.shape}."
             )
-        return _colouring(as_text(getattr(color, "name", None)), values[sample.positions])
+        return _colouring(as_text(getattr(color, "name", None)), _with_dates_read(values[sample.positions]))
 
     def colourings(self, color: str | None) -> list[Colouring]:
         """Give `color`, and each column shown unasked unless it is constant or text that hardly repeats."""
