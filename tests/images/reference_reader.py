@@ -8,6 +8,7 @@ from bisect import bisect_right
 from itertools import accumulate
 
 import numpy as np
+import pyarrow as pa
 from scipy.fft import idct
 
 
@@ -69,7 +70,7 @@ def read_planes(section, fields, shape):
 
 
 def split(archive):
-    assert archive[:8] == b"\x89FEWZ\r\n\x01"
+    assert archive[:8] in (b"\x89FEWZ\r\n\x01", b"\x89FEWZ\r\n\x02")
     assert struct.pack("<I", zlib.crc32(archive[:-4])) == archive[-4:]
     a, b, c, d = accumulate(struct.unpack("<IQQ", archive[8:28]), initial=28)
     return json.loads(zlib.decompress(archive[a:b])), archive[b:c], archive[c:d]
@@ -92,3 +93,12 @@ def read_archive(archive):
     low, high = np.array(header["low"]), np.array(header["high"])
     above = values[tuple(map(slice, shape))].clip(0, 1) * (high - low)
     return (low + (above if dtype.kind == "f" else np.rint(above))).astype(dtype)
+
+
+def read_table(archive):
+    header, packed, matrix = split(archive)
+    table = pa.ipc.open_stream(pa.decompress(packed, header["size"], "zstd")).read_all()
+    for at, values in zip(header["lossy"], read_archive(matrix).T if matrix else [], strict=True):
+        values = values.round() if at in header["whole"] else values
+        table = table.set_column(at, table.field(at), pa.array(values).cast(table.field(at).type))
+    return table.to_pandas()

@@ -4,6 +4,7 @@ import math
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 
 
 def picture(height, width, channels=3, seed=0):
@@ -21,6 +22,32 @@ def low_rank(*shape, rank=4, noise=0.01, seed=0):
         rng.normal(size=(*shape[:-1], rank)) * 2.0 ** -np.arange(rank) @ rng.normal(size=(rank, shape[-1]))
     )
     return signal + noise * rng.normal(size=shape)
+
+
+MEASUREMENTS = ["m0", "m1", "m2", "m3"]
+
+
+def mixed_table(rows=400):
+    """Measurements in unlike units, among every other kind of column."""
+    rng = np.random.default_rng(0)
+    measured = low_rank(rows, 4, rank=2) * [1e-4, 1, 30, 1e6]
+    return pd.DataFrame(
+        {
+            "m0": measured[:, 0],
+            "year": rng.integers(2015, 2024, rows),
+            "city": rng.choice(["Oslo", "São Paulo", "a,b"], rows),
+            "m1": measured[:, 1],
+            "stamp": 1_700_000_000_000 + rng.integers(10**10, size=rows),
+            "count": rng.poisson(30, rows),
+            "flag": rng.random(rows) < 0.3,
+            "day": pd.to_datetime(rng.integers(18_000, 19_000, rows), unit="D").date,
+            "zip": [f"{code:05}" for code in rng.integers(9999, size=rows)],
+            "m2": measured[:, 2],
+            "gappy": np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows).round(3)),
+            "seconds": np.arange(rows) / 8,
+            "m3": measured[:, 3],
+        }
+    )
 
 
 def psnr(original, restored):

@@ -4,9 +4,10 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from images.reference_reader import read_archive, split
-from images.samples import low_rank, picture
+from images.reference_reader import read_archive, read_table, split
+from images.samples import low_rank, mixed_table, picture
 
 from fewdims import FewdimsError, compress, restore
 from fewdims.compression.entropy import decode_planes, encode_planes
@@ -77,8 +78,8 @@ def test_every_cut_and_every_changed_byte_is_noticed(archive):
 
 
 def test_a_newer_archive(archive):
-    with pytest.raises(FewdimsError, match=r"version 2.*Upgrade"):
-        restore(sealed(*split(archive), version=2))
+    with pytest.raises(FewdimsError, match=r"version 3.*Upgrade"):
+        restore(sealed(*split(archive), version=3))
 
 
 def test_an_absurd_size(archive):
@@ -115,3 +116,37 @@ def test_words_that_do_not_match_the_header(archive):
     for words in (scores[:-1], scores + bytes(4), b"\7" * 400 + scores, scores[: len(scores) // 8 * 4], b""):
         with pytest.raises(FewdimsError, match="is damaged"):
             restore(sealed(header, basis, words))
+
+
+@pytest.fixture(scope="module")
+def table_archive():
+    return compress(mixed_table(), psnr=40)
+
+
+@pytest.mark.parametrize("name", ["v2_mixed", "v2_exact"])
+def test_released_tables_restore_for_ever(name):
+    expected = pd.read_parquet(RELEASED / f"{name}.parquet")
+    pd.testing.assert_frame_equal(restore(RELEASED / f"{name}.fewz"), expected, rtol=1e-3, atol=1e-9)
+
+
+def test_the_documentation_is_enough_to_read_a_table(table_archive):
+    assert split(table_archive)[0]["whole"]
+    pd.testing.assert_frame_equal(restore(table_archive), read_table(table_archive), rtol=1e-3, atol=1e-9)
+
+
+@pytest.mark.parametrize("field", ["size", "lossy", "whole"])
+@pytest.mark.parametrize("value", [None, "a", -1, 7, [-1], [[1]], {}], ids=str)
+def test_a_wrong_header_of_a_table(table_archive, field, value):
+    header, *sections = split(table_archive)
+    with pytest.raises(FewdimsError, match="is damaged"):
+        restore(sealed(header | {field: value}, *sections, version=2))
+
+
+def test_a_table_whose_parts_do_not_match(table_archive, archive):
+    header, packed, matrix = split(table_archive)
+    shifted = header | {"lossy": [at + 1 for at in header["lossy"]]}
+    for parts in [(header, packed, archive), (header, packed[:-9], matrix), (shifted, packed, matrix)]:
+        with pytest.raises(FewdimsError, match="is damaged"):
+            restore(sealed(*parts, version=2))
+    with pytest.raises(FewdimsError, match="of memory"):
+        restore(sealed(header | {"size": 2**50}, packed, matrix, version=2))

@@ -105,7 +105,7 @@ def test_an_archive_larger_than_its_input_is_said_to_be(run):
         ("compress absent.png -o old.png", "absent.png"),
         ("compress cut.npy -o old.png", "cut.npy"),
         ("compress gap.npy -o old.png", "first at index (0, 1)"),
-        ("compress named.csv -o old.png", "'city'"),
+        ("compress named.csv -o old.png -k 3", "1 to 2 components"),
         ("compress . -o old.png", "is a folder"),
         ("restore photo.png -o old.png", "not a fewdims archive"),
         ("restore photo.png -o new.jpg", "keeps every value"),

@@ -6,8 +6,12 @@ from images.samples import low_rank, picture, psnr
 from PIL import Image
 
 from fewdims import FewdimsError, compress, restore
-from fewdims.compression.arrays import open_archive
-from fewdims.compression.psnr import measure_psnr
+from fewdims.compression.archive import ArrayArchive, Envelope
+from fewdims.compression.ranges import measure_psnr
+
+
+def open_archive(archive):
+    return ArrayArchive(Envelope.opened(archive))
 
 
 @pytest.mark.parametrize("target", [20, 38, 50, 58, 70])

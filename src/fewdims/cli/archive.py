@@ -19,13 +19,14 @@ def compress(
     psnr: float | None = None,
     n_components: Annotated[str | None, Parameter(name=["--n-components", "-k"])] = None,
     layout: Literal["auto", "rows", "patches", "bands"] = "auto",
+    sheet: str | None = None,
 ) -> None:
-    """Compress a picture, a cube or a matrix, with a loss that you choose.
+    """Compress a picture, a cube or a table, with a loss that you choose.
 
     Parameters
     ----------
     file
-        A picture, a TIFF cube, a .npy array or a table of numbers.
+        A picture, a TIFF cube, a .npy array or a table, which keeps the types of its columns.
     output
         The archive to write; the usual suffix is .fewz.
     psnr
@@ -34,24 +35,17 @@ def compress(
         Instead of --psnr: a count of components, or a fraction of the variance.
     layout
         What PCA takes as a row: a row of the array, a small tile, or a pixel's bands.
+    sheet
+        The sheet to store, if a workbook has several.
     """
-    from fewdims.compression.arrays import compress_with_extras, open_archive
-    from fewdims.compression.files import read_original
-    from fewdims.compression.psnr import measure_psnr
+    from fewdims.compression.api import compress_file
 
     check_outputs([file], [output])
     count = None if n_components is None else parse_count(n_components)
     with replacing(output) as scratch, showing_progress("Compressing"):
-        original, extras = read_original(file)
-        archive = compress_with_extras(original, extras, psnr, count, layout)
-        written = open_archive(archive)
-        reached = measure_psnr(original, written.array())  # which also proves that it can be restored
+        archive, lines = compress_file(file, psnr, count, layout, sheet)
         scratch.write_bytes(archive)
-    print(
-        f"{' × '.join(map(str, original.shape))} {original.dtype.name} as {written.tiling.layout}, "
-        f"k = {written.n_components:,}"
-    )
-    print(f"PSNR: {reached:.2f} dB")
+    print(*lines, sep="\n")
     print(describe_size(len(archive), file))
 
 
@@ -65,14 +59,11 @@ def restore(archive: Path, /, *, output: Annotated[Path, Parameter(name=["--outp
     output
         The file to write: .png, .tif, .npy, .csv, .tsv, .parquet or .xlsx.
     """
-    from fewdims.compression.arrays import open_archive
-    from fewdims.compression.files import check_restorable_to, write_restored
+    from fewdims.compression.api import restore_file
 
     check_outputs([archive], [output])
-    check_restorable_to(output)
     with showing_progress("Restoring"):
-        opened = open_archive(archive)
-        note = write_restored(output, opened.array(), opened.extras)
+        note = restore_file(archive, output)
     if note:
         print(note)
 

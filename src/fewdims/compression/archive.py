@@ -6,11 +6,14 @@ import json
 import math
 import struct
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fewdims.compression.codec import Basis, Quantised, working_type
 from fewdims.compression.entropy import (
     N_CLASSES,
     N_CONTEXTS,
@@ -19,19 +22,20 @@ from fewdims.compression.entropy import (
     encode_planes,
     plane_shape,
 )
-from fewdims.compression.quantised import Basis, Quantised, working_type
-from fewdims.compression.ranges import Range, plain_type
-from fewdims.compression.tiling import Tiling
+from fewdims.compression.ranges import Numbers, Range, plain_type
+from fewdims.compression.tiles import TileGrid
 from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.matrices import memory
 
 MAX_VALUES = 2**31
 MAX_AXES = 8
 TYPES = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
+ARRAY_FORMAT, TABLE_FORMAT = 1, 2
+
+Header = dict[str, Any]  # as JSON gave it
 
 _MAGIC = b"\x89FEWZ\r\n"
-_VERSION = 1
-_PREFIX = struct.Struct("<7sBIQQ")  # magic, version, and the lengths of the header, basis and scores
+_PREFIX = struct.Struct("<7sBIQQ")  # magic, format, and the lengths of the header and the two sections
 _CHECKSUM = struct.Struct("<I")
 _LONGEST_HEADER = 2**26
 _WORKING_PLANES = 6
@@ -42,10 +46,75 @@ class Extras(NamedTuple):
     """What an archive keeps of a file besides its numbers."""
 
     profile: bytes | None = None  # a picture's ICC profile
-    columns: tuple[str, ...] | None = None  # a table's column names
+    columns: tuple[str, ...] | None = None  # the names of the last axis's entries
 
 
-def pack(quantised: Quantised, dtype: np.dtype[Any], extras: Extras) -> bytes:
+@dataclass(frozen=True)
+class Envelope:
+    """What every format shares: a header and two sections, under a checksum."""
+
+    format: int
+    header: Header
+    sections: tuple[bytes, bytes]
+    name: str = "The archive"
+
+    def sealed(self) -> bytes:
+        header = json.dumps(self.header, separators=(",", ":")).encode()
+        if len(header) > _LONGEST_HEADER:
+            raise TooLargeError(
+                "The column names or the colour profile exceed the 64 MB that an archive allows."
+            )
+        parts = (zlib.compress(header), *self.sections)
+        body = b"".join([_PREFIX.pack(_MAGIC, self.format, *map(len, parts)), *parts])
+        return body + _CHECKSUM.pack(zlib.crc32(body))
+
+    @classmethod
+    def opened(cls, data: bytes, name: str = "The archive") -> "Envelope":
+        if not data or not data.startswith(_MAGIC[: len(data)]):
+            raise FewdimsError(f"{name} is not a fewdims archive. `compress` makes one.")
+        if len(data) < _PREFIX.size + _CHECKSUM.size:
+            raise _damaged(name, "it is cut short")
+        _, version, *lengths = _PREFIX.unpack_from(data)
+        known = version in (ARRAY_FORMAT, TABLE_FORMAT)
+        start, first, second, end = itertools.accumulate(lengths, initial=_PREFIX.size)
+        if len(data) < end + _CHECKSUM.size and known:
+            raise _damaged(name, f"it has {len(data):,} bytes of {end + _CHECKSUM.size:,}")
+        if _CHECKSUM.pack(zlib.crc32(data[: -_CHECKSUM.size])) != data[-_CHECKSUM.size :]:
+            raise _damaged(name, "its checksum is wrong")
+        if not known:
+            raise FewdimsError(
+                f"{name} has format version {version}, and this fewdims reads versions up to {TABLE_FORMAT}. "
+                "Upgrade fewdims."
+            )
+        with damage_reported(name, "its header is not valid"):
+            header = json.loads(zlib.decompressobj().decompress(data[start:first], _LONGEST_HEADER))
+        return cls(version, header, (data[first:second], data[second:end]), name)
+
+
+@contextmanager
+def damage_reported(name: str, how: str) -> Iterator[None]:
+    """Turn what goes wrong in decoding into one clear error."""
+    try:
+        yield
+    except FewdimsError:
+        raise
+    except (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, OSError, zlib.error) as error:
+        raise _damaged(name, f"{how} ({error})") from error
+
+
+def check_memory(name: str, contents: str, needed: int) -> None:
+    if not memory.fits(needed):
+        raise TooLargeError(
+            f"{name} holds {contents}, which takes {memory.in_words(needed)} of memory to restore, and there "
+            f"is {memory.in_words(memory.total())}. Use a larger machine."
+        )
+
+
+def _damaged(name: str, how: str) -> FewdimsError:
+    return FewdimsError(f"{name} is damaged: {how}. {_ADVICE}")
+
+
+def pack_array(quantised: Quantised, dtype: np.dtype[np.generic], extras: Extras) -> bytes:
     tiling = quantised.tiling
     basis = encode_planes(quantised.basis.levels, plane_shape(tiling.tile))
     scores = encode_planes(quantised.scores, plane_shape(tiling.grid))
@@ -63,77 +132,46 @@ def pack(quantised: Quantised, dtype: np.dtype[Any], extras: Extras) -> bytes:
         **({"profile": base64.b64encode(extras.profile).decode()} if extras.profile else {}),
         **({"columns": extras.columns} if extras.columns else {}),
     }
-    header = json.dumps(fields, separators=(",", ":")).encode()
-    if len(header) > _LONGEST_HEADER:
-        raise TooLargeError("The column names or the colour profile exceed the 64 MB that an archive allows.")
-    sections = (zlib.compress(header), basis.words, scores.words)
-    body = b"".join([_PREFIX.pack(_MAGIC, _VERSION, *map(len, sections)), *sections])
-    return body + _CHECKSUM.pack(zlib.crc32(body))
+    return Envelope(ARRAY_FORMAT, fields, (basis.words, scores.words)).sealed()
 
 
-class Archive:
-    """An archive whose checksum and header have been checked. Nothing is decoded until `array` is called."""
+class ArrayArchive:
+    """An archive of format 1 whose header has been checked. Nothing is decoded until `array` is called."""
 
-    def __init__(self, data: bytes, name: str = "The archive") -> None:
-        self._name = name
-        header, self._basis_words, self._score_words = self._sections(data)
-        try:
-            self._read_header(json.loads(zlib.decompressobj().decompress(header, _LONGEST_HEADER)))
-        except TooLargeError:
-            raise
-        except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, zlib.error) as error:
-            raise self._damaged(f"its header is not valid ({error})") from error
+    def __init__(self, envelope: Envelope) -> None:
+        self._name = envelope.name
+        self._basis_words, self._score_words = envelope.sections
+        with damage_reported(self._name, "its header is not valid"):
+            self._read_header(envelope.header)
 
     @property
     def n_components(self) -> int:
         return len(self._fineness) - 1
 
-    def array(self) -> NDArray[Any]:
+    def array(self) -> Numbers:
         tiling = self.tiling
         needed = math.prod(tiling.shape) * self.dtype.itemsize
         needed += 8 * (self.n_components + _WORKING_PLANES) * (tiling.n_rows + 3 * tiling.n_columns)
-        if not memory.fits(needed):
-            raise TooLargeError(
-                f"{self._name} holds an array of shape {tiling.shape}, which takes {memory.in_words(needed)} "
-                f"of memory to restore, and there is {memory.in_words(memory.total())}. Use a larger machine."
-            )
-        try:
-            with np.errstate(over="raise", invalid="raise"):
-                levels = decode_planes(self._basis, plane_shape(tiling.tile), np.float64)
-                scores = decode_planes(self._scores, plane_shape(tiling.grid), working_type(self._step))
-                basis = Basis(levels, self._fineness, self._cosine_axes)
-                array = Quantised(tiling, self._range, basis, self._step, scores).array()
-        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-            raise self._damaged(f"its contents do not match its header ({error})") from error
+        check_memory(self._name, f"an array of shape {tiling.shape}", needed)
+        with (
+            damage_reported(self._name, "its contents do not match its header"),
+            np.errstate(over="raise", invalid="raise"),
+        ):
+            levels = decode_planes(self._basis, plane_shape(tiling.tile), np.float64)
+            scores = decode_planes(self._scores, plane_shape(tiling.grid), working_type(self._step))
+            basis = Basis(levels, self._fineness, self._cosine_axes)
+            array = Quantised(tiling, self._range, basis, self._step, scores).array()
         return array.astype(self.dtype, copy=False)
 
-    def _sections(self, data: bytes) -> tuple[bytes, bytes, bytes]:
-        if not data or not data.startswith(_MAGIC[: len(data)]):
-            raise FewdimsError(f"{self._name} is not a fewdims archive. `compress` makes one.")
-        if len(data) < _PREFIX.size + _CHECKSUM.size:
-            raise self._damaged("it is cut short")
-        _, version, *lengths = _PREFIX.unpack_from(data)
-        header, basis, scores, end = itertools.accumulate(lengths, initial=_PREFIX.size)
-        if len(data) < end + _CHECKSUM.size and version == _VERSION:
-            raise self._damaged(f"it has {len(data):,} bytes of {end + _CHECKSUM.size:,}")
-        if _CHECKSUM.pack(zlib.crc32(data[: -_CHECKSUM.size])) != data[-_CHECKSUM.size :]:
-            raise self._damaged("its checksum is wrong")
-        if version != _VERSION:
-            raise FewdimsError(
-                f"{self._name} has format version {version}, and this fewdims reads version {_VERSION}. "
-                "Upgrade fewdims."
-            )
-        return data[header:basis], data[basis:scores], data[scores:end]
-
-    def _read_header(self, fields: dict[str, Any]) -> None:
-        shape, tile = _integers(fields["shape"], 1), _integers(fields["tile"], 1)
+    def _read_header(self, fields: Header) -> None:
+        shape, tile = whole_numbers(fields["shape"], 1), whole_numbers(fields["tile"], 1)
         _require(2 <= len(shape) == len(tile) <= MAX_AXES, "number of axes")
         if math.prod(shape) > MAX_VALUES:
             raise TooLargeError(
                 f"{self._name} claims an array of shape {shape}, but no archive holds more than "
                 f"{MAX_VALUES:,} values. {_ADVICE}"
             )
-        self.tiling = Tiling(shape, tile)
+        self.tiling = TileGrid(shape, tile)
         _require(all(map(int.__le__, tile, shape)), "tile")
         _require(self.tiling.n_rows * self.tiling.n_columns <= 4 * MAX_VALUES, "tile")
         _require(fields["dtype"][1:] in TYPES, "dtype")
@@ -144,9 +182,9 @@ class Archive:
         self._range = Range(low, high)
         self._step = float(fields["step"])
         _require(0 < self._step < math.inf, "step")
-        self._cosine_axes = _integers(fields["cosine"], 0, len(shape) - 1)
+        self._cosine_axes = whole_numbers(fields["cosine"], 0, len(shape) - 1)
         _require(len(set(self._cosine_axes)) == len(self._cosine_axes), "cosine axes")
-        self._fineness = np.array(_integers(fields["fineness"], -200, 200))
+        self._fineness = np.array(whole_numbers(fields["fineness"], -200, 200))
         _require(0 <= self.n_components <= min(self.tiling.n_rows, self.tiling.n_columns), "component count")
         self._basis = _planes(fields["basis"], self._basis_words, self.n_components + 1)
         self._scores = _planes(fields["scores"], self._score_words, self.n_components)
@@ -154,23 +192,20 @@ class Archive:
         _require(len(columns) in (0, shape[-1]), "column names")
         self.extras = Extras(base64.b64decode(fields.get("profile", "")) or None, columns or None)
 
-    def _damaged(self, how: str) -> FewdimsError:
-        return FewdimsError(f"{self._name} is damaged: {how}. {_ADVICE}")
 
-
-def _planes(fields: dict[str, Any], words: bytes, count: int) -> Planes:
-    predictors, tables = _integers(fields["predictors"], 0, 3), fields["tables"]
+def _planes(fields: Header, words: bytes, count: int) -> Planes:
+    predictors, tables = whole_numbers(fields["predictors"], 0, 3), fields["tables"]
     _require(len(predictors) == count, "number of planes")
     _require(len(tables) == N_CONTEXTS and max(map(len, tables)) <= N_CLASSES, "tables")
-    return Planes(list(predictors), [list(_integers(table, 0, 255)) for table in tables], words)
+    return Planes(list(predictors), [list(whole_numbers(table, 0, 255)) for table in tables], words)
 
 
-def _integers(values: Any, least: int, most: float = math.inf) -> tuple[int, ...]:
-    _require(type(values) is list, "list")
-    _require(all(type(value) is int and least <= value <= most for value in values), "whole numbers")
+def whole_numbers(values: object, least: int, most: float = math.inf) -> tuple[int, ...]:
+    if type(values) is not list or not all(type(value) is int and least <= value <= most for value in values):
+        raise ValueError("bad list of whole numbers")
     return tuple(values)
 
 
-def _require(holds: Any, subject: str) -> None:
+def _require(holds: object, subject: str) -> None:
     if not holds:
         raise ValueError(f"bad {subject}")

@@ -1,103 +1,71 @@
-"""`compress` and `restore`."""
+"""Compressing an array: what it must be like, the quality if none is asked for, and the choice of layout."""
 
 import math
-import os
-from pathlib import Path
-from typing import Any
+import numbers
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from fewdims.compression.archive import Archive, Extras, pack
-from fewdims.compression.checks import check_count, check_quality, checked_array
-from fewdims.compression.defaults import LOOSEST_STEP, default_quality
-from fewdims.compression.encoder import Source, quantise_axes, quantise_within
-from fewdims.compression.layouts import Layout, layouts_to_try, mosaic, tile_for
-from fewdims.compression.psnr import is_8_bit, peak
-from fewdims.compression.ranges import Range
-from fewdims.compression.tiling import Tiling
-from fewdims.errors import FewdimsError
+from fewdims.compression.archive import MAX_AXES, MAX_VALUES, TYPES, Extras, pack_array
+from fewdims.compression.codec import TiledArray, quantise_axes, quantise_within
+from fewdims.compression.ranges import Numbers, Range, is_8_bit, peak, plain_type
+from fewdims.compression.tiles import TileGrid, evenly_spread, layouts_to_try, mosaic, tile_for
+from fewdims.errors import FewdimsError, TooLargeError
+from fewdims.io.foreign import to_host
 
+Count = int | float | str | None
+
+HIGHEST_PSNR = 200
 _HIGHEST_FLOAT32_PSNR = 70
 _ROWS_ALLOWANCE = 1.5  # a sample has too few rows to pay for long components as the whole array may
+# Flat areas cost no error, so the search would spend their share on the rest. The step may exceed the one
+# that gives the PSNR in a busy area by this factor, which is about 5 dB.
+_LOOSEST_STEP = 1.8
+_PSNR_8_BIT = 44
+_PSNR = 50
+_BULK_PSNR = 26  # against the spread of a column's ordinary values
+_UNEVEN_COLUMNS = 4  # the whole range over the narrowest column's
+_MOST_COLUMN_RANGES = 10**6  # as many as the header has room for
+_SAMPLE_ROWS = 500
 
 
-def compress(
-    array: ArrayLike,
-    *,
-    psnr: float | None = None,
-    n_components: int | float | str | None = None,
-    layout: Layout = "auto",
+def compress_array(
+    data: object, extras: Extras, psnr: float | None, n_components: Count, layout: str
 ) -> bytes:
-    """Compress a picture, a cube or a numeric matrix, with a loss that you choose.
-
-    Parameters
-    ----------
-    array : array_like
-        Real, finite numbers with two or more axes.
-    psnr : float, optional
-        The least peak signal-to-noise ratio of the restored array, in dB. The peak is 255 for 8-bit data and
-        max − min otherwise. The default is 44 dB for 8-bit data and otherwise 50 dB, or more where that would
-        lose detail amid flat areas, narrow columns beside wide ones, or ordinary values beside extreme ones.
-    n_components : int, float or str, optional
-        Instead of `psnr`: the components to keep, as in `fit`. They are stored so finely that the result is
-        within 0.2 dB of the plain truncation's, or at about 100 dB.
-    layout : {"auto", "rows", "patches", "bands"}
-        What PCA takes as a row: each entry of the first axis, small tiles over all channels, or each pixel's
-        bands. "auto" tries those that suit the shape. With `n_components` it means rows for a matrix or
-        grey picture, 8 × 8 patches for a colour picture and bands for a cube.
-
-    Returns
-    -------
-    bytes
-        The archive, which `restore` reads.
-    """
-    return compress_with_extras(array, Extras(), psnr, n_components, layout)
-
-
-def restore(archive: bytes | bytearray | memoryview | str | os.PathLike[str]) -> NDArray[Any]:
-    """Return the array that an archive holds, in its original shape and dtype.
-
-    Parameters
-    ----------
-    archive : bytes or path
-        What `compress` returned, or a file that holds it.
-    """
-    return open_archive(archive).array()
-
-
-def open_archive(archive: bytes | bytearray | memoryview | str | os.PathLike[str]) -> Archive:
-    if isinstance(archive, str | os.PathLike):
-        return Archive(Path(archive).read_bytes(), os.fspath(archive))
-    if not isinstance(archive, bytes | bytearray | memoryview):
-        raise FewdimsError(f"An archive is bytes or a path, not {type(archive).__name__}.")
-    return Archive(bytes(archive))
-
-
-def compress_with_extras(
-    data: ArrayLike, extras: Extras, psnr: float | None, n_components: Any, layout: str
-) -> bytes:
-    """As `compress`, keeping what a file holds besides its numbers."""
-    check_quality(psnr, n_components)
+    """As `fewdims.compress`, keeping what a file holds besides its numbers."""
     array, dtype = checked_array(data)
-    layouts = layouts_to_try(array.shape, layout)
     range_ = Range.of(array)
     if n_components is not None:
-        tile = tile_for(layouts[0], array.shape, for_a_count=True)
-        check_count(n_components, Tiling(array.shape, tile))
-        source = Source(array, tile, range_, np.float32 if array.itemsize == 1 else np.float64)
-        return pack(quantise_axes(source, source.fit(n_components)), dtype, extras)
+        tile = tile_for(layouts_to_try(array.shape, layout)[0], array.shape, for_a_count=True)
+        check_count(n_components, TileGrid(array.shape, tile))
+        source = TiledArray(array, tile, range_, np.float32 if array.itemsize == 1 else np.float64)
+        return pack_array(quantise_axes(source, source.fit(n_components)), dtype, extras)
+    if psnr is not None:
+        return compress_within(array, dtype, extras, range_, psnr, layout)
+    if is_8_bit(dtype):
+        return compress_within(array, dtype, extras, range_, _PSNR_8_BIT, layout, _LOOSEST_STEP)
+    columns = Range.of(array, each_column=True)
+    range_ = columns if _are_uneven(columns, range_) else range_
+    return compress_within(array, dtype, extras, range_, default_psnr(array, columns), layout, _LOOSEST_STEP)
 
-    peak_in_ranges = peak(dtype, range_, range_)
-    loosest = math.inf
-    if psnr is None:
-        (psnr, range_), loosest = default_quality(array, dtype, range_), LOOSEST_STEP
-    budget = peak_in_ranges**2 / 10 ** (float(psnr) / 10)
+
+def compress_within(
+    array: Numbers,
+    dtype: np.dtype[np.generic],
+    extras: Extras,
+    range_: Range,
+    psnr: float,
+    layout: str,
+    loosest: float = math.inf,
+) -> bytes:
+    """Meet a PSNR against `range_`, in the best of the layouts that `layout` stands for."""
+    layouts = layouts_to_try(array.shape, layout)
+    budget = peak(dtype, range_, range_) ** 2 / 10 ** (float(psnr) / 10)
     precision = np.float32 if is_8_bit(dtype) or psnr <= _HIGHEST_FLOAT32_PSNR else np.float64
 
-    def archive(values: NDArray[Any], layout: str, range_: Range) -> bytes:
-        source = Source(values, tile_for(layout, values.shape), range_, precision)
-        return pack(quantise_within(source, budget, loosest), dtype, extras)
+    def archive(values: Numbers, layout: str, range_: Range) -> bytes:
+        source = TiledArray(values, tile_for(layout, values.shape), range_, precision)
+        return pack_array(quantise_within(source, budget, loosest), dtype, extras)
 
     if len(layouts) > 1 and (sample := mosaic(array)) is not array:
         sample_range = range_ if len(range_.low) == 1 else Range.of(sample, each_column=True)
@@ -106,3 +74,85 @@ def compress_with_extras(
         close = sizes["rows"] < _ROWS_ALLOWANCE * sizes[best]
         layouts = [layout for layout in layouts if layout == best or (close and layout == "rows")]
     return min((archive(array, layout, range_) for layout in layouts), key=len)
+
+
+def _are_uneven(columns: Range, whole: Range) -> bool:
+    """Whether some columns are so narrow that a PSNR against the whole range would hide their loss."""
+    widths = whole.to_fractions(columns.high, np.float64) - whole.to_fractions(columns.low, np.float64)
+    narrow = (columns.low < columns.high) & (widths < 1 / _UNEVEN_COLUMNS)
+    return bool(narrow.any()) and len(widths) <= _MOST_COLUMN_RANGES
+
+
+def default_psnr(array: Numbers, columns: Range) -> float:
+    """Return a PSNR that keeps each column's ordinary values beside its extreme ones."""
+    needs = _BULK_PSNR + _range_over_bulk(array, columns)
+    if np.median(needs) > HIGHEST_PSNR:
+        raise FewdimsError(
+            f"The values run from {columns.low.min():g} to {columns.high.max():g}, and beside those "
+            "extremes the rest would be lost. If they mark gaps, fill the gaps first. To compress it as it "
+            "is, give a PSNR."
+        )
+    return float(np.clip(needs.max(), _PSNR, HIGHEST_PSNR))
+
+
+def _range_over_bulk(array: Numbers, columns: Range) -> NDArray[np.float64]:
+    """Return, in dB, each column's range over that of the middle four fifths of its distinct values."""
+    picks = evenly_spread(math.prod(array.shape[:-1]), _SAMPLE_ROWS)
+    ordered = np.sort(array[np.unravel_index(picks, array.shape[:-1])], axis=0)
+    ranks = (ordered != np.roll(ordered, 1, axis=0)).cumsum(axis=0)
+    places = [(ranks >= 1 + share * (ranks[-1] - 1)).argmax(axis=0) for share in (0.1, 0.9)]
+    low, high = np.take_along_axis(ordered, np.array(places), axis=0) / np.float64(2)
+    bulk, whole = high - low, columns.high / np.float64(2) - columns.low / np.float64(2)
+    return 20 * np.diff(np.log10(np.where(bulk > 0, [bulk, whole], 1)), axis=0).ravel()
+
+
+def checked_array(data: object) -> tuple[Numbers, np.dtype[np.generic]]:
+    """Return the data as an array that the codec can take, and the dtype that it came with."""
+    try:
+        array = to_host(data)
+    except ValueError as error:
+        raise FewdimsError(f"The data is not an array of one shape: {error}") from None
+    if array.dtype.str[1:] not in TYPES:
+        raise FewdimsError(
+            f"Expected a dense array of real numbers of up to 64 bits, but got {type(data).__name__} of "
+            f"{array.dtype}. Convert it first; for a file, use the command `fewdims compress`."
+        )
+    if not 2 <= array.ndim <= MAX_AXES or not array.size:
+        raise FewdimsError(
+            f"An array of shape {array.shape} is not a picture, a cube or a matrix. "
+            f"Reshape it to have 2 to {MAX_AXES} axes, none empty."
+        )
+    if array.size > MAX_VALUES:
+        raise TooLargeError(
+            f"An archive holds at most {MAX_VALUES:,} values, and this array has {array.size:,}. "
+            "Compress it in parts."
+        )
+    if np.ma.is_masked(data):
+        _refuse_gaps(np.ma.getmaskarray(np.ma.asarray(data)))
+    if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
+        _refuse_gaps(~np.isfinite(array))
+    return array.astype(plain_type(array.dtype), copy=False), array.dtype
+
+
+def check_quality(psnr: float | None, n_components: Count) -> None:
+    if psnr is not None and n_components is not None:
+        raise FewdimsError("Give either a PSNR or a number of components, not both.")
+    if psnr is not None and not (isinstance(psnr, numbers.Real) and 0 < float(psnr) <= HIGHEST_PSNR):
+        raise FewdimsError(f"The PSNR must be above 0 and at most {HIGHEST_PSNR} dB, not {psnr!r}.")
+
+
+def check_count(n_components: Count, tiling: TileGrid) -> None:
+    most = min(tiling.n_rows, tiling.n_columns)
+    if isinstance(n_components, numbers.Integral) and not 1 <= int(n_components) <= most:
+        raise FewdimsError(
+            f"The layout {tiling.layout!r} gives {tiling.n_rows:,} rows of {tiling.n_columns:,} values, so "
+            f"it has 1 to {most:,} components, not {n_components}. Ask for one of those."
+        )
+
+
+def _refuse_gaps(gaps: NDArray[np.bool_]) -> None:
+    first = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
+    raise FewdimsError(
+        f"The array has {np.count_nonzero(gaps):,} gap(s) or infinite value(s), the first at index {first}. "
+        "An archive holds finite numbers only: fill them first, for example with Model.impute."
+    )

@@ -8,11 +8,12 @@ docs/archive-format.md defines every number here; none may change within a forma
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from constriction import stream
 from numpy.typing import NDArray
+
+Integers = NDArray[np.signedinteger]
 
 _DIRECT = 8  # smaller magnitudes are classes of their own; then come two classes an octave
 _MAGNITUDE_BITS = 60
@@ -51,12 +52,12 @@ def plane_shape(shape: Sequence[int]) -> tuple[int, int]:
     return (1, sides[0]) if len(sides) == 1 else (sides[0], math.prod(sides[1:]))
 
 
-def rough_bits(levels: NDArray[Any]) -> float:
+def rough_bits(levels: NDArray[np.number]) -> float:
     """Return a number that ranks ways of storing the same levels as the coder would."""
     return float(np.log2(np.abs(levels, dtype=np.float32) + 1).sum())
 
 
-def encode_planes(levels: NDArray[Any], shape: tuple[int, int]) -> Planes:
+def encode_planes(levels: NDArray[np.number], shape: tuple[int, int]) -> Planes:
     activity = _Activity(shape)
     counts = np.zeros((N_CONTEXTS, len(_SYMBOLS)), np.int64)
     predictors, pending = [], []
@@ -83,14 +84,14 @@ def encode_planes(levels: NDArray[Any], shape: tuple[int, int]) -> Planes:
     return Planes(predictors, tables, coder.get_compressed().astype("<u4").tobytes())
 
 
-def decode_planes(planes: Planes, shape: tuple[int, int], dtype: type[np.floating]) -> NDArray[Any]:
+def decode_planes(planes: Planes, shape: tuple[int, int], dtype: type[np.floating]) -> NDArray[np.floating]:
     """Return the levels, one plane a row. Planes that do not add up raise `ValueError` or `IndexError`."""
     activity = _Activity(shape)
     models = [_model(table) for table in planes.tables]
     coder = stream.stack.AnsCoder(np.frombuffer(planes.words, "<u4").astype(np.uint32))
     levels = np.empty((len(planes.predictors), *shape), dtype)
     symbols = np.empty(shape[0] * shape[1], np.int32)
-    integer = np.int32 if max(map(len, planes.tables)) < 2 * 30 else np.int64
+    integer: type[np.signedinteger] = np.int32 if max(map(len, planes.tables)) < 2 * 30 else np.int64
     signed_least, residuals = (_SIGN * _LEAST).astype(integer), np.empty(len(symbols), integer)
     for plane, predictor in zip(levels, planes.predictors, strict=True):
         order, runs = activity.sort()
@@ -100,7 +101,7 @@ def decode_planes(planes: Planes, shape: tuple[int, int], dtype: type[np.floatin
             )
         if coder.num_words() < len(_BOTTOM):
             raise ValueError("the coded words run out")
-        values: NDArray[Any] = signed_least.take(symbols)
+        values: Integers = signed_least.take(symbols)
         wide = np.flatnonzero(symbols >= _FIRST_WIDE)
         for shift, reaching, sizes in _digit_places(_LOW_BITS[symbols[wide]]):
             places = wide[reaching]
@@ -134,7 +135,7 @@ class _Activity:
         edges = bit_lengths.searchsorted(np.arange(N_CONTEXTS, dtype=np.uint8), sorter=order).tolist()
         return order, [(c, slice(*edges[c : c + 2])) for c in range(_FIRST_PLANE) if edges[c] < edges[c + 1]]
 
-    def add(self, residuals: NDArray[Any]) -> None:
+    def add(self, residuals: Integers) -> None:
         newest = np.abs(residuals).clip(0, _LOUDEST).astype(np.int32, copy=False).reshape(self._shape) << 6
         mean = newest if self._mean is None else (3 * self._mean + newest) >> 2
         blurred = 12 * mean
@@ -147,14 +148,14 @@ class _Activity:
         self._mean = blurred
 
 
-def _differences(plane: NDArray[Any], predictor: int) -> NDArray[Any]:
+def _differences(plane: Integers, predictor: int) -> Integers:
     for axis in _PREDICTORS[predictor]:
         earlier, plane = plane.swapaxes(0, axis), plane.copy()
         plane.swapaxes(0, axis)[1:] -= earlier[:-1]
     return plane
 
 
-def _best_predictor(plane: NDArray[Any]) -> int:
+def _best_predictor(plane: Integers) -> int:
     every = 1 + plane.size // _PREDICTOR_SAMPLE
     if len(plane) == 1:
         trials = [plane[0, 1::every], plane[0, 1::every] - plane[0, :-1:every]]
@@ -165,7 +166,7 @@ def _best_predictor(plane: NDArray[Any]) -> int:
     return int(np.argmin([rough_bits(trial) for trial in trials]))
 
 
-def _to_symbols(values: NDArray[Any]) -> tuple[NDArray[np.uint8], list[tuple[NDArray[Any], NDArray[Any]]]]:
+def _to_symbols(values: Integers) -> tuple[NDArray[np.uint8], list[tuple[Integers, Integers]]]:
     """Return each value's symbol, and the digits of the wide values' low bits with their alphabets' sizes."""
     magnitudes = np.abs(values)
     classes = magnitudes.astype(np.uint8)
@@ -179,13 +180,13 @@ def _to_symbols(values: NDArray[Any]) -> tuple[NDArray[np.uint8], list[tuple[NDA
     return 2 * classes - (values > 0), digits
 
 
-def _digit_places(low_bits: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.bool_], NDArray[np.int32]]]:
+def _digit_places(low_bits: Integers) -> Iterator[tuple[int, NDArray[np.bool_], NDArray[np.int32]]]:
     for shift in range(0, low_bits.max(initial=0), _DIGIT_BITS):
         reaching = low_bits > shift
         yield shift, reaching, (1 << np.minimum(low_bits[reaching] - shift, _DIGIT_BITS)).astype(np.int32)
 
 
-def _table(symbol_counts: NDArray[Any]) -> list[int]:
+def _table(symbol_counts: Integers) -> list[int]:
     counts = np.trim_zeros(np.bincount(_CLASS, symbol_counts), "b")
     counts[:1] *= 2  # the other classes are shared between two signs
     table: list[int] = (
@@ -194,7 +195,7 @@ def _table(symbol_counts: NDArray[Any]) -> list[int]:
     return table if len(table) > 1 else []
 
 
-def _model(table: list[int]) -> Any:
+def _model(table: list[int]) -> object:
     """Return the entropy model of a table, or None if it allows only zeros."""
     if len(table) < 2:
         return None

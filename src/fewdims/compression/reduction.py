@@ -5,17 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fewdims.compression.archive import Extras, pack
-from fewdims.compression.checks import check_count, checked_array
-from fewdims.compression.encoder import Axes, Source, all_rows_equal, quantise_axes
-from fewdims.compression.psnr import measure_psnr
-from fewdims.compression.ranges import Range
-from fewdims.compression.tiling import Tiling
+from fewdims.compression.archive import Extras, pack_array
+from fewdims.compression.arrays import check_count, checked_array
+from fewdims.compression.codec import TiledArray, Truncation, all_rows_equal, quantise_axes
+from fewdims.compression.ranges import Numbers, Range, Reals, measure_psnr
+from fewdims.compression.tiles import TileGrid
 from fewdims.errors import FewdimsError
 from fewdims.io import Table
 from fewdims.io.pictures import is_picture, read_picture, write_png
@@ -41,11 +40,11 @@ class ImageReduction:
     notes : tuple of str
     """
 
-    grey: NDArray[Any] = field(repr=False)
-    mean: NDArray[Any] = field(repr=False)
-    components: NDArray[Any] = field(repr=False)
-    scores: NDArray[Any] = field(repr=False)
-    spectrum: NDArray[Any] = field(repr=False)
+    grey: Numbers = field(repr=False)
+    mean: Reals = field(repr=False)
+    components: Reals = field(repr=False)
+    scores: Reals = field(repr=False)
+    spectrum: Reals = field(repr=False)
     notes: tuple[str, ...] = ()
 
     @property
@@ -70,12 +69,12 @@ class ImageReduction:
         return np.asarray(np.rint(255 * fractions), np.uint8)
 
     @cached_property
-    def recovered(self) -> NDArray[Any]:
+    def recovered(self) -> Numbers:
         """The picture that the scores give back, in the shape and dtype of `grey`."""
         rows = self.scores @ self.components
         rows += self.mean
         if self.grey.dtype.kind != "f":
-            limits = np.iinfo(self.grey.dtype)
+            limits = np.iinfo(self.grey.dtype.name)
             np.clip(np.rint(rows, out=rows), limits.min, limits.max, out=rows)
         return np.asarray(rows, self.grey.dtype).reshape(self.grey.shape)
 
@@ -95,7 +94,7 @@ class ImageReduction:
         with ThreadPoolExecutor() as pool:
             list(pool.map(write_png, [Path(folder, name) for name in PICTURE_FILES], pictures))
 
-    def for_png(self, picture: NDArray[Any]) -> NDArray[Any]:
+    def for_png(self, picture: Numbers) -> Numbers:
         """Return `grey` or `recovered` in 8 or 16 bits; other types are stretched to fill 16."""
         if picture.dtype in (np.uint8, np.uint16):
             return picture
@@ -108,9 +107,11 @@ class ImageReduction:
         grey, range_ = self.grey, Range.of(self.grey)
         low = float(range_.low[0])
         span = float(range_.high[0]) - low or 1.0
-        axes = Axes((self.mean - low) / span, self.components, self.spectrum[: self.n_components] / span)
-        source = Source(grey, (1, *grey.shape[1:]), range_, np.float64)
-        return pack(quantise_axes(source, axes), grey.dtype, Extras())
+        axes = Truncation(
+            (self.mean - low) / span, self.components, self.spectrum[: self.n_components] / span
+        )
+        source = TiledArray(grey, (1, *grey.shape[1:]), range_, np.float64)
+        return pack_array(quantise_axes(source, axes), grey.dtype, Extras())
 
     def __str__(self) -> str:
         height, width = self.grey.shape[:2]
@@ -124,7 +125,7 @@ class ImageReduction:
             ]
         )
 
-    def _share(self, amounts: NDArray[Any]) -> float:
+    def _share(self, amounts: Reals) -> float:
         return float(amounts[: self.n_components].sum() / amounts.sum()) if amounts.any() else 1.0
 
 
@@ -176,7 +177,7 @@ def reduce_image(
         notes += ("All rows are the same, so the mean is the whole picture.",)
         spectrum = np.zeros(min(rows.shape))
         return ImageReduction(grey, rows[0].astype(float), nothing, rows @ nothing.T, spectrum, notes)
-    check_count(n_components, Tiling(grey.shape, (1, *grey.shape[1:])))
+    check_count(n_components, TileGrid(grey.shape, (1, *grey.shape[1:])))
     # float32 holds up to 16 bits exactly, and its contract, ample for pixels, never calls for a second pass.
     rows = rows.astype(np.float32 if rows.itemsize <= 2 else np.float64)
     model, _ = fit_table(Table(rows), options)

@@ -1,0 +1,290 @@
+"""Tables, which keep their columns' types: measurements go through PCA, and all else is stored as it is."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fewdims.compression.archive import (
+    ARRAY_FORMAT,
+    TABLE_FORMAT,
+    ArrayArchive,
+    Envelope,
+    Extras,
+    check_memory,
+    damage_reported,
+    whole_numbers,
+)
+from fewdims.compression.arrays import (
+    HIGHEST_PSNR,
+    Count,
+    checked_array,
+    compress_array,
+    compress_within,
+    default_psnr,
+)
+from fewdims.compression.ranges import Numbers, Range
+from fewdims.errors import FewdimsError
+from fewdims.io import ReadOptions, Table, read
+from fewdims.io.atomic import replacing
+from fewdims.io.chunking import gather, is_sparse
+from fewdims.io.names import ROW_NAME, listing, positional_name, unique_names
+from fewdims.io.writers import Block, write_rows
+from fewdims.io.written import as_written
+
+if TYPE_CHECKING:
+    from narwhals.typing import IntoFrame
+
+Floats = NDArray[np.float64]
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_EXACT_IN_FLOAT64 = 2**53
+_ROWS_TO_TELL_A_KEY = 20  # fewer measurements may well be in order by chance
+_ZSTD_LEVEL = 9
+_EXTRA_DB = 0.1  # asked for beyond a shortfall, so that the next attempt is seldom short again
+
+
+@dataclass(frozen=True)
+class TypedTable:
+    """Every column of a table, in its order and its own type."""
+
+    columns: pa.Table
+    labels: frozenset[str]  # the columns that a fit would set aside, such as identifiers
+    notes: tuple[str, ...] = ()
+
+
+def compress_table(table: TypedTable, psnr: float | None, n_components: Count, layout: str) -> bytes:
+    """Return an archive of format 2. Whole numbers count as measurements only if a loss is asked for."""
+    asked = psnr is not None or n_components is not None
+    columns = table.columns
+    lossy = [
+        at
+        for at, name in enumerate(columns.column_names)
+        if name not in table.labels and _is_measurement(columns[at], whole_too=asked)
+    ]
+    if not lossy and n_components is not None:
+        raise FewdimsError("The table has no measurements without gaps to find components in. Give no count.")
+    if not lossy:
+        return _pack(columns, [], b"")
+    matrix, _ = checked_array(_matrix(columns.select(lossy)))
+    if n_components is not None:
+        return _pack(columns, lossy, compress_array(matrix, Extras(), None, n_components, layout))
+    exact, ranges = _pack(columns, [], b""), Range.of(matrix, each_column=True)
+    target = trial = default_psnr(matrix, ranges) if psnr is None else float(psnr)
+    # The codec meets the PSNR on average. Every column has to, and after it is rounded to its type.
+    while trial <= HIGHEST_PSNR:
+        archive = _pack(
+            columns, lossy, compress_within(matrix, matrix.dtype, Extras(), ranges, trial, layout)
+        )
+        if len(archive) >= len(exact):
+            break
+        restored = restore_table(Envelope.opened(archive))
+        shortfall = target - _column_psnrs(matrix, _matrix(restored.select(lossy))).min()
+        if shortfall <= 0:
+            return archive
+        trial += shortfall + max(_EXTRA_DB, (trial - target) / 4)
+    return exact
+
+
+def _is_measurement(column: pa.ChunkedArray, *, whole_too: bool) -> bool:
+    if not _is_number(column.type) or column.null_count:
+        return False
+    values = column.to_numpy().astype(np.float64)
+    if not np.isfinite(values).all():
+        return False
+    if len(values) >= _ROWS_TO_TELL_A_KEY and (values[1:] > values[:-1]).all():
+        return False  # a time, a wavelength or a serial number, which the least error could put out of order
+    return not _is_whole(values, math.inf) or (whole_too and _is_whole(values))
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def _is_whole(values: Numbers, below: float = _EXACT_IN_FLOAT64) -> bool:
+    present = values[~np.isnan(values)]
+    return bool(((present == np.rint(present)) & (np.abs(present) < below)).all())
+
+
+def _matrix(columns: pa.Table) -> Floats:
+    return np.stack([column.to_numpy() for column in columns.columns], axis=1, dtype=np.float64)
+
+
+def _column_psnrs(original: Numbers, restored: Numbers) -> Floats:
+    ranges = Range.of(original, each_column=True)
+    errors = ranges.to_fractions(restored, np.float64) - ranges.to_fractions(original, np.float64)
+    with np.errstate(divide="ignore"):
+        return np.asarray(-10 * np.log10(np.square(errors).mean(axis=0)))
+
+
+def _pack(table: pa.Table, lossy: list[int], matrix: bytes) -> bytes:
+    columns = table.columns
+    whole = [at for at in lossy if _is_whole(columns[at].to_numpy())]
+    for at in lossy:
+        columns[at] = np.zeros_like(columns[at].to_numpy())
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(pa.Table.from_arrays(columns, schema=table.schema))
+    stream = sink.getvalue()
+    packed = pa.Codec("zstd", _ZSTD_LEVEL).compress(stream, asbytes=True)
+    return Envelope(
+        TABLE_FORMAT, {"size": stream.size, "lossy": lossy, "whole": whole}, (packed, matrix)
+    ).sealed()
+
+
+def restore_table(envelope: Envelope) -> pa.Table:
+    header, name, (packed, matrix) = envelope.header, envelope.name, envelope.sections
+    with damage_reported(name, "its table does not match its header"):
+        (size,) = whole_numbers([header["size"]], 1)
+        check_memory(name, "a table", 3 * size)
+        table = pa.ipc.open_stream(pa.decompress(packed, size, "zstd")).read_all()
+        table.validate(full=True)
+        columns = table.columns
+        lossy, whole = whole_numbers(header["lossy"], 0), set(whole_numbers(header["whole"], 0))
+        if lossy or matrix:
+            inner = Envelope.opened(matrix, name)
+            if inner.format != ARRAY_FORMAT or inner.header["shape"] != [len(table), len(lossy)]:
+                raise ValueError("bad matrix")
+            if not all(_is_number(columns[at].type) for at in lossy):
+                raise ValueError("bad columns")
+            for at, values in zip(lossy, ArrayArchive(inner).array().T, strict=True):
+                columns[at] = pa.array(np.rint(values) if at in whole else values).cast(columns[at].type)
+        return pa.Table.from_arrays(columns, schema=table.schema)
+
+
+def describe_loss(original: pa.Table, envelope: Envelope) -> list[str]:
+    """Say which columns an archive changes, and how well it restores the worst of them."""
+    restored, lossy = restore_table(envelope), envelope.header["lossy"]
+    size = f"{original.num_rows:,} × {original.num_columns:,} table"
+    if not lossy:
+        return [f"{size}, kept exactly"]
+    matrix = ArrayArchive(Envelope.opened(envelope.sections[1]))
+    changed, exact = (
+        original.select(lossy),
+        original.select(sorted({*range(original.num_columns)} - {*lossy})),
+    )
+    psnrs = _column_psnrs(_matrix(changed), _matrix(restored.select(lossy)))
+    worst = changed.column_names[psnrs.argmin()]
+    return [
+        f"{size}, with {len(lossy):,} of its columns as {matrix.tiling.layout}, k = {matrix.n_components:,}",
+        *([f"Kept exactly: {listing(exact.column_names)}"] if exact.num_columns else []),
+        f"PSNR: {psnrs.min():.2f} dB in the worst column, {worst!r}, on its own range",
+    ]
+
+
+def table_of_frame(frame: object) -> TypedTable:
+    import narwhals
+
+    labels = frozenset(read(frame).set_aside)
+    try:
+        columns = narwhals.from_native(cast("IntoFrame", frame)).lazy().collect().to_arrow()
+    except (pa.ArrowException, ValueError, TypeError) as error:
+        raise FewdimsError(f"Each column needs a name of its own and values of one type: {error}") from None
+    return TypedTable(columns, labels)
+
+
+def table_of_file(path: Path, sheet: str | None) -> TypedTable:
+    suffix = path.suffix.lower()
+    table = read(path, ReadOptions(sheet=sheet))
+    if suffix in _WORKBOOKS and sheet is None:
+        _refuse_several_sheets(path)
+    if suffix in (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc"):
+        return TypedTable(_read_arrow(path), frozenset(table.set_aside))
+    table = gather(table)
+    if is_sparse(table.values):
+        raise FewdimsError(f"{path} is sparse, and an archive would fill in its zeros. Keep it as it is.")
+    if table.map_shape is not None:
+        raise FewdimsError(f"{path} holds a cube. Save it as .npy or .tif, and compress that.")
+    names = table.names or tuple(map(positional_name, range(table.n_columns)))
+    numbers = dict(zip(names, table.values.T, strict=True))
+    # Only as labels do whole numbers show how they were written: TRUE, 00123, or a key of 19 digits.
+    whole = [name for name, values in numbers.items() if _is_whole(values, math.inf)]
+    labels = dict(table.labels)
+    for part in [whole] if len(whole) < len(names) else [whole[:1], whole[1:]]:
+        if 0 < len(part) < len(names):
+            labels |= gather(read(path, ReadOptions(sheet=sheet, exclude=part))).labels
+    cells = numbers | {name: as_written(column, typed=True) for name, column in labels.items()}
+    order = [name for name in table.header if name in cells or name in table.set_aside]
+    columns = {name: _typed(cells[name]) if name in cells else pa.nulls(len(table.values)) for name in order}
+    if table.row_names is not None and not table.named_by:
+        columns = {ROW_NAME: _typed(np.asarray(table.row_names)), **columns}
+    return TypedTable(pa.table(columns), frozenset(table.set_aside), table.notes)
+
+
+def _refuse_several_sheets(path: Path) -> None:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum
+
+    with CalamineWorkbook.from_path(path) as book:
+        sheets = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        filled = [
+            name for name in sheets if book.get_sheet_by_name(name, load_merged_cells=False).start is not None
+        ]
+    if len(filled) > 1:
+        raise FewdimsError(
+            f"{path} has the sheets {listing(filled, 20)}, and an archive holds one. Name it with --sheet."
+        )
+
+
+def _read_arrow(path: Path) -> pa.Table:
+    from pyarrow import parquet
+
+    with pa.OSFile(str(path)) as file:
+        start = file.read_at(4, 0)
+        if start == b"PAR1":
+            return parquet.ParquetFile(file).read()
+        return (pa.ipc.open_file if start == b"ARRO" else pa.ipc.open_stream)(file).read_all()
+
+
+def _typed(cells: NDArray[np.generic]) -> pa.Array:
+    """Give a column of a format without types the one that its cells spell."""
+    column = pa.array(cells, from_pandas=True)  # NaN is a gap
+    if cells.dtype.kind == "f" and _is_whole(cells.astype(np.float64)):
+        return column.cast(pa.int64())
+    if pa.types.is_string(column.type):
+        for kind in (pa.int64(), pa.bool_(), pa.date32(), pa.timestamp("s")):
+            with suppress(pa.ArrowInvalid):
+                typed = column.cast(kind)
+                spelled = zip(typed.cast(pa.string()).to_pylist(), column.to_pylist(), strict=True)
+                if all(
+                    text is None or plain in (text.lower(), f"{text} 00:00:00") for plain, text in spelled
+                ):
+                    return typed
+    return column
+
+
+def as_matrix(table: pa.Table) -> Numbers:
+    """Return a table as one array, for a format that has no columns."""
+    others = [
+        field.name for field in table.schema if not (_is_number(field.type) or field.type == pa.bool_())
+    ]
+    if others:
+        raise FewdimsError(
+            f"An array cannot hold the columns {listing(others)}. Write .csv, .parquet or .xlsx."
+        )
+    columns = (column.cast(pa.uint8()) if column.type == pa.bool_() else column for column in table.columns)
+    return np.column_stack([column.to_numpy() for column in columns])
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    if path.suffix.lower() == ".parquet":
+        from pyarrow import parquet
+
+        with replacing(path) as scratch:
+            parquet.write_table(table, scratch)
+        return
+
+    def cells(column: pa.ChunkedArray) -> NDArray[np.generic]:
+        if pa.types.is_floating(column.type):
+            return np.asarray(column.to_numpy())
+        if pa.types.is_timestamp(column.type) and path.suffix.lower() != ".xlsx":
+            column = column.cast(pa.string())
+        return np.fromiter(column.to_pylist(), object, len(column))
+
+    nothing = np.empty((table.num_rows, 0))
+    labels = dict(zip(unique_names(table.column_names), map(cells, table.columns), strict=True))
+    write_rows(path, [Block(nothing, (), Table(nothing, labels=labels))])
