@@ -13,7 +13,7 @@ import fewdims
 from fewdims.cli import main
 from fewdims.io import read
 from fewdims.io.pictures import read_picture, read_stored, read_tiff, write_png, write_tiff
-from fewdims.report.pictures import picture_section
+from fewdims.views.pictures import picture_section
 
 
 @pytest.fixture

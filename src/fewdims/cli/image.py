@@ -52,7 +52,7 @@ def image(
         if archive is not None:
             files[archive] = reduction.archive()
         if page is not None:
-            from fewdims.report.pictures import comparison_page
+            from fewdims.views.pictures import comparison_page
 
             files[page] = comparison_page(reduction, picture.name).encode(errors="replace")
         output.mkdir(parents=True, exist_ok=True)

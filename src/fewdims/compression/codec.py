@@ -6,7 +6,6 @@ coordinates in the *quantised* components, so the components can be stored coars
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -18,7 +17,8 @@ from fewdims.compression.entropy import rough_bits
 from fewdims.compression.ranges import Numbers, Range, Reals
 from fewdims.compression.tiles import Strip, TileGrid, evenly_spread
 from fewdims.errors import FewdimsError
-from fewdims.matrices.threads import own_threads
+from fewdims.matrices.threads import blas_threads_for
+from fewdims.matrices.tiling import symmetric_product
 
 T = TypeVar("T")
 
@@ -36,7 +36,6 @@ _SAMPLE_ROWS = 2048
 _MARGIN = 0.999  # of the error budget, against another machine's rounding
 _QUANTISATION_SHARE = 0.04  # with a given k, of the truncation's error
 _NEGLIGIBLE_ERROR = 1e-10  # 100 dB
-_SMALL_BASIS = 500
 _FIRST_GUESS = 64  # components to try before decomposing a large matrix in full
 
 
@@ -180,8 +179,7 @@ class _Quantiser:
 
     def search(self, budget: float, step: float, most: float = math.inf) -> Quantised:
         budget *= _MARGIN
-        # Between the strips' threads, BLAS's own would spin, and gain nothing on a small basis.
-        with own_threads() if len(self._vectors) <= _SMALL_BASIS else nullcontext():
+        with blas_threads_for(len(self._vectors)):
             if self._sample is not self._source.rows:
                 step, _ = _coarsest_step(self._attempt_on_sample, budget * 0.99, step, most, slack=0.01)
             return _coarsest_step(self._attempt, budget, step, most, slack=0.025)[1]
@@ -229,7 +227,7 @@ class _Quantiser:
         scores = np.empty((len(basis.levels) - 1, n_rows), source.rows.dtype)
         quantised = Quantised(source.tiling, source.range, basis, step, scores)
         mean, components = quantised.vectors[0], quantised.vectors[1:]
-        gram = components @ components.T
+        gram = symmetric_product(components.T)
         gram[np.diag_indices_from(gram)] += 8 * np.finfo(gram.dtype).eps * step**2  # one may round to 0
         dual = np.linalg.inv(gram).astype(components.dtype) @ components
 

@@ -1,12 +1,11 @@
 """Horn's parallel analysis: keep what exceeds the spectrum of independent columns of the same variances."""
 
 import math
-from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.matrices.threads import own_threads
+from fewdims.matrices.threads import blas_threads_for
 from fewdims.rules.spectrum import Choice, Evidence, Floats, components, leading_run
 
 # The most work that one random draw may take, in units of about 30 ns.
@@ -38,8 +37,7 @@ def noise_eigenvalues(evidence: Evidence, effort: int, most: int | None) -> Floa
         limits = _upper_edges(variances, evidence.freedom, len(observed))
     else:
         allowed = min(_WORK_ON_A_CLOSE_CALL / _work(evidence), _MOST_DRAWS)
-        too_small_for_blas_threads = 2**12 < _work(evidence) < 2**20
-        with own_threads() if too_small_for_blas_threads else nullcontext():
+        with blas_threads_for(evidence.possible_rank):
             limits = _simulate(observed, variances, evidence.freedom, allowed)
     return np.asarray(limits * unit * (1 + evidence.tie))
 
