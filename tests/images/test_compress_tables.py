@@ -109,6 +109,21 @@ def test_a_table_that_would_gain_nothing_is_kept_exactly(run, text):
     assert Path("out.csv").read_text() == text
 
 
+def test_the_reading_options_apply_and_excluded_columns_are_exact(run):
+    frame = mixed_table().assign(grade=["rotary", *map(str, range(399))])
+    frame.to_csv("in.csv", index=False)
+    assert "--exclude" in run("compress in.csv -o a.fewz", 1)
+    run("compress in.csv -o a.fewz --exclude grade --exclude m3")
+    run("restore a.fewz -o out.csv")
+    assert_restored(pd.read_csv("in.csv"), pd.read_csv("out.csv"), MEASUREMENTS[:3], 50)
+
+
+def test_values_too_far_apart_for_any_psnr_are_kept_exactly():
+    frame = pd.DataFrame(low_rank(100, 2))
+    frame.iloc[3] = 1e50
+    pd.testing.assert_frame_equal(restore(compress(frame)), frame, check_exact=True)
+
+
 def test_restored_text_stays_text(run):
     Path("in.csv").write_text("note,a,b\n=1+1,1.5,2\nok,3,4.5\nfine,2,2\n")
     run("compress in.csv -o a.fewz")
@@ -125,7 +140,7 @@ def test_a_workbook_s_other_sheets_are_not_dropped(run):
             second.to_excel(book, sheet_name="June", index=False)
     assert "'May', 'June'" in run("compress two.xlsx -o a.fewz", 1).replace(" and ", ", ")
     assert not Path("a.fewz").exists()
-    assert "--sheet" not in run("compress one.xlsx -o a.fewz")
+    assert "9 × 3 table" in run("compress one.xlsx -o a.fewz")
     run("compress two.xlsx -o a.fewz --sheet June")
     run("restore a.fewz -o out.npy")
     assert psnr(frame.to_numpy() + 1, np.load("out.npy")) >= 50

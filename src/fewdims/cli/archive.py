@@ -7,7 +7,10 @@ from cyclopts import Parameter
 
 from fewdims.cli.count import parse_count
 from fewdims.cli.guard import check_outputs
+from fewdims.cli.inputs import Reading
 from fewdims.cli.progress import showing_progress
+from fewdims.errors import FewdimsError
+from fewdims.io import ReadOptions
 from fewdims.io.atomic import replacing
 
 
@@ -19,14 +22,15 @@ def compress(
     psnr: float | None = None,
     n_components: Annotated[str | None, Parameter(name=["--n-components", "-k"])] = None,
     layout: Literal["auto", "rows", "patches", "bands"] = "auto",
-    sheet: str | None = None,
+    reading: Reading | None = None,
 ) -> None:
     """Compress a picture, a cube or a table, with a loss that you choose.
 
     Parameters
     ----------
     file
-        A picture, a TIFF cube, a .npy array or a table, which keeps the types of its columns.
+        A picture, a TIFF cube, a .npy array or a table. A table keeps the types of its columns, and
+        those named by --exclude are stored exactly.
     output
         The archive to write; the usual suffix is .fewz.
     psnr
@@ -35,15 +39,16 @@ def compress(
         Instead of --psnr: a count of components, or a fraction of the variance.
     layout
         What PCA takes as a row: a row of the array, a small tile, or a pixel's bands.
-    sheet
-        The sheet to store, if a workbook has several.
     """
     from fewdims.compression.api import compress_file
 
+    reading = reading or Reading()
+    if reading.scheduler:
+        raise FewdimsError("An archive is made in this machine's memory. Leave out --scheduler.")
     check_outputs([file], [output])
     count = None if n_components is None else parse_count(n_components)
     with replacing(output) as scratch, showing_progress("Compressing"):
-        archive, lines = compress_file(file, psnr, count, layout, sheet)
+        archive, lines = compress_file(file, psnr, count, layout, ReadOptions(**reading.options()))
         scratch.write_bytes(archive)
     print(*lines, sep="\n")
     print(describe_size(len(archive), file))

@@ -12,12 +12,12 @@ from fewdims.compression.arrays import Count, check_quality, compress_array
 from fewdims.compression.ranges import Numbers, measure_psnr
 from fewdims.compression.tiles import Layout
 from fewdims.errors import FewdimsError
-from fewdims.io import Table, chunks
+from fewdims.io import ReadOptions, Table, chunks
 from fewdims.io.atomic import replacing
 from fewdims.io.frames import frame_columns
 from fewdims.io.names import positional_name
 from fewdims.io.pictures import PICTURE_SUFFIXES, TIFF_SUFFIXES, read_stored, write_png, write_tiff
-from fewdims.io.writers import Block, write_rows
+from fewdims.io.writers import Results, write_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +90,7 @@ def _envelope(archive: object) -> Envelope:
 
 
 def compress_file(
-    path: Path, psnr: float | None, n_components: Count, layout: Layout, sheet: str | None
+    path: Path, psnr: float | None, n_components: Count, layout: Layout, options: ReadOptions
 ) -> tuple[bytes, list[str]]:
     """Return a file's archive, and lines that say what restoring it really gives."""
     check_quality(psnr, n_components)
@@ -99,9 +99,11 @@ def compress_file(
     if path.suffix.lower() not in (*PICTURE_SUFFIXES, ".npy"):
         from fewdims.compression.tables import compress_table, describe_loss, table_of_file
 
-        table = table_of_file(path, sheet)
+        table = table_of_file(path, options)
         archive = compress_table(table, psnr, n_components, layout)
         return archive, [*table.notes, *describe_loss(table.columns, Envelope.opened(archive))]
+    if options != ReadOptions():
+        raise FewdimsError(f"The reading options are for tables, and {path} is stored whole. Leave them out.")
     array, extras = _read_array(path)
     archive = compress_array(array, extras, psnr, n_components, layout)
     written = ArrayArchive(Envelope.opened(archive))
@@ -147,7 +149,7 @@ def _write_array(path: Path, array: Numbers, extras: Extras) -> str | None:
         if array.ndim != 2:
             raise FewdimsError(f"A table cannot hold an array of shape {array.shape}. Write .npy or .tif.")
         names = extras.columns or [positional_name(at) for at in range(array.shape[1])]
-        write_rows(path, (Block(rows.values, names, rows) for rows in chunks(Table(array))))
+        write_rows(path, (Results(rows.values, names, rows) for rows in chunks(Table(array))))
     elif suffix == ".npy":
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.save(file, array)

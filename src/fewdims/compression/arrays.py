@@ -45,8 +45,17 @@ def compress_array(
     if is_8_bit(dtype):
         return compress_within(array, dtype, extras, range_, _PSNR_8_BIT, layout, _LOOSEST_STEP)
     columns = Range.of(array, each_column=True)
+    needs = default_psnrs(array, columns)
+    if np.median(needs) > HIGHEST_PSNR:
+        raise FewdimsError(
+            f"The values run from {range_.low[0]:g} to {range_.high[0]:g}, and beside those extremes the "
+            "rest would be lost. If they mark gaps, fill the gaps first. To compress it as it is, give a "
+            "PSNR."
+        )
     range_ = columns if _are_uneven(columns, range_) else range_
-    return compress_within(array, dtype, extras, range_, default_psnr(array, columns), layout, _LOOSEST_STEP)
+    return compress_within(
+        array, dtype, extras, range_, min(needs.max(), HIGHEST_PSNR), layout, _LOOSEST_STEP
+    )
 
 
 def compress_within(
@@ -83,16 +92,9 @@ def _are_uneven(columns: Range, whole: Range) -> bool:
     return bool(narrow.any()) and len(widths) <= _MOST_COLUMN_RANGES
 
 
-def default_psnr(array: Numbers, columns: Range) -> float:
-    """Return a PSNR that keeps each column's ordinary values beside its extreme ones."""
-    needs = _BULK_PSNR + _range_over_bulk(array, columns)
-    if np.median(needs) > HIGHEST_PSNR:
-        raise FewdimsError(
-            f"The values run from {columns.low.min():g} to {columns.high.max():g}, and beside those "
-            "extremes the rest would be lost. If they mark gaps, fill the gaps first. To compress it as it "
-            "is, give a PSNR."
-        )
-    return float(np.clip(needs.max(), _PSNR, HIGHEST_PSNR))
+def default_psnrs(array: Numbers, columns: Range) -> NDArray[np.float64]:
+    """Return, for each column, a PSNR that keeps its ordinary values beside its extreme ones."""
+    return np.maximum(_PSNR, _BULK_PSNR + _range_over_bulk(array, columns))
 
 
 def _range_over_bulk(array: Numbers, columns: Range) -> NDArray[np.float64]:

@@ -1,14 +1,16 @@
 """Tables, which keep their columns' types: measurements go through PCA, and all else is stored as it is."""
 
 import math
+import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import compute
 
 from fewdims.compression.archive import (
     ARRAY_FORMAT,
@@ -26,7 +28,7 @@ from fewdims.compression.arrays import (
     checked_array,
     compress_array,
     compress_within,
-    default_psnr,
+    default_psnrs,
 )
 from fewdims.compression.ranges import Numbers, Range
 from fewdims.errors import FewdimsError
@@ -34,15 +36,18 @@ from fewdims.io import ReadOptions, Table, read
 from fewdims.io.atomic import replacing
 from fewdims.io.chunking import gather, is_sparse
 from fewdims.io.names import ROW_NAME, listing, positional_name, unique_names
-from fewdims.io.writers import Block, write_rows
+from fewdims.io.writers import Results, write_rows
 from fewdims.io.written import as_written
 
 if TYPE_CHECKING:
     from narwhals.typing import IntoFrame
 
 Floats = NDArray[np.float64]
+Cells = NDArray[np.generic]
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ARROW_FILES = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
+_MORE_THAN_A_NUMBER = re.compile(r"[A-Za-z]|0\d|-?\d{16}")  # TRUE, 00123, or a key of 19 digits
 _EXACT_IN_FLOAT64 = 2**53
 _ROWS_TO_TELL_A_KEY = 20  # fewer measurements may well be in order by chance
 _ZSTD_LEVEL = 9
@@ -75,7 +80,7 @@ def compress_table(table: TypedTable, psnr: float | None, n_components: Count, l
     if n_components is not None:
         return _pack(columns, lossy, compress_array(matrix, Extras(), None, n_components, layout))
     exact, ranges = _pack(columns, [], b""), Range.of(matrix, each_column=True)
-    target = trial = default_psnr(matrix, ranges) if psnr is None else float(psnr)
+    target = trial = default_psnrs(matrix, ranges).max() if psnr is None else float(psnr)
     # The codec meets the PSNR on average. Every column has to, and after it is rounded to its type.
     while trial <= HIGHEST_PSNR:
         archive = _pack(
@@ -188,12 +193,11 @@ def table_of_frame(frame: object) -> TypedTable:
     return TypedTable(columns, labels)
 
 
-def table_of_file(path: Path, sheet: str | None) -> TypedTable:
-    suffix = path.suffix.lower()
-    table = read(path, ReadOptions(sheet=sheet))
-    if suffix in _WORKBOOKS and sheet is None:
+def table_of_file(path: Path, options: ReadOptions) -> TypedTable:
+    suffix, table = path.suffix.lower(), read(path, options)
+    if suffix in _WORKBOOKS and options.sheet is None:
         _refuse_several_sheets(path)
-    if suffix in (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc"):
+    if suffix in _ARROW_FILES and not (options.na or options.transpose):
         return TypedTable(_read_arrow(path), frozenset(table.set_aside))
     table = gather(table)
     if is_sparse(table.values):
@@ -202,18 +206,30 @@ def table_of_file(path: Path, sheet: str | None) -> TypedTable:
         raise FewdimsError(f"{path} holds a cube. Save it as .npy or .tif, and compress that.")
     names = table.names or tuple(map(positional_name, range(table.n_columns)))
     numbers = dict(zip(names, table.values.T, strict=True))
-    # Only as labels do whole numbers show how they were written: TRUE, 00123, or a key of 19 digits.
-    whole = [name for name, values in numbers.items() if _is_whole(values, math.inf)]
-    labels = dict(table.labels)
-    for part in [whole] if len(whole) < len(names) else [whole[:1], whole[1:]]:
-        if 0 < len(part) < len(names):
-            labels |= gather(read(path, ReadOptions(sheet=sheet, exclude=part))).labels
-    cells = numbers | {name: as_written(column, typed=True) for name, column in labels.items()}
+    cells = numbers | _spelled(path, options, numbers)
+    cells |= {name: as_written(column, typed=True) for name, column in table.labels.items()}
     order = [name for name in table.header if name in cells or name in table.set_aside]
-    columns = {name: _typed(cells[name]) if name in cells else pa.nulls(len(table.values)) for name in order}
+    columns = {name: pa.nulls(len(table.values)) for name in order}
+    columns |= {name: _typed(column) for name, column in cells.items()}
     if table.row_names is not None and not table.named_by:
         columns = {ROW_NAME: _typed(np.asarray(table.row_names)), **columns}
     return TypedTable(pa.table(columns), frozenset(table.set_aside), table.notes)
+
+
+def _spelled(path: Path, options: ReadOptions, numbers: dict[str, Numbers]) -> dict[str, Cells]:
+    """Return as text the variables that are truth values or codes. Only as labels do they show it."""
+    whole = [name for name, values in numbers.items() if _is_whole(values, math.inf)]
+    spelled = {}
+    for part in [whole] if len(whole) < len(numbers) else [whole[:1], whole[1:]]:
+        if 0 < len(part) < len(numbers):  # one variable has to stay
+            labels = gather(read(path, replace(options, exclude=[*(options.exclude or ()), *part]))).labels
+            spelled |= {name: as_written(labels[name], typed=True) for name in part}
+    return {
+        name: cells
+        for name, cells in spelled.items()
+        if cells.dtype.kind != "f"
+        and any(_MORE_THAN_A_NUMBER.match(str(cell)) for cell in set(cells) - {None})
+    }
 
 
 def _refuse_several_sheets(path: Path) -> None:
@@ -240,19 +256,16 @@ def _read_arrow(path: Path) -> pa.Table:
         return (pa.ipc.open_file if start == b"ARRO" else pa.ipc.open_stream)(file).read_all()
 
 
-def _typed(cells: NDArray[np.generic]) -> pa.Array:
+def _typed(cells: Cells) -> pa.Array:
     """Give a column of a format without types the one that its cells spell."""
     column = pa.array(cells, from_pandas=True)  # NaN is a gap
     if cells.dtype.kind == "f" and _is_whole(cells.astype(np.float64)):
         return column.cast(pa.int64())
     if pa.types.is_string(column.type):
-        for kind in (pa.int64(), pa.bool_(), pa.date32(), pa.timestamp("s")):
+        for kind in (pa.int64(), pa.bool_()):
             with suppress(pa.ArrowInvalid):
                 typed = column.cast(kind)
-                spelled = zip(typed.cast(pa.string()).to_pylist(), column.to_pylist(), strict=True)
-                if all(
-                    text is None or plain in (text.lower(), f"{text} 00:00:00") for plain, text in spelled
-                ):
+                if typed.cast(pa.string()).equals(compute.utf8_lower(column)):
                     return typed
     return column
 
@@ -278,7 +291,7 @@ def write_table(path: Path, table: pa.Table) -> None:
             parquet.write_table(table, scratch)
         return
 
-    def cells(column: pa.ChunkedArray) -> NDArray[np.generic]:
+    def cells(column: pa.ChunkedArray) -> Cells:
         if pa.types.is_floating(column.type):
             return np.asarray(column.to_numpy())
         if pa.types.is_timestamp(column.type) and path.suffix.lower() != ".xlsx":
@@ -287,4 +300,4 @@ def write_table(path: Path, table: pa.Table) -> None:
 
     nothing = np.empty((table.num_rows, 0))
     labels = dict(zip(unique_names(table.column_names), map(cells, table.columns), strict=True))
-    write_rows(path, [Block(nothing, (), Table(nothing, labels=labels))])
+    write_rows(path, [Results(nothing, (), Table(nothing, labels=labels))])
