@@ -118,6 +118,16 @@ def test_words_that_do_not_match_the_header(archive):
             restore(sealed(header, basis, words))
 
 
+def assert_same_table(actual, expected):
+    numbers = expected.select_dtypes("number").dropna(axis=1).columns
+    pd.testing.assert_frame_equal(
+        actual.drop(columns=numbers), expected.drop(columns=numbers), check_exact=True
+    )
+    assert actual.dtypes.equals(expected.dtypes)
+    for name in numbers:
+        assert (actual[name] - expected[name]).abs().max() <= 2e-6 * np.ptp(expected[name])
+
+
 @pytest.fixture(scope="module")
 def table_archive():
     return compress(mixed_table(), psnr=40)
@@ -126,12 +136,12 @@ def table_archive():
 @pytest.mark.parametrize("name", ["v2_mixed", "v2_exact"])
 def test_released_tables_restore_for_ever(name):
     expected = pd.read_parquet(RELEASED / f"{name}.parquet")
-    pd.testing.assert_frame_equal(restore(RELEASED / f"{name}.fewz"), expected, rtol=1e-3, atol=1e-9)
+    assert_same_table(restore(RELEASED / f"{name}.fewz"), expected)
 
 
 def test_the_documentation_is_enough_to_read_a_table(table_archive):
     assert split(table_archive)[0]["whole"]
-    pd.testing.assert_frame_equal(restore(table_archive), read_table(table_archive), rtol=1e-3, atol=1e-9)
+    assert_same_table(restore(table_archive), read_table(table_archive))
 
 
 @pytest.mark.parametrize("field", ["size", "lossy", "whole"])

@@ -219,7 +219,7 @@ def table_of_file(path: Path, options: ReadOptions) -> TypedTable:
 def _spelled(path: Path, options: ReadOptions, numbers: dict[str, Numbers]) -> dict[str, Cells]:
     """Return as text the variables that are truth values or codes. Only as labels do they show it."""
     whole = [name for name, values in numbers.items() if _is_whole(values, math.inf)]
-    spelled = {}
+    spelled: dict[str, Cells] = {}
     for part in [whole] if len(whole) < len(numbers) else [whole[:1], whole[1:]]:
         if 0 < len(part) < len(numbers):  # one variable has to stay
             labels = gather(read(path, replace(options, exclude=[*(options.exclude or ()), *part]))).labels
