@@ -177,7 +177,7 @@ def test_standard_input_through_the_real_command():
 
 
 @posix
-@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", "npy", "h5ad"])
 def test_a_disk_that_fills_up(suffix):
     import resource
 
@@ -194,7 +194,7 @@ def test_a_disk_that_fills_up(suffix):
 
 
 @posix
-@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
 def test_a_terminal_shows_progress_and_a_signal_leaves_nothing(name, status):
     import pty
 
@@ -205,7 +205,7 @@ def test_a_terminal_shows_progress_and_a_signal_leaves_nothing(name, status):
         stdin=subprocess.PIPE,
         stderr=terminal,
         env=os.environ | {"TERM": "xterm"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(getattr(signal, name), signal.SIG_DFL),
     ) as process:
         os.close(terminal)
         shown, deadline = b"", time.monotonic() + 60

@@ -1,5 +1,6 @@
 import gzip
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import io, sparse
 
 import fewdims
 from fewdims import FewdimsError
+from fewdims.cli import main
 from fewdims.io import ReadOptions, RowStream, read
 from fewdims.io.chunking import gather
 
@@ -87,6 +89,64 @@ def test_sparse_files(tmp_path):
     for name in ("x.npz", "x.mtx", "x.mtx.gz"):
         assert_array_equal(read(tmp_path / name).values.toarray(), matrix.toarray())
     assert read([tmp_path / "x.npz", tmp_path / "x.mtx"]).values.nnz == 2 * matrix.nnz
+
+
+@pytest.mark.parametrize("end", ["", "\n", "\r\n"])
+def test_matrix_market_as_fortran_writes_it(tmp_path, end):
+    numbers = ["1.5D+02", "-2.5d-1", "+3.", "1.5+100", "2.0-101", "4E+00"]
+    lines = ["%%MatrixMarket matrix array real general", "% D: made-up, 1,5", "3 2", *numbers]
+    (tmp_path / "x.mtx").write_text("\n".join(lines) + end)
+    assert_array_equal(read(tmp_path / "x.mtx").values.T.ravel(), [150, -0.25, 3, 1.5e100, 2e-101, 4])
+
+
+@pytest.mark.parametrize(("field", "number"), [("real", "1,5"), ("real", "1.5x"), ("integer", "1.5")])
+def test_matrix_market_numbers_are_not_read_in_part(tmp_path, field, number):
+    (tmp_path / "x.mtx").write_text(
+        f"%%MatrixMarket matrix coordinate {field} general\n2 2 1\n1 1 {number}\n"
+    )
+    with pytest.raises(FewdimsError, match=f"1 1 {number}"):
+        read(tmp_path / "x.mtx")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+@pytest.mark.parametrize(("kind", "short_rows"), [("int64", 0), ("uint64", 0), ("int64", 20_000)])
+def test_long_parquet_keys_survive_a_null(tmp_path, monkeypatch, suffix, kind, short_rows):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(np, "longdouble", np.float64)  # as on Windows and Apple's processors
+    top = int(np.iinfo(kind).max)
+    keys = [7, None] * (short_rows // (200 if suffix == "xlsx" else 2)) + [top - 2, None, top - 1, top]
+    a, b = RNG.normal(size=(2, len(keys)))
+    pq.write_table(pa.table({"id": pa.array(keys, kind), "a": a, "b": b}), "x.parquet")
+    assert main(["fit", "x.parquet", "-k", "1", "--scores", f"s.{suffix}", "--memory", "1MB"]) == 0
+    if suffix == "parquet":
+        assert pq.read_table("s.parquet")["id"].to_pylist() == keys
+    else:
+        written = (pd.read_csv if suffix == "csv" else pd.read_excel)(f"s.{suffix}", dtype=str)["id"]
+        assert written.fillna("None").tolist() == list(map(str, keys))
+
+
+DAMAGEABLE = WRITERS | {
+    "x.npz": lambda frame, path: np.savez_compressed(path, frame.select_dtypes(float)),
+    "x.mat": lambda frame, path: io.savemat(path, {"X": X[:40]}, do_compression=True),
+    "x.zip": lambda frame, path: frame.to_csv(path, compression={"method": "zip", "archive_name": "x.csv"}),
+    "x.xlsx": lambda frame, path: frame.to_excel(path),
+    "x.dta": lambda frame, path: frame.to_stata(path),
+}
+
+
+@pytest.mark.parametrize("name", [name for name in DAMAGEABLE if name != "x.csv"])
+def test_a_cut_file_is_refused_and_a_garbled_one_never_ends_in_a_traceback(tmp_path, name):
+    path, rng = tmp_path / name, np.random.default_rng(0)
+    DAMAGEABLE[name](pd.DataFrame(X[:40], columns=NAMES).assign(kind="text"), path)
+    sound = np.fromfile(path, np.uint8)
+    for share in (0.3, 0.6, 0.9):
+        sound[: int(share * len(sound))].tofile(path)
+        with pytest.raises(FewdimsError, match=name):
+            read(path)
+    for _ in range(15):
+        np.where(rng.random(len(sound)) < 3 / len(sound), ~sound, sound).tofile(path)
+        with suppress(FewdimsError):
+            read(path)
 
 
 def test_npz_of_several_arrays(tmp_path):

@@ -1,4 +1,6 @@
 import csv
+import datetime
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -6,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from fewdims import FewdimsError
 from fewdims.io import Table, read
 from fewdims.io.writers import Results, write_rows
 
@@ -39,6 +42,33 @@ def test_a_parquet_label_may_change_type(tmp_path, first, expected):
     assert [
         None if pd.isna(cell) else cell for cell in pd.read_parquet(tmp_path / "x.parquet")["who"]
     ] == expected
+
+
+def test_dates_stay_dates(tmp_path):
+    days = np.array(["2024-01-31", "NaT", "1850-01-01", "2024-02-01"], "datetime64[D]")
+    moments = (days + np.timedelta64(10, "h")).astype("datetime64[ns]")
+    block = Results(SCORES, ["PC1", "PC2"], Table(SCORES, labels={"day": days, "moment": moments}))
+    for suffix in ("csv", "parquet", "xlsx"):
+        write_rows(tmp_path / f"x.{suffix}", [block])
+    lines = (tmp_path / "x.csv").read_text().splitlines()
+    assert lines[1:3] == ["2024-01-31,2024-01-31 10:00:00,0.1,-2.5", ",,,"]
+    assert pd.read_parquet(tmp_path / "x.parquet")["moment"][0] == datetime.datetime(2024, 1, 31, 10)
+    cells = openpyxl.load_workbook(tmp_path / "x.xlsx").active["A"]
+    assert [cell.value for cell in cells[1:4]] == [datetime.datetime(2024, 1, 31), None, "1850-01-01"]
+
+
+def test_too_many_rows_for_excel_are_refused_before_a_cell_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr("xlsxwriter.worksheet.Worksheet.write_number", lambda *_: pytest.fail("too late"))
+    values = np.zeros((2**18, 1))
+    with pytest.raises(FewdimsError, match="1,048,575 rows"):
+        write_rows(tmp_path / "x.xlsx", [Results(values, ["PC1"], Table(values))] * 4)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_sheet_may_pass_the_size_of_an_ordinary_zip(tmp_path, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 500)
+    write_rows(tmp_path / "x.xlsx", blocks(list("abcd")))
+    assert openpyxl.load_workbook(tmp_path / "x.xlsx").active["C2"].value == -2.5
 
 
 def test_text_stays_text(tmp_path):

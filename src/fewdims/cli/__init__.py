@@ -6,6 +6,8 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -19,6 +21,10 @@ _COMMANDS = {
     "archive:compress": "Store a picture, a cube or a matrix as a small archive.",
     "archive:restore": "Unpack an archive.",
 }
+
+
+class _Ended(BaseException):
+    """A signal asks the command to end, with this exit status."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -53,7 +59,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         complain("interrupted")
+        if arguments is None:
+            _exit_at_once(130)
         return 130
+    except _Ended as ended:
+        _exit_at_once(ended.args[0])
     return 0
 
 
@@ -67,7 +77,14 @@ def _handle_endings(handler: Callable[[int, object], None]) -> None:
 def _leave(number: int, frame: object) -> None:
     """By an exception, so that scratch files are removed. A closing terminal and its shell both signal."""
     _handle_endings(lambda *_: None)
-    sys.exit(128 + number)
+    raise _Ended(128 + number)
+
+
+def _exit_at_once(status: int) -> NoReturn:
+    """An ordinary exit would wait for a LAPACK call that was abandoned."""
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 def _describe(error: Exception) -> str:

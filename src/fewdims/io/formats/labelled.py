@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 ValueLabels = Mapping[float, str]
 
 _BYTES_A_CELL = 48  # the libraries hand over Python objects
+_XPORT_RECORD = 80
 _ARFF_TYPE = re.compile(r"""(?im)^(\s*@attribute\s+(?:'[^'\n]*'|"[^"\n]*"|\S+)\s+)(?:(integer)|date)\b.*$""")
 
 
@@ -60,6 +61,8 @@ def _read_package(function: str, kind: str, source: Source, options: ReadOptions
     if options.encoding is not None and function != "read_por":
         keywords["encoding"] = options.encoding
     with source.unpacked().raw() as handle, decoding(source.name, kind):
+        if function == "read_xport" and source.size % _XPORT_RECORD:  # it does not say how many rows it has
+            raise ValueError("it is cut short")
         declared = read(handle, metadataonly=True, **keywords)[1]
         check_claim(_BYTES_A_CELL * (declared.number_rows or 0) * declared.number_columns, source.name)
         handle.seek(0)

@@ -64,6 +64,8 @@ def _unwrapped(document: object, wanted: str | int | None) -> tuple[object, list
         return document, []
     parts = dict(_flattened(document))
     tables = [key for key, value in parts.items() if _is_rows(value)]
+    if wanted is None and "data" in tables:
+        tables = ["data"]
     if not tables and wanted is None:
         return document, []
     if wanted not in tables and (wanted is not None or len(tables) > 1):

@@ -48,6 +48,7 @@ def _open(file: IO[bytes]) -> "TiffFile":
 
 def decode_tiff(file: IO[bytes]) -> Decoded:
     with _open(file) as tiff:
+        _check_last_page(tiff)
         whole = [part for part in tiff.series if not part.keyframe.is_reduced] or tiff.series
         parts = [part for part in whole if not part.keyframe.is_mask]
         masks = [part for part in whole if part.keyframe.is_mask]
@@ -83,6 +84,13 @@ def decode_tiff(file: IO[bytes]) -> Decoded:
         mark = np.broadcast_to(mark[..., None] if mark.ndim < pixels.ndim else mark, pixels.shape)
         gaps = mark if gaps is None else gaps | mark
     return Decoded(pixels, profile, orientation, gaps, any(mark.any() for mark in mask_marks), alpha_is_mask)
+
+
+def _check_last_page(tiff: "TiffFile") -> None:
+    """It must point to no other. tifffile takes the pages of a cut file for all that there are."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    if any(tiff.filehandle.read(tiff.tiff.offsetsize)):
+        raise ValueError("it is cut short")
 
 
 def _nodata(page: "TiffPage") -> NDArray[Any] | None:

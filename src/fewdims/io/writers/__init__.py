@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -133,6 +134,7 @@ def _write_raster(path: Path, blocks: Iterable[Results], origin: Origin) -> None
 def _write_annotated(path: Path, blocks: Iterable[Results], origin: Origin) -> None:
     """A copy of the input with `.obsm["X_pca"]` added or, for other input, the numbers as `.X`."""
     anndata = import_extra("anndata", "anndata", ".h5ad files")
+    import h5py
     import pandas as pd
 
     parts = list(blocks)
@@ -157,8 +159,10 @@ def _write_annotated(path: Path, blocks: Iterable[Results], origin: Origin) -> N
         )
     for name in parts[0].extras:
         data.obs[name] = np.concatenate([part.extras[name] for part in parts])
-    with anndata.settings.override(allow_write_nullable_strings=True):
-        data.write_h5ad(path)
+    packed = BytesIO()  # HDF5 crashes on a full disk
+    with h5py.File(packed, "w") as file, anndata.settings.override(allow_write_nullable_strings=True):
+        anndata.io.write_elem(file, "/", data)
+    path.write_bytes(packed.getbuffer())
 
 
 Block = Results
