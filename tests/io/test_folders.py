@@ -187,7 +187,7 @@ def test_transform_prints_what_was_left_out(frame, capsys):
 def client():
     from distributed import Client
 
-    with Client(n_workers=1, threads_per_worker=1, processes=False, dashboard_address=None) as client:
+    with Client(n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
         yield client
 
 
@@ -206,12 +206,15 @@ def test_workers_read_the_rows_and_labels_that_are_read_here(client, data):
     assert_array_equal(there.labels["site"], here.labels["site"])
 
 
-def test_a_worker_with_another_version_is_named():
-    from distributed import Client
+def test_a_worker_with_another_version_is_named(client):
+    from fewdims.io.cluster import connected
 
-    from fewdims.io.lazy import check_workers
+    def claim(version):
+        __import__("fewdims").__version__ = version
 
-    with Client(n_workers=1, threads_per_worker=1, dashboard_address=None) as client:
-        client.run(lambda: setattr(__import__("fewdims"), "__version__", "0.0.7"))
+    client.run(claim, "0.0.7")
+    try:
         with pytest.raises(FewdimsError, match=r"another version: 0\.0\.7 on tcp"):
-            check_workers()
+            connected(client.scheduler.address).__enter__()
+    finally:
+        client.run(claim, fewdims.__version__)

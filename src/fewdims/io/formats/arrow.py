@@ -108,15 +108,17 @@ def _spread(array: pa.Array, length: int, title: str) -> NDArray[Any]:
 
 
 class _ArrowStream(FileStream):
+    _titles: list[str]
+
     def __init__(self, source: Source, options: ReadOptions, memory: int) -> None:
         self._source, self._memory, self._batch_rows, self._n_rows = source, memory, SAMPLE_ROWS, 0
         first = next(self._batches(first_only=True), None)
         if first is None:
             raise NoRowsError(f"{source.name} has no rows.")
         self._lengths = {
-            field.name: length
-            for field, array in zip(first.schema, first.columns, strict=True)
-            if _is_list(field.type) and (length := _common_length(array))
+            title: length
+            for title, array in zip(self._titles, first.columns, strict=True)
+            if _is_list(array.type) and (length := _common_length(array))
         }
         sample = _BatchColumns(first, self._lengths, None)
         self._names = sample.names
@@ -158,9 +160,14 @@ class _ArrowStream(FileStream):
             magic = file.read(6)
             file.seek(0)
             if magic == b"ARROW1" or magic.startswith(b"\xff\xff\xff\xff"):
-                yield from self._arrow_batches(file, indexed=magic == b"ARROW1")
+                batches = self._arrow_batches(file, indexed=magic == b"ARROW1")
             else:
-                yield from self._parquet_batches(file, first_only=first_only)
+                batches = self._parquet_batches(file, first_only=first_only)
+            for batch in batches:
+                batch.validate(full=True)  # damaged offsets would be followed blindly by compiled code
+                self._titles = batch.schema.names  # decoded here, where a failure is seen as damage
+                for start in range(0, len(batch), self._batch_rows):
+                    yield batch.slice(start, self._batch_rows)
 
     def _arrow_batches(self, file: pa.NativeFile, *, indexed: bool) -> Iterator[pa.RecordBatch]:
         if indexed:
@@ -170,13 +177,11 @@ class _ArrowStream(FileStream):
         else:
             batches = iter(pa.ipc.open_stream(file))
         for batch in filter(len, batches):
-            batch.validate(full=True)  # damaged offsets would be followed blindly by compiled code
             if not self._n_rows:
                 self._n_rows = len(batch) * (
                     count if indexed else 1 + self._source.size // (1 + batch.nbytes)
                 )
-            for start in range(0, len(batch), self._batch_rows):
-                yield batch.slice(start, self._batch_rows)
+            yield batch
 
     def _parquet_batches(self, file: pa.NativeFile, *, first_only: bool) -> Iterator[pa.RecordBatch]:
         """In bounded memory, however large the row groups are."""
@@ -198,7 +203,6 @@ class _ArrowStream(FileStream):
                 )
                 batches = _abreast(slabs, parquet.schema_arrow, 1 if first_only else None)
             for batch in batches:
-                batch.validate(full=True)
                 done += len(batch)
                 yield batch
         if done != self._n_rows:
