@@ -137,14 +137,14 @@ class JoinedFiles(FileStream):
             set_aside.pop(name, None)
         self.labels = [name for name, why in set_aside.items() if why != EMPTY]
         more = f" and {len(parts) - 1:,} more" if len(parts) > 1 else ""
-        self._outline = Table(
-            None,
-            self.names,
+        self._outline = replace(
+            first,
+            names=self.names,
             set_aside=set_aside,
             notes=(*inputs.notes(), *_notes_by_file(parts)),
             source=inputs.title or f"{first.source}{more}",
-            memory=first.memory,
-            reading=first.reading,
+            map_shape=None,
+            named_by=None,
         )
 
     def table(self) -> Table:

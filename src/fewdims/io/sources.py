@@ -92,8 +92,12 @@ def decoding(name: str, kind: str) -> Iterator[None]:
     """Around a library's reader, which raises any of a dozen unrelated types for a damaged file."""
     try:
         yield
-    except (FewdimsError, MemoryError):
+    except FewdimsError:
         raise
+    except MemoryError:
+        raise TooLargeError(
+            f"{name} asks for more memory than there is: it is too large or damaged."
+        ) from None
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
