@@ -15,7 +15,6 @@ from fewdims.io.chunking import chunks, gather, is_sparse, memory_budget
 from fewdims.io.folders import EMPTY_PART, Inputs, PathLike, counted_files, find_inputs
 from fewdims.io.formats import format_of
 from fewdims.io.names import NameIndex, listing, merged_names
-from fewdims.io.pictures import read_folder
 from fewdims.io.selection import select
 from fewdims.io.sentinels import without_sentinels
 from fewdims.io.sources import FileStream, NoRowsError, Source
@@ -29,6 +28,8 @@ def read_files(paths: Sequence[PathLike], options: ReadOptions) -> Table:
     memory = memory_budget(options.memory)
     inputs = find_inputs(paths)
     if inputs.pictures is not None:
+        from fewdims.io.pictures import read_folder
+
         return without_sentinels(select(read_folder(inputs.pictures), options), gap_values(options))
     if len(inputs.sources) == 1 and not inputs.sources[0].partition:
         table = _read_one(inputs.sources[0], options)

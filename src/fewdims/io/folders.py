@@ -10,9 +10,8 @@ from pathlib import Path, PurePath, PurePosixPath
 from urllib.parse import unquote
 
 from fewdims.errors import FewdimsError
-from fewdims.io.formats import TABLE_SUFFIXES, VAGUE_SUFFIXES, unread_format
+from fewdims.io.formats import PICTURE_SUFFIXES, TABLE_SUFFIXES, VAGUE_SUFFIXES, unread_format
 from fewdims.io.names import listing
-from fewdims.io.pictures import PICTURE_SUFFIXES
 from fewdims.io.sources import (
     STANDARD_INPUT,
     NoRowsError,

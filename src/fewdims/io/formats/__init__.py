@@ -14,7 +14,7 @@ _SIGNATURE_BYTES = 1024
 class Format(NamedTuple):
     reader: str  # "module:function" under fewdims.io, imported when a file needs it
     suffixes: str
-    signature: bytes = b"(?!)"  # a pattern for the first bytes, whatever the file's name
+    signature: bytes = b""  # a pattern for the first bytes, whatever the file's name
 
     @property
     def is_text(self) -> bool:
@@ -49,19 +49,20 @@ _FORMATS = (
     Format("formats.records:read_json", ".json .jsonl .ndjson", rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[{\[])'),
     Format("text.workbook:read_workbook", ".xlsx .xlsm .xlsb .ods", rb"PK\x03\x04|\xd0\xcf\x11\xe0"),
 )
+TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
+PICTURE_SUFFIXES = TIFF_SUFFIXES | {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".xls"}.union(*(known.suffixes.split() for known in _FORMATS))
-TABLE_SUFFIXES -= {".json", ".tif", ".tiff"}
+TABLE_SUFFIXES -= {".json", *TIFF_SUFFIXES}
 VAGUE_SUFFIXES = {".txt", ".dat", ".data", ".json", ""}
 
 _EXPORT = "Export its table as CSV or Parquet."
 _ARRAY = "Load it with {}, and pass the array or save it as .npy."
 _UNPACK = "Unpack it first. Only zip, gzip, bzip2 and xz are read as they are."
 _GENOTYPES = "Export the genotypes as a table of allele counts, as `plink2 --export A` does."
-_NO_SIGNATURE = b"(?!)"
 _UNREAD = tuple(
     UnreadFormat(*fields)
     for fields in (
-        ("a fewdims model", ".fewdims", _NO_SIGNATURE, "Give a data file here."),
+        ("a fewdims model", ".fewdims", b"", "Give a data file here."),
         ("a VCF file of variants", ".vcf .bcf", rb"##fileformat=VCF|BCF\x02", _GENOTYPES),
         ("a PLINK or BED file", ".bed .bim .fam .pgen .ped .bgen", rb"\x6c\x1b[\0\x01\x02\x10]", _GENOTYPES),
         (
@@ -72,7 +73,7 @@ _UNREAD = tuple(
         ),
         ("a NetCDF file", ".nc .nc4 .cdf", rb"CDF[\x01\x02\x05]", _ARRAY.format("xarray")),
         ("a GRIB file", ".grib .grb .grib2 .grb2", rb"(?s)GRIB...[\x01\x02]", _ARRAY.format("xarray")),
-        ("a Zarr store", ".zarr", _NO_SIGNATURE, _ARRAY.format("zarr")),
+        ("a Zarr store", ".zarr", b"", _ARRAY.format("zarr")),
         ("an HDF file", ".h5 .hdf5 .hdf .he5 .loom", rb"\x89HDF|\x0e\x03\x13\x01", _ARRAY.format("h5py")),
         ("a FITS file", ".fits .fts", rb"SIMPLE  = ", _ARRAY.format("astropy")),
         (
@@ -84,8 +85,8 @@ _UNREAD = tuple(
         ("a flow cytometry file", ".fcs", rb"FCS[23]\.\d {4}", _EXPORT),
         ("a spectrum", ".jdx .dx .spc .mzml", rb"##TITLE=", "Export the spectra as one CSV table."),
         ("an Esri grid", "", rb"(?i)ncols\s+\d+\s+nrows\s", "Stack the layers as the bands of a GeoTIFF."),
-        ("a map layer", ".shp .dbf .gpkg .geojson .kml .gpx", _NO_SIGNATURE, _EXPORT),
-        ("a molecular structure", ".pdb .cif .sdf .mol2", _NO_SIGNATURE, "Export coordinates as a table."),
+        ("a map layer", ".shp .dbf .gpkg .geojson .kml .gpx", b"", _EXPORT),
+        ("a molecular structure", ".pdb .cif .sdf .mol2", b"", "Export coordinates as a table."),
         (
             "a LIBSVM file",
             ".libsvm .svm .svmlight",
@@ -130,7 +131,7 @@ _UNREAD = tuple(
         ),
         (
             "a single picture",
-            ".png .jpg .jpeg .bmp .gif .webp .pgm .ppm",
+            " ".join(PICTURE_SUFFIXES - TIFF_SUFFIXES),
             rb"\x89PNG|\xff\xd8\xff|GIF8[79]a",
             "Give a folder of pictures, or use `fewdims image` for a single one.",
         ),
@@ -152,7 +153,7 @@ def format_of(source: Source) -> Format:
         start = handle.read(_SIGNATURE_BYTES)
     known: list[Format | UnreadFormat] = [*_FORMATS, *_UNREAD]
     found = next((each for each in known if source.suffix in each.suffixes.split()), None) or next(
-        (each for each in known if re.match(each.signature, start)), _TEXT
+        (each for each in known if each.signature and re.match(each.signature, start)), _TEXT
     )
     if isinstance(found, UnreadFormat):
         raise _refusal(source.name, found)

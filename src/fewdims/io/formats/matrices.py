@@ -29,7 +29,6 @@ MAX_EMPTY_SIDE = 100_000_000
 
 Shape = tuple[int, ...]
 
-_FORTRAN_EXPONENT = bytes.maketrans(b"DdE", b"eee")
 _MARKET_BYTES = 2**20
 
 
@@ -174,7 +173,10 @@ class _MarketText:
 
     def __init__(self, handle: IO[bytes], name: str, *, whole: bool) -> None:
         self._handle, self._name = handle, name
-        self._spelling = b"0123456789+- \t\r\n" + (b"" if whole else b".einfatyINFATY")
+        allowed = b"0123456789+- \t\r\n" + (b"" if whole else b".DdEeinfatyINFATY")
+        # For `translate`: an exponent's letter becomes e, and what no number has becomes 0.
+        kept = bytes(code if code in allowed else 0 for code in range(256))
+        self._spelling = kept.translate(bytes.maketrans(b"Dd", b"ee"))
         header = [handle.readline()]
         while header[-1].startswith(b"%") or header[-1].isspace():
             header.append(handle.readline())
@@ -184,9 +186,8 @@ class _MarketText:
         if ready := self._ready.read(size):
             return ready
         text = self._handle.read(_MARKET_BYTES) + self._handle.readline(_MARKET_BYTES)
-        numbers = text.translate(_FORTRAN_EXPONENT)
-        if odd := numbers.translate(None, self._spelling):
-            at = numbers.index(odd[:1])
+        numbers = text.translate(self._spelling)
+        if (at := numbers.find(0)) >= 0:
             line = text[text.rfind(b"\n", 0, at) + 1 :].partition(b"\n")[0].decode(errors="replace")
             raise FewdimsError(
                 f"{self._name} has the line {line.strip()[:60]!r}, which is not numbers of the type that its "

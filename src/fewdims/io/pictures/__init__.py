@@ -1,8 +1,7 @@
 """Pictures and cubes, in and out. Pillow and the codecs are loaded by the calls that need them."""
 
+from fewdims.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES
 from fewdims.io.pictures.codecs import (
-    PICTURE_SUFFIXES,
-    TIFF_SUFFIXES,
     encode_png,
     read_masked,
     read_picture,

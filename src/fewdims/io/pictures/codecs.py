@@ -15,9 +15,6 @@ from fewdims.io.atomic import replacing
 from fewdims.io.pictures.colour import inks_to_srgb, is_picture, telling_profile, to_srgb
 from fewdims.io.pictures.tiff import ORIENTATION_TAG, Decoded, decode_tiff
 
-TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
-PICTURE_SUFFIXES = TIFF_SUFFIXES | {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp"}
-
 _MOST_PIXELS = 2**29
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP")
 _PNG_HEADER_BYTES = 33

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import with_gaps
+from fewdims.io.formats import PICTURE_SUFFIXES
 from fewdims.io.names import listing
-from fewdims.io.pictures.codecs import PICTURE_SUFFIXES, Masked, no_cube, read_masked, write_png
+from fewdims.io.pictures.codecs import Masked, no_cube, read_masked, write_png
 from fewdims.io.pictures.colour import opaque_value, split_alpha
 from fewdims.io.pictures.tiff import write_tiff
 from fewdims.io.sources import check_claim, files_in

@@ -16,9 +16,7 @@ from numpy.typing import NDArray
 from fewdims.errors import FewdimsError
 from fewdims.io.atomic import replacing
 from fewdims.io.formats import import_extra
-from fewdims.io.formats.annotated import load_annotated
 from fewdims.io.names import ROW_NAME, unique_names
-from fewdims.io.pictures.tiff import NAN_IS_NO_DATA, georeferencing, write_tiff
 from fewdims.io.sources import Source, split_suffix
 from fewdims.io.table import Table
 from fewdims.io.written import as_written
@@ -121,6 +119,8 @@ def _write_npy(path: Path, blocks: Iterable[Results], origin: Origin) -> None:
 
 def _write_raster(path: Path, blocks: Iterable[Results], origin: Origin) -> None:
     """A cube, in the place on the map that a GeoTIFF input has."""
+    from fewdims.io.pictures.tiff import NAN_IS_NO_DATA, georeferencing, write_tiff
+
     if origin.map_shape is None:
         raise FewdimsError("Only the pixels of a cube can be written as TIFF. Use .csv, .parquet or .npy.")
     cube = np.concatenate([block.values for block in blocks]).reshape(*origin.map_shape, -1)
@@ -136,6 +136,8 @@ def _write_annotated(path: Path, blocks: Iterable[Results], origin: Origin) -> N
     anndata = import_extra("anndata", "anndata", ".h5ad files")
     import h5py
     import pandas as pd
+
+    from fewdims.io.formats.annotated import load_annotated
 
     parts = list(blocks)
     values = np.concatenate([part.values for part in parts])
