@@ -80,6 +80,13 @@ def test_no_file_is_read_twice(data):
     assert "(given twice)" in " ".join(table.notes)
 
 
+def test_one_file_of_a_zip():
+    untidy_folder()
+    assert_array_equal(
+        read(shutil.make_archive("d", "zip", "d"), ReadOptions(sheet="3.xlsx")).values, PARTS[2]
+    )
+
+
 def test_a_copy_is_named_and_one_table_in_two_formats_is_refused():
     save("d/jan.csv", PARTS[0])
     save("d/jan (1).csv", PARTS[0])
@@ -96,6 +103,10 @@ def test_text_files_count_where_nothing_else_is_a_table():
     save("d/1.txt", PARTS[0])
     save("d/2.dat", PARTS[1])
     assert_array_equal(read("d").values, FRAME[:20])
+    for suffix in ("bed", "bim", "fam"):
+        save(f"d/genotypes.{suffix}", "1 2 3")
+    with pytest.raises(FewdimsError, match="no tables"):
+        read("d")
 
 
 def hive(with_key=False):

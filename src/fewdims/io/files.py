@@ -14,7 +14,7 @@ from fewdims.io.choice import EMPTY, EXCLUDED, IDENTIFIER, TEXT
 from fewdims.io.chunking import chunks, gather, is_sparse, memory_budget
 from fewdims.io.folders import EMPTY_PART, Inputs, PathLike, counted_files, find_inputs
 from fewdims.io.formats import format_of
-from fewdims.io.names import NameIndex, listing, merged_names
+from fewdims.io.names import NameIndex, flag, listing, merged_names
 from fewdims.io.selection import select
 from fewdims.io.sentinels import without_sentinels
 from fewdims.io.sources import FileStream, NoRowsError, Source
@@ -26,7 +26,9 @@ PARTITION = "partition"  # why a column that the folders' names give is no varia
 
 def read_files(paths: Sequence[PathLike], options: ReadOptions) -> Table:
     memory = memory_budget(options.memory)
-    inputs = find_inputs(paths)
+    inputs = find_inputs(paths, options.sheet)
+    if inputs.member_named:
+        options = replace(options, sheet=None)
     if inputs.pictures is not None:
         from fewdims.io.pictures import read_folder
 
@@ -214,6 +216,6 @@ def _shared_names(parts: dict[Source, Table], keys: Sequence[str]) -> tuple[str,
         if absent := [name for name in names if has.find(name) is None]:
             raise FewdimsError(
                 f"{source.name} lacks columns that the other files have: {listing(absent)}. "
-                "If it is another table, name the files that you want."
+                f"If it is another table, name the files that you want, or that of a zip with {flag('sheet')}."
             )
     return tuple(names)

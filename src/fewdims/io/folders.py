@@ -52,6 +52,7 @@ class Inputs:
     sources: list[Source] = field(default_factory=list)
     pictures: str | None = None
     title: str | None = None  # the one folder or zip that holds them
+    member_named: bool = False
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     remarks: list[str] = field(default_factory=list)
 
@@ -95,7 +96,8 @@ def tables_in(path: PathLike) -> list[Path]:
     return [Path(path, name) for name, why in _reasons(names).items() if why is None]
 
 
-def find_inputs(paths: Sequence[PathLike]) -> Inputs:
+def find_inputs(paths: Sequence[PathLike], member: str | int | None = None) -> Inputs:
+    """`member` is the one file to take from a zip that has a file of that name."""
     given = [
         each for path in paths for each in ([path] if isinstance(path, Source) else expand_paths([path]))
     ]
@@ -110,7 +112,7 @@ def find_inputs(paths: Sequence[PathLike]) -> Inputs:
         elif len(given) > 1 and os.path.isfile(name) and not os.path.getsize(name):
             inputs.left_out[EMPTY_PART].append(name)
         elif (source := path if isinstance(path, Source) else Source(path)).suffix == ".zip":
-            _add_zip(inputs, source)
+            _add_zip(inputs, source, member)
         else:
             inputs.sources.append(source)
     if len(given) > 1:
@@ -146,7 +148,7 @@ def _add_folder(inputs: Inputs, folder: str, *, alone: bool) -> None:
     inputs.title = Path(folder).resolve().name
 
 
-def _add_zip(inputs: Inputs, source: Source) -> None:
+def _add_zip(inputs: Inputs, source: Source, wanted: str | int | None) -> None:
     import weakref
     from zipfile import ZipFile
 
@@ -158,9 +160,11 @@ def _add_zip(inputs: Inputs, source: Source) -> None:
         named = {member.filename: member for member in members}
         if len(named) < len(members):
             raise FewdimsError(f"{source.name} holds two files of one name. Unpack the one that you want.")
-        if _are_pictures(list(named)):
+        asked = [name for name in named if wanted in (name, PurePosixPath(name).name)]
+        inputs.member_named |= bool(asked)
+        if not asked and _are_pictures(list(named)):
             raise FewdimsError(f"{source.name} holds pictures. Unpack it, and give the folder.")
-        for name in _choose_tables(inputs, sorted(named, key=natural_order), source.name):
+        for name in asked or _choose_tables(inputs, sorted(named, key=natural_order), source.name):
             if named[name].flag_bits & 1:
                 raise FewdimsError(f"{source.name} is locked by a password. Unpack it first.")
             try:
@@ -190,7 +194,7 @@ def _are_pictures(names: Sequence[str]) -> bool:
 def _reasons(names: Sequence[str]) -> dict[str, str | None]:
     """Why each file of a folder is left out; None for a table."""
     reasons: dict[str, str | None] = {}
-    vague = []
+    vague, n_others = [], 0
     for name in names:
         stem, suffix = split_suffix(PurePosixPath(name).name)
         if _is_hidden(name):
@@ -199,10 +203,14 @@ def _reasons(names: Sequence[str]) -> dict[str, str | None]:
             reasons[name] = _BACKUP
         else:
             reasons[name] = None if suffix in TABLE_SUFFIXES else _NO_TABLE
-            if suffix in VAGUE_SUFFIXES and not _PROSE.match(stem):
+            if _PROSE.match(stem):
+                continue
+            if suffix in VAGUE_SUFFIXES or (not suffix and stem[-1].isdigit()):  # as Hadoop's part-00000
                 vague.append(name)
-    # Beside files that are sure to be tables, a .txt or a .json is more often their description.
-    return reasons if None in reasons.values() else reasons | dict.fromkeys(vague)
+            else:
+                n_others += 1
+    # Beside sure tables, or among many other files, a .txt or a .json is more often their description.
+    return reasons if None in reasons.values() or len(vague) < n_others else reasons | dict.fromkeys(vague)
 
 
 def _choose_tables(inputs: Inputs, names: Sequence[str], holder: str) -> list[str]:
@@ -222,8 +230,8 @@ def _choose_tables(inputs: Inputs, names: Sequence[str], holder: str) -> list[st
             )
     nested = sum("/" in name for name in tables.values())
     if len(names) > 1 and tables:
-        where = f" ({nested:,} in subfolders)" if nested else ""
-        inputs.remarks.append(f"Found {counted_files(len(tables))} named as tables in {holder}{where}.")
+        where = f", {nested:,} of them in subfolders" if nested else ""
+        inputs.remarks.append(f"Found {counted_files(len(tables))} to read in {holder}{where}.")
     return list(tables.values())
 
 

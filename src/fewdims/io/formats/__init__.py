@@ -53,7 +53,7 @@ TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 PICTURE_SUFFIXES = TIFF_SUFFIXES | {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".xls"}.union(*(known.suffixes.split() for known in _FORMATS))
 TABLE_SUFFIXES -= {".json", *TIFF_SUFFIXES}
-VAGUE_SUFFIXES = {".txt", ".dat", ".data", ".json", ""}
+VAGUE_SUFFIXES = {".txt", ".dat", ".data", ".json"}
 
 _EXPORT = "Export its table as CSV or Parquet."
 _ARRAY = "Load it with {}, and pass the array or save it as .npy."

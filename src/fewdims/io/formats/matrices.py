@@ -128,13 +128,13 @@ def read_matlab(source: Source, options: ReadOptions, memory: int) -> Table:
         raise FewdimsError(
             f"{source.name} holds no array of numbers. Export a MATLAB table with writetable or parquetwrite."
         )
-    matrices = [name for name, array in numeric.items() if sum(side > 1 for side in array.shape) > 1]
+    matrices = [name for name, array in numeric.items() if is_sparse(array) or array.squeeze().ndim > 1]
     vectors = {name: array.ravel() for name, array in numeric.items() if not matrices and array.size > 1}
     if options.sheet is None and len(vectors) > 1 and len(set(map(len, vectors.values()))) == 1:
         others = [name for name in arrays if name not in vectors]
         notes = [f"Read the vectors as columns, and left out {listing(others)}."] if others else []
         return _with_notes(read_in_memory(vectors, options), notes)
-    name, notes = _choose_array(list(arrays), matrices, options.sheet, source.name)
+    name, notes = _choose_array(list(arrays), matrices or list(numeric), options.sheet, source.name)
     if name not in numeric:
         raise FewdimsError(f"{source.name}: {name!r} is not an array of numbers.")
     return _with_notes(read_in_memory(numeric[name], options), notes)
