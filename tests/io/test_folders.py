@@ -47,6 +47,7 @@ LEFT_OUT = {
     ".hidden.csv": PARTS[0],
     "_temporary/0.csv": PARTS[0],
     "empty.csv": "",
+    "header.csv": FRAME[:0],
     "none.parquet": FRAME[:0],
     "README.txt": "1 2 3",
     "plot.png": "a picture",
@@ -66,7 +67,7 @@ def test_every_file_is_used_or_named(packed):
     notes = " ".join(table.notes)
     assert [name for name in LEFT_OUT if f"{name}'" not in notes] == []
     assert "4 files (backups)" in notes
-    assert "2 files (no rows)" in notes
+    assert "3 files (no rows)" in notes
 
 
 @pytest.mark.parametrize("data", ["d/*", "d/**", ["d", "d/1.csv"], ["d/1.csv", "d/link.csv", "d/sub"]])
@@ -215,6 +216,15 @@ def test_workers_read_the_rows_and_labels_that_are_read_here(client, data):
     assert_array_equal(there.values.compute(), here.values)
     assert (there.notes, there.set_aside) == (here.notes, here.set_aside)
     assert_array_equal(there.labels["site"], here.labels["site"])
+
+
+def test_workers_read_gaps_as_the_model_remembers_them(client):
+    save("d/1.csv", FRAME.assign(a=FRAME["a"].mask(FRAME.index < 4, -999)))
+    for name, where in (("here", []), ("there", ["--scheduler", client.scheduler.address])):
+        assert main(["fit", "d", "-k", "2", "--na", "-999", "--model", name, *where]) == 0
+        assert main(["transform", name, "d", "-o", f"{name}.npy", *where]) == 0
+    np.testing.assert_allclose(np.load("there.npy"), np.load("here.npy"), atol=1e-6)
+    assert np.abs(np.load("there.npy")).max() < 9
 
 
 def test_a_worker_with_another_version_is_named(client):

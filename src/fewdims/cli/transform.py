@@ -65,6 +65,9 @@ def transform(
     if outliers and not labelled:
         raise FewdimsError("--outliers adds columns, so it needs a table such as .csv, .parquet or .xlsx.")
     options, notes = reading.options(), list[str]()
+    if reading.scheduler and not inverse:  # the workers read the files before the model sees them
+        given = {name: value for name, value in options.items() if value is not None}
+        options = {**fitted.reading, **given, "expect": fitted.feature_names}
     with showing_progress("Transforming", unless=piped), opened(paths, reading.scheduler, options) as source:
         if not inverse:
             table = fitted.read(source, **options)

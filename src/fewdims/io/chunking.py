@@ -8,13 +8,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.columns import LazyLabels
 from fewdims.io.disk import spool
 from fewdims.io.foreign import host_blocks, to_host
-from fewdims.io.table import DEFAULT_MEMORY, RowStream, Table
+from fewdims.io.table import DEFAULT_MEMORY, Column, RowStream, Table
 
 _CHUNK_BYTES = 16 * 2**20
 _SMALLEST_MEMORY = 2**20
@@ -64,7 +63,7 @@ def chunks(table: Table, labels: bool = False) -> Iterator[Table]:
         yield replace(piece, names=table.names, set_aside=table.set_aside, source=table.source, **extras)
 
 
-def _cut(labels: Mapping[str, NDArray[Any]], name: str, rows: slice) -> NDArray[Any]:
+def _cut(labels: Mapping[str, Column], name: str, rows: slice) -> Column:
     return labels[name][rows]
 
 
@@ -102,13 +101,14 @@ def gather(table: Table, *, on_disk: bool = False) -> Table:
     return whole
 
 
-def joined_labels(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def joined_labels(parts: Sequence[Column]) -> Column:
     """One label's pieces, end to end. Long whole numbers, such as keys, are never rounded to floats."""
-    joined = np.concatenate(parts)
-    rounded = joined.dtype.kind == "f" and any(
-        part.dtype.kind in "iu" and (np.abs(part.astype(float)) >= 2**53).any() for part in parts
-    )
-    return np.concatenate(parts, dtype=object) if rounded else joined
+    parts = list(map(np.asarray, parts))
+    kinds = {part.dtype.kind for part in parts}
+    long = (part.dtype.kind in "iu" and (np.abs(part.astype(float)) >= 2**53).any() for part in parts)
+    if len(kinds) > 1 and (not kinds <= set("fiub") or any(long)):
+        return np.concatenate([part.astype(object) for part in parts])
+    return np.concatenate(parts)
 
 
 def stack(blocks: list[Any]) -> Any:

@@ -15,6 +15,7 @@ from fewdims.io.files import JoinedFiles, outline_of, read_part
 from fewdims.io.folders import Inputs, find_inputs
 from fewdims.io.formats import format_of
 from fewdims.io.lazy import check_workers, lazy_table
+from fewdims.io.sentinels import refuse_codes
 from fewdims.io.sources import STANDARD_INPUT, FileStream, Source
 from fewdims.io.table import ReadOptions, Table
 
@@ -55,9 +56,11 @@ def read_on_workers(paths: Sequence[str | os.PathLike[str]], options: ReadOption
     inputs = delayed(_find)([os.path.abspath(os.path.expanduser(path)) for path in paths]).compute()
     outlines = compute(*(delayed(partial(_outline, source, options))() for source in inputs.sources))
     joined = JoinedFiles(inputs, outlines, options)
-    parts = [delayed(partial(_whole, joined.only(source)))() for source in joined.sources]
+    parts = [delayed(partial(_whole, joined.only(source), options))() for source in joined.sources]
     none = np.empty((0, joined.n_columns), joined.dtype)
     outline = replace(joined.table(), values=none, labels=dict.fromkeys(joined.labels, none[:, 0]))
+    if options.gap_spellings:
+        outline.reading = {**outline.reading, "na": options.gap_spellings}
     return lazy_table(outline, parts, weighted=options.weights is not None)
 
 
@@ -84,5 +87,6 @@ def _outline(source: Source, options: ReadOptions) -> Table | None:
     return outline_of(table)
 
 
-def _whole(part: JoinedFiles) -> Table:
-    return gather(part.table())
+def _whole(part: JoinedFiles, options: ReadOptions) -> Table:
+    table = replace(part.table(), source=part.sources[0].name)
+    return refuse_codes(gather(table), options)

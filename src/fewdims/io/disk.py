@@ -8,9 +8,9 @@ from io import BufferedIOBase, RawIOBase
 from typing import IO, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
+from fewdims.io.table import Numbers
 
 _SKIP_BYTES = 4096  # reading past a gap of this size costs less than another system call
 _SCRATCH_BYTES = 4 * 2**20
@@ -79,7 +79,7 @@ class DiskArray:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, index: slice | tuple[slice, slice]) -> NDArray[Any]:
+    def __getitem__(self, index: slice | tuple[slice, slice]) -> Numbers:
         pair = index if isinstance(index, tuple) else (index, slice(None))
         rows, columns = (range(size)[part] for size, part in zip(self.shape, pair, strict=True))
         if rows.step != 1 or columns.step != 1:
@@ -88,7 +88,7 @@ class DiskArray:
             return self._read(columns, rows, self.shape[0]).T
         return self._read(rows, columns, self.shape[1])
 
-    def _read(self, lines: range, cells: range, line_length: int) -> NDArray[Any]:
+    def _read(self, lines: range, cells: range, line_length: int) -> Numbers:
         size = self._stored.itemsize
         stride, first, last = line_length * size, cells.start * size, cells.stop * size
         block = np.empty((len(lines), len(cells) * size), np.uint8)
@@ -109,7 +109,7 @@ class DiskArray:
         return block.view(self._stored).astype(self.dtype, copy=False)
 
 
-def spool(blocks: Iterable[NDArray[Any]]) -> DiskArray:
+def spool(blocks: Iterable[Numbers]) -> DiskArray:
     """Write blocks of rows to a temporary file that has no name, so that nothing is ever left behind."""
     from tempfile import TemporaryFile
 
@@ -130,8 +130,8 @@ def spool(blocks: Iterable[NDArray[Any]]) -> DiskArray:
 
 
 def _widened(
-    written: DiskArray, block: NDArray[Any], rest: Iterable[NDArray[Any]], dtype: np.dtype[Any]
-) -> Iterable[NDArray[Any]]:
+    written: DiskArray, block: Numbers, rest: Iterable[Numbers], dtype: np.dtype[Any]
+) -> Iterable[Numbers]:
     step = max(1, _SCRATCH_BYTES // (written.shape[1] * dtype.itemsize))
     for start in range(0, len(written), step):
         yield written[start : start + step].astype(dtype)

@@ -165,7 +165,9 @@ class JoinedFiles(FileStream):
             table = self.kept.get(source) or read_part(source, self._options)
             assert table is not None  # it had rows, and has not changed
             for chunk in chunks(table, labels=labels):
-                chunk.notes = tuple(f"{source.name}: {note}" for note in chunk.notes)
+                chunk.notes = tuple(
+                    f"{source.name}: {note}" for note in chunk.notes if note not in table.notes
+                )
                 if labels:
                     n_rows = chunk.values.shape[0]
                     chunk.labels = {
@@ -216,6 +218,6 @@ def _shared_names(parts: dict[Source, Table], keys: Sequence[str]) -> tuple[str,
         if absent := [name for name in names if has.find(name) is None]:
             raise FewdimsError(
                 f"{source.name} lacks columns that the other files have: {listing(absent)}. "
-                f"If it is another table, name the files that you want, or that of a zip with {flag('sheet')}."
+                f"If it is another table, name the files that you want, or a zip's with {flag('sheet')}."
             )
     return tuple(names)

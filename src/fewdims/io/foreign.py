@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.io.arrays import as_array
+from fewdims.io.table import Numbers
 
 
 def is_dask(data: object) -> bool:
@@ -30,7 +30,7 @@ def is_narrow_float(array: Any) -> bool:
     return bool(xp.isdtype(array.dtype, "real floating") and array.dtype != xp.float64)
 
 
-def to_host(data: Any) -> NDArray[Any]:
+def to_host(data: Any) -> Numbers:
     """Any array as a NumPy array, with half-precision floats from a device as float32."""
     if not is_on_device(data):
         return np.asarray(data)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import COMPLEX, check_shape
@@ -17,7 +17,7 @@ from fewdims.io.choice import EMPTY, choose_columns, selects
 from fewdims.io.chunking import joined_labels
 from fewdims.io.columns import LazyLabels
 from fewdims.io.foreign import block_values, is_dask, is_on_device, row_blocks
-from fewdims.io.table import ReadOptions, Table
+from fewdims.io.table import Column, ReadOptions, Table
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -129,7 +129,7 @@ def lazy_table(outline: Table, parts: Sequence["Delayed"], *, weighted: bool) ->
     def stacked(field: str, shape: tuple[float, ...], dtype: DTypeLike) -> "Array":
         return da.concatenate([da.from_delayed(getattr(part, field), shape, dtype) for part in parts])
 
-    def label(name: str) -> NDArray[Any]:
+    def label(name: str) -> Column:
         return joined_labels(compute(*(delayed(_label)(part, name) for part in parts)))
 
     # A later part may have a gap or a decimal where the first has whole numbers.
@@ -142,7 +142,7 @@ def lazy_table(outline: Table, parts: Sequence["Delayed"], *, weighted: bool) ->
     )
 
 
-def _label(table: Table, name: str) -> NDArray[Any]:
+def _label(table: Table, name: str) -> Column:
     return table.labels[name] if name in table.labels else np.full(table.values.shape[0], None)
 
 

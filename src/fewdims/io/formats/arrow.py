@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from tempfile import TemporaryFile
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ from fewdims.io.chunking import chunk_bytes
 from fewdims.io.columns import SAMPLE_ROWS, Columns, extract, plan_columns
 from fewdims.io.names import unique_names
 from fewdims.io.sources import FileStream, NoRowsError, Source, decoding, report_progress
-from fewdims.io.table import ReadOptions, Table
+from fewdims.io.table import Column, Numbers, ReadOptions, Table
 
 _READ_BUFFER = 2**16
 # While a column is open, its reader holds a page and a dictionary, which writers keep to a megabyte each.
@@ -39,7 +38,7 @@ def _is_list(dtype: pa.DataType) -> bool:
     return bool(lists and pa.types.is_floating(dtype.value_type))
 
 
-def _numpy(array: pa.Array) -> NDArray[Any]:
+def _numpy(array: pa.Array) -> Column:
     """By DLPack or a tensor, since `to_numpy` imports pandas, which takes longer than reading most files."""
     if _is_number(array.type):
         if not array.null_count:
@@ -84,15 +83,15 @@ class _BatchColumns(Columns):
             return None
         return DATES if pa.types.is_temporal(array.type) else TEXT
 
-    def label(self, at: int, rows: slice = slice(None)) -> NDArray[Any]:
+    def label(self, at: int, rows: slice = slice(None)) -> Column:
         array = self._arrays[at][rows]
         return array if isinstance(array, np.ndarray) else _numpy(array)
 
-    def numbers(self, positions: Sequence[int]) -> NDArray[Any]:
+    def numbers(self, positions: Sequence[int]) -> Numbers:
         return side_by_side([as_numbers(self.label(at), self.names[at]) for at in positions])
 
 
-def _spread(array: pa.Array, length: int, title: str) -> NDArray[Any]:
+def _spread(array: pa.Array, length: int, title: str) -> Numbers:
     import pyarrow.compute as pc
 
     lengths = _numpy(pc.list_value_length(array))

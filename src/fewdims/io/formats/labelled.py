@@ -17,7 +17,7 @@ from fewdims.io.columns import tabulate
 from fewdims.io.formats import import_extra
 from fewdims.io.names import flag, listing, unique_names
 from fewdims.io.sources import NoRowsError, Source, check_claim, decoding
-from fewdims.io.table import ReadOptions, Table
+from fewdims.io.table import Column, ReadOptions, Table
 
 if TYPE_CHECKING:
     from pyreadstat import metadata_container
@@ -33,7 +33,7 @@ class _CodedColumns(ArrayColumns):
     """Columns of which some are categories: words as labels, and their codes if asked for as variables."""
 
     def __init__(
-        self, arrays: Sequence[NDArray[Any]], names: Sequence[str], categories: Mapping[int, ValueLabels]
+        self, arrays: Sequence[Column], names: Sequence[str], categories: Mapping[int, ValueLabels]
     ) -> None:
         super().__init__(arrays, unique_names(names))
         self._categories = categories
@@ -41,14 +41,14 @@ class _CodedColumns(ArrayColumns):
     def unfit(self) -> dict[int, str]:
         return dict.fromkeys(self._categories, TEXT) | super().unfit()
 
-    def label(self, at: int, rows: slice = slice(None)) -> NDArray[Any]:
+    def label(self, at: int, rows: slice = slice(None)) -> Column:
         column = super().label(at, rows)
         if at not in self._categories:
             return column
         return np.array([self._categories[at].get(code) for code in column.tolist()], dtype=object)
 
 
-def _column(cells: Sequence[object]) -> NDArray[Any]:
+def _column(cells: Sequence[object]) -> Column:
     if set(map(type, cells)) <= {float, int, type(None)}:
         return np.array(cells, dtype=float)
     return np.array([None if cell == "" else cell for cell in cells], dtype=object)
@@ -98,7 +98,7 @@ def _read_package(function: str, kind: str, source: Source, options: ReadOptions
         f"{names[at]}: {code:g} = {labelled[at][code]}"
         for at in labelled
         for code in _codes_apart(observed[at], labelled[at])
-        if names[at] in used and options.na is None
+        if names[at] in used and not options.gap_spellings
     ]
     if apart:
         notes.append(

@@ -18,9 +18,9 @@ from fewdims.io.arrays import with_gaps
 from fewdims.io.chunking import is_sparse
 from fewdims.io.disk import DiskArray, SharedFile
 from fewdims.io.formats import check_indices
+from fewdims.io.frames import read_in_memory
 from fewdims.io.names import flag, listing
 from fewdims.io.pictures import read_masked
-from fewdims.io.reading import read as read_in_memory
 from fewdims.io.selection import select
 from fewdims.io.sources import NoRowsError, Source, check_claim, decoding
 from fewdims.io.table import ReadOptions, Table

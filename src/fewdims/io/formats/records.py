@@ -7,14 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import ArrayColumns
 from fewdims.io.columns import tabulate
 from fewdims.io.names import ROW_NAME, flag, listing, unique_names
 from fewdims.io.sources import NoRowsError, Source, check_claim
-from fewdims.io.table import ReadOptions, Table
+from fewdims.io.table import Column, ReadOptions, Table
 
 MAX_DEPTH = 32
 
@@ -40,8 +39,7 @@ def read_json(source: Source, options: ReadOptions, memory: int) -> Table:
     names, columns = _columns(content, source.name)
     if not columns or not columns[0]:
         raise NoRowsError(f"{source.name} has no rows.")
-    spellings = [options.na] if isinstance(options.na, str | int | float) else options.na or ()
-    gaps = {"", *map(str, spellings)}
+    gaps = {"", *options.gap_spellings}
     arrays = [_typed(cells, gaps) for cells in columns]
     table = tabulate(ArrayColumns(arrays, unique_names(names) if names else None), options)
     return replace(table, notes=(*notes, *table.notes))
@@ -158,7 +156,7 @@ def _of_records(records: Sequence[Mapping[str, object]], name: str) -> tuple[lis
     return names, columns
 
 
-def _typed(cells: Cells, gaps: set[str]) -> NDArray[Any]:
+def _typed(cells: Cells, gaps: set[str]) -> Column:
     """One column. Many services put their numbers in quotes."""
     kinds = set(map(type, cells))
     if kinds <= {float, type(None)}:

@@ -14,22 +14,23 @@ from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.io.atomic import replacing
 from fewdims.io.pictures.colour import inks_to_srgb, is_picture, telling_profile, to_srgb
 from fewdims.io.pictures.tiff import ORIENTATION_TAG, Decoded, decode_tiff
+from fewdims.io.table import Numbers
 
 _MOST_PIXELS = 2**29
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP")
 _PNG_HEADER_BYTES = 33
 
-Masked = tuple[NDArray[Any], NDArray[np.bool_] | None]
+Masked = tuple[Numbers, NDArray[np.bool_] | None]
 
 
 class StoredPicture(NamedTuple):
     """A picture's own values, and the ICC profile that says what they mean; None stands for sRGB."""
 
-    pixels: NDArray[Any]
+    pixels: Numbers
     profile: bytes | None
 
 
-def read_picture(path: str | os.PathLike[str]) -> NDArray[Any]:
+def read_picture(path: str | os.PathLike[str]) -> Numbers:
     """Read a picture as a viewer shows it.
 
     Returns
@@ -40,7 +41,7 @@ def read_picture(path: str | os.PathLike[str]) -> NDArray[Any]:
     return no_cube(to_srgb(*read_stored(path)), path)
 
 
-def no_cube(picture: NDArray[Any], path: str | os.PathLike[str]) -> NDArray[Any]:
+def no_cube(picture: Numbers, path: str | os.PathLike[str]) -> Numbers:
     if picture.ndim == 3 and picture.shape[2] > 4:
         raise FewdimsError(
             f"{os.fspath(path)} has {picture.shape[2]} bands, so it is a cube and not a picture. "
@@ -49,7 +50,7 @@ def no_cube(picture: NDArray[Any], path: str | os.PathLike[str]) -> NDArray[Any]
     return picture
 
 
-def read_tiff(path: str | os.PathLike[str]) -> NDArray[Any]:
+def read_tiff(path: str | os.PathLike[str]) -> Numbers:
     """Read a TIFF file as a picture or as a height × width × bands cube."""
     return to_srgb(*read_stored(path))
 
@@ -139,14 +140,14 @@ def _decode_picture(file: IO[bytes]) -> Decoded:
     return Decoded(pixels, profile, image.getexif().get(ORIENTATION_TAG, 1))
 
 
-def _pillow_pixels(image: Any) -> NDArray[Any]:
+def _pillow_pixels(image: Any) -> Numbers:
     if image.mode == "F":
         return np.asarray(image)
     mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
     return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
-def _upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+def _upright(pixels: Numbers, orientation: int) -> Numbers:
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
@@ -156,7 +157,7 @@ def _upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
     return np.ascontiguousarray(pixels)
 
 
-def encode_png(picture: NDArray[Any], profile: bytes | None = None) -> bytes:
+def encode_png(picture: Numbers, profile: bytes | None = None) -> bytes:
     """Return an 8- or 16-bit picture as the bytes of a PNG file."""
     import imagecodecs  # Pillow cannot write 16-bit colour
 
@@ -178,7 +179,7 @@ def encode_png(picture: NDArray[Any], profile: bytes | None = None) -> bytes:
     return png[:_PNG_HEADER_BYTES] + framed + png[_PNG_HEADER_BYTES:]
 
 
-def write_png(path: str | os.PathLike[str], picture: NDArray[Any], profile: bytes | None = None) -> None:
+def write_png(path: str | os.PathLike[str], picture: Numbers, profile: bytes | None = None) -> None:
     """Write an 8- or 16-bit picture, with its ICC profile if it has one."""
     png = encode_png(picture, profile)
     with replacing(path) as scratch:

@@ -4,18 +4,19 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from fewdims.io.table import Numbers
 
 _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 _SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
 
 
-def is_picture(array: NDArray[Any]) -> bool:
+def is_picture(array: Numbers) -> bool:
     """Say whether an array has the shape of a grey or colour picture, with or without alpha."""
     return array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
 
 
-def split_alpha(picture: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:
+def split_alpha(picture: Numbers) -> tuple[Numbers, Numbers | None]:
     """Return a picture's colours (height × width, or height × width × 3) and its alpha, if it has any."""
     layers = np.atleast_3d(picture)
     channels = layers.shape[2]
@@ -27,7 +28,7 @@ def opaque_value(dtype: np.dtype[Any]) -> int:
     return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
 
 
-def on_white(colours: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
+def on_white(colours: Numbers, alpha: Numbers) -> Numbers:
     """Return the colours as they show on a white page: the same array, if they are opaque."""
     white = opaque_value(colours.dtype)
     if (alpha == white).all():
@@ -36,7 +37,7 @@ def on_white(colours: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
     return _as_type(colours * cover + white * (1 - cover), colours.dtype)
 
 
-def to_grey(colours: NDArray[Any]) -> NDArray[Any]:
+def to_grey(colours: Numbers) -> Numbers:
     """Return the luma of a picture without alpha, in its own type."""
     if colours.ndim == 2:
         return colours
@@ -47,7 +48,7 @@ def to_grey(colours: NDArray[Any]) -> NDArray[Any]:
     return _as_type(colours @ _LUMA, colours.dtype)
 
 
-def to_srgb(picture: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
+def to_srgb(picture: Numbers, profile: bytes | None) -> Numbers:
     """Convert a grey or RGB picture from its ICC profile to sRGB, keeping its depth and alpha."""
     if profile is None:
         return picture
@@ -58,7 +59,7 @@ def to_srgb(picture: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
     return shown if alpha is None else np.dstack([shown, alpha])
 
 
-def inks_to_srgb(inks: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
+def inks_to_srgb(inks: Numbers, profile: bytes | None) -> Numbers:
     """Convert CMYK to RGB, by its profile or else as ideal inks."""
     if profile is not None and _describes(profile, 4):
         return _transform(inks, profile)
@@ -66,7 +67,7 @@ def inks_to_srgb(inks: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
     return _as_type(light[..., :3] * light[..., 3:] / opaque_value(inks.dtype), inks.dtype)
 
 
-def telling_profile(picture: NDArray[Any], profile: bytes | None) -> bytes | None:
+def telling_profile(picture: Numbers, profile: bytes | None) -> bytes | None:
     """Return the profile if it makes a viewer show this picture otherwise than as sRGB."""
     if not profile or picture.dtype not in (np.uint8, np.uint16):
         return None
@@ -74,7 +75,7 @@ def telling_profile(picture: NDArray[Any], profile: bytes | None) -> bytes | Non
     return profile if _describes(profile, channels) and not _acts_as_srgb(profile, channels) else None
 
 
-def _as_type(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _as_type(values: Numbers, dtype: np.dtype[Any]) -> Numbers:
     return np.asarray(values if dtype.kind == "f" else np.rint(values), dtype)
 
 
@@ -90,7 +91,7 @@ def _acts_as_srgb(profile: bytes, channels: int) -> bool:
     return bool(np.abs(_transform(probe, profile).astype(int) - probe).max() <= 1)
 
 
-def _transform(colours: NDArray[Any], profile: bytes) -> NDArray[Any]:
+def _transform(colours: Numbers, profile: bytes) -> Numbers:
     import imagecodecs  # Pillow's colour management stops at 8 bits
 
     layers = np.atleast_3d(colours)

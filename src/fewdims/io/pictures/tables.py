@@ -4,10 +4,8 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import with_gaps
@@ -17,7 +15,7 @@ from fewdims.io.pictures.codecs import Masked, no_cube, read_masked, write_png
 from fewdims.io.pictures.colour import opaque_value, split_alpha
 from fewdims.io.pictures.tiff import write_tiff
 from fewdims.io.sources import check_claim, files_in
-from fewdims.io.table import Table
+from fewdims.io.table import Numbers, Table
 
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -25,7 +23,7 @@ _LONGEST_STEM_BYTES = 200
 _VALUES_WORTH_A_THREAD = 2**15
 
 
-def cube_table(array: NDArray[Any]) -> Table:
+def cube_table(array: Numbers) -> Table:
     """Take the pixels of a height × width × bands cube as rows, without a copy where the strides allow."""
     height, width, bands = array.shape
     note = f"Read as a cube of {height:,} × {width:,} pixels and {bands:,} bands; each pixel is a row."
@@ -74,7 +72,7 @@ def read_folder(path: str | os.PathLike[str]) -> Table:
 
 def write_pictures(
     folder: str | os.PathLike[str],
-    rows: NDArray[Any],
+    rows: Numbers,
     names: Iterable[object] | None,
     picture_shape: Sequence[int],
     bits: int | None,
@@ -99,7 +97,7 @@ def write_pictures(
 def _read_alike(folder: Path, files: list[Path]) -> list[Masked]:
     """Read pictures that must have one size and depth, and stop at the first that has not."""
 
-    def kind(picture: NDArray[Any]) -> str:
+    def kind(picture: Numbers) -> str:
         return f"{picture.shape[1]} × {picture.shape[0]} pixels of {picture.dtype}"
 
     def read(file: Path) -> Masked:
@@ -126,7 +124,7 @@ def _read_alike(folder: Path, files: list[Path]) -> list[Masked]:
         return [first, *pool.map(read_like_first, files[1:])]
 
 
-def _stack(pictures: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def _stack(pictures: Sequence[Numbers]) -> Numbers:
     layers = [split_alpha(picture) for picture in pictures]
     depth = pictures[0].dtype
     opaque = opaque_value(depth)

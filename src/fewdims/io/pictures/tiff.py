@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.io.atomic import replacing
 from fewdims.io.pictures.colour import inks_to_srgb, is_picture
+from fewdims.io.table import Numbers
 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
@@ -27,7 +28,7 @@ _ASCII, _LERC = 2, 34887
 
 
 class Decoded(NamedTuple):
-    pixels: NDArray[Any]
+    pixels: Numbers
     profile: bytes | None
     orientation: int
     gaps: NDArray[np.bool_] | None = None  # of the pixels' shape: the values marked as having no data
@@ -60,7 +61,7 @@ def decode_tiff(file: IO[bytes]) -> Decoded:
         nodata = _nodata(page)
         if nodata is not None:
             page.nodata = nodata.item()  # which fills the tiles that a sparse file omits
-        valid: NDArray[Any] | None = None
+        valid: Numbers | None = None
         if page.compression == _LERC:
             decoded = [_decode_lerc(tiff, each) for part in parts for each in part.pages]
             shape = (len(parts), *parts[0].shape)
@@ -93,7 +94,7 @@ def _check_last_page(tiff: "TiffFile") -> None:
         raise ValueError("it is cut short")
 
 
-def _nodata(page: "TiffPage") -> NDArray[Any] | None:
+def _nodata(page: "TiffPage") -> Numbers | None:
     """GDAL's value for no data in the page's own type, unless that cannot hold it."""
     text = page.tags.valueof(_NODATA_TAG, "").strip().replace(",", ".")
     if not text or page.dtype is None:
@@ -114,7 +115,7 @@ def _nodata(page: "TiffPage") -> NDArray[Any] | None:
     return None
 
 
-def _decode_lerc(tiff: "TiffFile", frame: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def _decode_lerc(tiff: "TiffFile", frame: Any) -> tuple[Numbers, NDArray[np.bool_]]:
     """A page's values and which are valid. tifffile drops LERC's masks, and so reads NaN as 0."""
     from imagecodecs import lerc_decode
 
@@ -143,7 +144,7 @@ def _decode_lerc(tiff: "TiffFile", frame: Any) -> tuple[NDArray[Any], NDArray[np
     return values, valid
 
 
-def _bands_last(values: NDArray[Any], axes: str) -> NDArray[Any]:
+def _bands_last(values: Numbers, axes: str) -> Numbers:
     while values.ndim > 3 and len(values) == 1:
         values, axes = values[0], axes[1:]
     if values.ndim > 3:
@@ -161,7 +162,7 @@ def _is_saved_cube(first: int, middle: int, last: int) -> bool:
     return first == middle or (middle != last and as_cube < as_pile + math.log(1.5))
 
 
-def _colours(pixels: NDArray[Any], page: Any) -> tuple[NDArray[Any], bytes | None]:
+def _colours(pixels: Numbers, page: Any) -> tuple[Numbers, bytes | None]:
     meaning, profile = page.photometric.name, page.iccprofile
     if pixels.dtype == bool:
         pixels = pixels * np.uint8(255)
@@ -203,7 +204,7 @@ NAN_IS_NO_DATA: Tag = (_NODATA_TAG, _ASCII, 0, "nan", True)
 
 
 def write_tiff(
-    path: str | os.PathLike[str], array: NDArray[Any], profile: bytes | None = None, tags: Sequence[Tag] = ()
+    path: str | os.PathLike[str], array: Numbers, profile: bytes | None = None, tags: Sequence[Tag] = ()
 ) -> None:
     """Write a picture, a matrix or a height × width × bands cube as one page, keeping its type."""
     import tifffile

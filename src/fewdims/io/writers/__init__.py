@@ -7,18 +7,16 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.atomic import replacing
 from fewdims.io.formats import import_extra
 from fewdims.io.names import ROW_NAME, unique_names
 from fewdims.io.sources import Source, split_suffix
-from fewdims.io.table import Table
+from fewdims.io.table import Column, Numbers, Table
 from fewdims.io.written import as_written
 
 STANDARD_OUTPUT = "-"
@@ -45,20 +43,25 @@ class Origin:
 class Results:
     """Numbers for the rows of `rows`, whose labels go before them. `extras` go after them."""
 
-    values: NDArray[Any]
+    values: Numbers
     names: Sequence[str]
     rows: Table
-    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    extras: Mapping[str, Column] = field(default_factory=dict)
 
-    def labels(self, *, typed: bool = True) -> dict[str, NDArray[Any]]:
+    def labels(self, *, typed: bool = True) -> dict[str, Column]:
         """The row names and labels, renamed where they would clash with a column of results."""
         labels = {name: as_written(column, typed=typed) for name, column in self.rows.labels.items()}
         if self.rows.row_names is not None and not self.rows.named_by:
             labels = {ROW_NAME: np.asarray(self.rows.row_names), **labels}
         names = unique_names([*self.names, *self.extras, *labels])[len(self.names) + len(self.extras) :]
-        return dict(zip(names, labels.values(), strict=True))
+        # NumPy would hand over nanoseconds as whole numbers.
+        columns = (
+            each.astype("datetime64[us]") if each.dtype == "datetime64[ns]" else each
+            for each in labels.values()
+        )
+        return dict(zip(names, columns, strict=True))
 
-    def results(self) -> dict[str, NDArray[Any]]:
+    def results(self) -> dict[str, Column]:
         return dict(zip(self.names, self.values.T, strict=True)) | dict(self.extras)
 
 

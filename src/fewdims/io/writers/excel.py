@@ -8,20 +8,17 @@ from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Any
 
-from numpy.typing import NDArray
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
 from fewdims.errors import FewdimsError
+from fewdims.io.table import Column
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
 
-NamedColumns = Mapping[str, NDArray[Any]]
 
-
-def write_excel(path: Path, blocks: Iterable[NamedColumns]) -> None:
+def write_excel(path: Path, blocks: Iterable[Mapping[str, Column]]) -> None:
     packed = BytesIO()  # a zip on a full disk would fail a second time when it is collected
     with TemporaryDirectory() as folder:
         book = Workbook(packed, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
@@ -30,7 +27,7 @@ def write_excel(path: Path, blocks: Iterable[NamedColumns]) -> None:
             for columns in _fitting(blocks):
                 if not sheet.row:
                     sheet.append(columns)
-                for cells in zip(*map(_cells, columns.values()), strict=True):
+                for cells in zip(*(column.tolist() for column in columns.values()), strict=True):
                     sheet.append(cells)
             book.close()
         except FileCreateError as error:
@@ -40,7 +37,7 @@ def write_excel(path: Path, blocks: Iterable[NamedColumns]) -> None:
     path.write_bytes(packed.getbuffer())
 
 
-def _fitting(blocks: Iterable[NamedColumns]) -> Iterator[NamedColumns]:
+def _fitting(blocks: Iterable[Mapping[str, Column]]) -> Iterator[Mapping[str, Column]]:
     """The blocks, once it is sure that a sheet holds them. Writing cells is far slower than making them."""
     with TemporaryFile() as spool:
         n_rows, n_blocks = 0, 0
@@ -54,10 +51,6 @@ def _fitting(blocks: Iterable[NamedColumns]) -> Iterator[NamedColumns]:
         spool.seek(0)
         for _ in range(n_blocks):
             yield pickle.load(spool)
-
-
-def _cells(column: NDArray[Any]) -> list[object]:
-    return list((column.astype("datetime64[us]") if column.dtype == "datetime64[ns]" else column).tolist())
 
 
 class _Sheet:

@@ -9,16 +9,17 @@ from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, TypeVar
 
 import polars as pl
-from numpy.typing import NDArray
+
+from fewdims.io.table import Column
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-NamedColumns = Mapping[str, NDArray[Any]]
-Column = TypeVar("Column", pl.Series, pl.Expr)
+NamedColumns = Mapping[str, Column]
+Floats = TypeVar("Floats", pl.Series, pl.Expr)
 
 _ROW_GROUP_BYTES = 2**22
 # A spreadsheet runs text that starts like this, unless it is a signed quantity or has only signs.
@@ -30,12 +31,12 @@ def _is_whole(cell: object) -> bool:
     return isinstance(cell, float) and cell.is_integer()
 
 
-def _series(name: str, values: NDArray[Any]) -> pl.Series:
+def _series(name: str, values: Column) -> pl.Series:
     if values.dtype.kind == "f":
         return pl.Series(name, values if values.itemsize == 4 else values.astype(float), nan_to_null=True)
     if values.dtype.kind in "iub":
         return pl.Series(name, values)
-    cells = (values.astype("datetime64[us]") if values.dtype == "datetime64[ns]" else values).tolist()
+    cells = values.tolist()
     if values.dtype == object and {int, float} <= set(map(type, cells)):  # long keys beside short ones
         cells = [None if cell != cell else int(cell) if _is_whole(cell) else cell for cell in cells]
     try:
@@ -57,7 +58,7 @@ def _inert(text: str) -> str:
     return f"'{text}" if re.match(_FORMULA, text) and not re.match(_HARMLESS, text) else text
 
 
-def _float_text(floats: Column) -> Column:
+def _float_text(floats: Floats) -> Floats:
     """A series or an expression as text, with whole numbers written without a point."""
     return floats.cast(pl.String).str.strip_suffix(".0")
 
