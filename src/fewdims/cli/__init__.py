@@ -1,5 +1,6 @@
 """The `fewdims` command."""
 
+import errno
 import os
 import signal
 import sys
@@ -56,6 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except (FewdimsError, MemoryError, OSError) as error:
         complain(f"error: {_describe(error)}")
+        if arguments is None and isinstance(error, OSError):
+            _exit_at_once(1)
         return 1
     except KeyboardInterrupt:
         complain("interrupted")
@@ -81,7 +84,7 @@ def _leave(number: int, frame: object) -> None:
 
 
 def _exit_at_once(status: int) -> NoReturn:
-    """An ordinary exit would wait for a LAPACK call that was abandoned."""
+    """An ordinary exit would wait for an abandoned LAPACK call, or fail again on a full standard output."""
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(status)
@@ -90,6 +93,8 @@ def _exit_at_once(status: int) -> NoReturn:
 def _describe(error: Exception) -> str:
     if isinstance(error, FewdimsError):
         return str(error)
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return "The disk is full. Make room beside the output, or in the temporary folder that TMPDIR names."
     if isinstance(error, OSError):
         return f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}."
     return f"Out of memory. Ask for fewer components with -k, or use fewer columns. {error}"

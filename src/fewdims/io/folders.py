@@ -117,8 +117,8 @@ def find_inputs(paths: Sequence[PathLike], member: str | int | None = None) -> I
             inputs.sources.append(source)
     if len(given) > 1:
         inputs.title = None
-    if len(inputs.sources) > 1:
-        _refuse_versioned_parents(inputs.sources)
+    if len(inputs.sources) > 1 or inputs.title:
+        _refuse_parts_of_versioned(inputs.sources)
         _account_for_repeats(inputs)
     if len(inputs.sources) > 1 and inputs.title is None:
         _label_partitions(inputs.sources)
@@ -135,7 +135,6 @@ def _add_folder(inputs: Inputs, folder: str, *, alone: bool) -> None:
             raise FewdimsError(f"{folder} holds pictures. Give one folder that has all of them, by itself.")
         inputs.pictures = folder
         return
-    _refuse_versioned(Path(folder).resolve())
     for name in _choose_tables(inputs, names, folder):
         path = os.path.join(folder, name)
         if not os.path.isfile(path):
@@ -214,9 +213,7 @@ def _reasons(names: Sequence[str]) -> dict[str, str | None]:
 
 
 def _choose_tables(inputs: Inputs, names: Sequence[str], holder: str) -> list[str]:
-    for kind, log in _VERSIONED_TABLES.items():
-        if match := re.search(f"(?m)^(.*/)?{log}", "\n".join(names)):
-            raise _versioned(os.path.join(holder, match[1] or "").rstrip("/"), kind)
+    _refuse_versioned(names, holder)
     if not {".zarray", ".zgroup", "zarr.json"}.isdisjoint(names):
         raise unread_format(holder, ".zarr")
     tables: dict[str, str] = {}
@@ -235,26 +232,24 @@ def _choose_tables(inputs: Inputs, names: Sequence[str], holder: str) -> list[st
     return list(tables.values())
 
 
-def _versioned(folder: PathLike, kind: str) -> FewdimsError:
-    return FewdimsError(
-        f"{os.fspath(folder)} is {kind}, whose files also hold rows that were deleted or overwritten. "
-        "Export its current rows to Parquet with its own library, or pass them as a data frame."
-    )
+def _refuse_versioned(names: Sequence[str], holder: PathLike) -> None:
+    for kind, log in _VERSIONED_TABLES.items():
+        if match := re.search(f"(?m)^(.*/)?{log}", "\n".join(names)):
+            raise FewdimsError(
+                f"{Path(holder, match[1] or '')} is {kind}, whose files also hold rows that were deleted or "
+                "overwritten. Export its current rows to Parquet with its own library, or pass a data frame."
+            )
 
 
-def _refuse_versioned(folder: Path) -> None:
-    """The files of such a table may lie in its partitions, and in Iceberg's folder `data`."""
-    for parent in (folder, *folder.parents):
+def _refuse_parts_of_versioned(sources: Sequence[Source]) -> None:
+    """The Parquet files of such a table may lie several folders below its log."""
+    folders = {
+        source.path.parent for source in sources if source.is_plain_file and source.suffix == ".parquet"
+    }
+    for parent in {parent for folder in map(Path.resolve, folders) for parent in (folder, *folder.parents)}:
         logs = [f"{name}/" for name in ("_delta_log", ".hoodie") if (parent / name).is_dir()]
         logs += [f"metadata/{file.name}" for file in parent.glob("metadata/*.metadata.json")]
-        for kind, log in _VERSIONED_TABLES.items():
-            if any(re.match(log, name) for name in logs):
-                raise _versioned(parent, kind)
-
-
-def _refuse_versioned_parents(sources: Sequence[Source]) -> None:
-    for folder in {source.path.parent for source in sources if source.is_plain_file}:
-        _refuse_versioned(folder.resolve())
+        _refuse_versioned(logs, parent)
 
 
 def _partition(path: PurePath) -> dict[str, str | None]:

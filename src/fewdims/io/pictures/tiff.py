@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from io import BytesIO
 from itertools import product
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
@@ -213,13 +214,15 @@ def write_tiff(
         raise FewdimsError(f"A TIFF page cannot hold an array of shape {array.shape}. Write .npy.")
     bands = np.atleast_3d(array).shape[2]
     shown = is_picture(array) and array.dtype in (np.uint8, np.uint16)
+    packed = BytesIO()  # NumPy, which would write the file, does not say that a disk is full
+    tifffile.imwrite(
+        packed,
+        array.reshape(array.shape[:2]) if bands == 1 else array,
+        photometric="rgb" if shown and bands > 2 else "minisblack",
+        planarconfig="contig" if bands > 1 else None,
+        extrasamples=["unassalpha"] if shown and bands % 2 == 0 else None,
+        iccprofile=profile,
+        extratags=tags,
+    )
     with replacing(path) as scratch:
-        tifffile.imwrite(
-            scratch,
-            array.reshape(array.shape[:2]) if bands == 1 else array,
-            photometric="rgb" if shown and bands > 2 else "minisblack",
-            planarconfig="contig" if bands > 1 else None,
-            extrasamples=["unassalpha"] if shown and bands % 2 == 0 else None,
-            iccprofile=profile,
-            extratags=tags,
-        )
+        scratch.write_bytes(packed.getbuffer())
