@@ -96,6 +96,26 @@ def test_matlab(tmp_path, variables, sheet):
     assert_array_equal(values.toarray() if sparse.issparse(values) else values, X)
 
 
+def test_matlab_as_hdf5(tmp_path):
+    h5py, matrix = pytest.importorskip("h5py"), sparse.csc_array(X)
+    with h5py.File(tmp_path / "x.mat", "w", userblock_size=512) as file:
+        file["data/X"], file["title"] = X.T, np.full((4, 2), 65, "u2")
+        file["S/data"], file["S/ir"], file["S/jc"] = (
+            matrix.data,
+            matrix.indices.astype("u8"),
+            matrix.indptr.astype("u8"),
+        )
+        file["S"].attrs["MATLAB_sparse"] = len(X)
+        for name, kind in {"data": "struct", "data/X": "double", "title": "char", "S": "double"}.items():
+            file[name].attrs["MATLAB_class"] = np.bytes_(kind)
+    with (tmp_path / "x.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\x02IM")
+    assert_array_equal(read(tmp_path / "x.mat", ReadOptions(sheet="data.X")).values, X)
+    assert_array_equal(read(tmp_path / "x.mat", ReadOptions(sheet="S")).values.toarray(), X)
+    with pytest.raises(FewdimsError, match="not an array of numbers"):
+        read(tmp_path / "x.mat", ReadOptions(sheet="title"))
+
+
 ARFF = """% made up
 @RELATION toy
 @attribute 'petal length' REAL
@@ -135,7 +155,7 @@ GAPPY = FRAME.assign(b=FRAME["b"].where(FRAME.index > 1))
         json.dumps(GAPPY.to_dict("list"), indent=2),
         json.dumps([list(GAPPY), *GAPPY.to_numpy().tolist()]),
         json.dumps({"status": "ok", "answer": {"rows": GAPPY.to_dict("records")}}),
-        json.dumps(GAPPY.astype(str).replace("nan", "").to_dict("records")),
+        json.dumps(GAPPY.astype(str).replace("nan", "N/A").to_dict("records")),
     ],
     ids=range(13),
 )
@@ -197,7 +217,6 @@ NUMBERS = b"1\t2\t3\n4\t5\t7\n" * 9
         (".html", b"<!DOCTYPE html>\n" + NUMBERS, "HTML"),
         (".asc", b"ncols 3\nnrows 18\ncellsize 1\n" + NUMBERS, "Esri"),
         (".svm", b"1 1:0.5 3:2\n0 1:1 2:4\n", "LIBSVM"),
-        (".mat", b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\x02IM", "-v7"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -16,15 +16,13 @@ from fewdims.io.batches import Read, holds_matrices, read_batches, with_late_col
 from fewdims.io.choice import EMPTY, choose_columns, selects
 from fewdims.io.chunking import joined_labels
 from fewdims.io.columns import LazyLabels
-from fewdims.io.foreign import block_values, is_dask, is_on_device, row_blocks
+from fewdims.io.foreign import is_dask, is_on_device
 from fewdims.io.table import Column, ReadOptions, Table
 
 if TYPE_CHECKING:
     from dask.array import Array
     from dask.delayed import Delayed
     from distributed import Client
-
-__all__ = ["block_values", "check_workers", "lazy_table", "read_foreign", "row_blocks"]
 
 _checked: WeakKeyDictionary["Client", set[str]] = WeakKeyDictionary()
 

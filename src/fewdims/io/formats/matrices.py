@@ -17,7 +17,7 @@ from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.io.arrays import with_gaps
 from fewdims.io.chunking import is_sparse
 from fewdims.io.disk import DiskArray, SharedFile
-from fewdims.io.formats import check_indices
+from fewdims.io.formats import check_indices, import_extra
 from fewdims.io.frames import read_in_memory
 from fewdims.io.names import flag, listing
 from fewdims.io.pictures import read_masked
@@ -112,14 +112,12 @@ def read_matlab(source: Source, options: ReadOptions, memory: int) -> Table:
 
     with source.unpacked().raw() as handle, decoding(source.name, "a MATLAB file"):
         if matfile_version(handle)[0] > 1:
-            raise FewdimsError(
-                f"{source.name} is a MATLAB file of version 7.3, which is HDF5 and is not read. "
-                "Save it with save(name, '-v7'), or with parquetwrite if it is over 2 GB."
-            )
-        with warnings.catch_warnings(action="ignore"):  # of objects, which are named below
-            sizes = [math.prod(shape) for _, shape, kind in whosmat(handle) if kind != "sparse"]
-            check_claim(8 * sum(sizes), source.name)
-            arrays = dict(_workspace(loadmat(handle, spmatrix=False)))
+            arrays = _hdf5_workspace(handle, source.name)
+        else:
+            with warnings.catch_warnings(action="ignore"):  # of objects, which are named below
+                sizes = [math.prod(shape) for _, shape, kind in whosmat(handle) if kind != "sparse"]
+                check_claim(8 * sum(sizes), source.name)
+                arrays = dict(_workspace(loadmat(handle, spmatrix=False)))
         for array in filter(is_sparse, arrays.values()):
             check_indices(array)
             _check_sparse_shape(array.shape, array.nnz, source.name)
@@ -149,6 +147,36 @@ def _workspace(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple
             yield from _workspace(dict(zip(value.dtype.names, value.item(), strict=True)), f"{prefix}{name}.")
         else:
             yield prefix + name, value if is_sparse(value) else np.asarray(value)
+
+
+def _hdf5_workspace(handle: IO[bytes], source: str) -> dict[str, Any]:
+    """The same for version 7.3, which is HDF5 with the axes reversed. What is not numbers is left unread."""
+    from scipy.sparse import csc_array
+
+    h5py = import_extra("h5py", "hdf5", "MATLAB files of version 7.3")
+    arrays: dict[str, Any] = {}
+    nbytes = 0
+
+    def visit(path: str, item: Any) -> None:
+        nonlocal nbytes
+        kind, name = item.attrs.get("MATLAB_class", b""), path.replace("/", ".")
+        nbytes += getattr(item, "nbytes", 0)
+        check_claim(nbytes, source)
+        if path.startswith("#") or kind in (b"", b"struct"):
+            return
+        if not re.fullmatch(rb"double|single|logical|u?int\d+", kind) or item.attrs.get("MATLAB_empty"):
+            arrays[name] = np.array(None)
+        elif isinstance(item, h5py.Dataset):
+            arrays[name] = item[()].T
+        else:
+            check_claim(sum(part.nbytes for part in item.values()), source)
+            shape = int(item.attrs["MATLAB_sparse"]), len(item["jc"]) - 1
+            parts = tuple(np.asarray(item.get(part, ())) for part in ("data", "ir", "jc"))
+            arrays[name] = csc_array(parts, shape)
+
+    with h5py.File(handle) as file:
+        file.visititems(visit)
+    return arrays
 
 
 def read_market(source: Source, options: ReadOptions, memory: int) -> Table:

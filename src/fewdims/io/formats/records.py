@@ -14,6 +14,7 @@ from fewdims.io.columns import tabulate
 from fewdims.io.names import ROW_NAME, flag, listing, unique_names
 from fewdims.io.sources import NoRowsError, Source, check_claim
 from fewdims.io.table import Column, ReadOptions, Table
+from fewdims.io.text.notation import GAPS
 
 MAX_DEPTH = 32
 
@@ -164,7 +165,12 @@ def _typed(cells: Cells, gaps: set[str]) -> Column:
     if not kinds.isdisjoint((list, dict)):
         cells = [json.dumps(cell) if isinstance(cell, list | dict) else cell for cell in cells]
     if str in kinds:
-        cells = [None if cell in gaps else cell for cell in cells]
-        if all(_NUMBER.fullmatch(cell) for cell in cells if isinstance(cell, str)):
-            cells = [json.loads(cell) if isinstance(cell, str) else cell for cell in cells]
+        words = {cell for cell in cells if isinstance(cell, str) and not _NUMBER.fullmatch(cell)}
+        if all(word in gaps or word.casefold() in GAPS for word in words):
+            cells = [
+                None if cell in words else json.loads(cell) if isinstance(cell, str) else cell
+                for cell in cells
+            ]
+        else:
+            cells = [None if cell in gaps else cell for cell in cells]
     return np.array(cells, dtype=object)

@@ -168,6 +168,3 @@ def _write_annotated(path: Path, blocks: Iterable[Results], origin: Origin) -> N
     with h5py.File(packed, "w") as file, anndata.settings.override(allow_write_nullable_strings=True):
         anndata.io.write_elem(file, "/", data)
     path.write_bytes(packed.getbuffer())
-
-
-Block = Results
