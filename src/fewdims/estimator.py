@@ -167,15 +167,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def get_covariance(self) -> Array:
         """The covariance of the probabilistic PCA model, of shape (d, d)."""
-        return self._gaussian().covariance()
+        return self._likelihood().covariance()
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance`."""
-        return self._gaussian().precision()
+        return self._likelihood().precision()
 
     def score_samples(self, X: Array) -> Array:
         """Each row's log-likelihood under the probabilistic PCA model."""
-        return self._gaussian().log_density(self._matched(X), refuse_gaps=self.missing == "error")
+        return self._likelihood().log_density(self._matched(X), refuse_gaps=self.missing == "error")
 
     def score(self, X: Array, y: object = None) -> float:
         """The mean of `score_samples`."""
@@ -313,10 +313,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         table = replace(table, values=_promoted(table.values, model))
         return model.projection.over(table, "scores", refuse_gaps=self.missing == "error")
 
-    def _gaussian(self) -> likelihood.Gaussian:
+    def _likelihood(self) -> likelihood.ProbabilisticPCA:
         model = self._current()
         self._require("explained_variance_", "noise_variance_")
-        return likelihood.Gaussian(model, float(self.noise_variance_))
+        return likelihood.ProbabilisticPCA(model, float(self.noise_variance_))
 
     @property
     def _n_features_out(self) -> int:

@@ -361,3 +361,17 @@ def test_results_have_the_types_of_scikit_learn(fitted_on, given):
     rows = DATA.astype(given)
     assert ours.transform(rows).dtype == theirs.transform(rows).dtype
     assert ours.inverse_transform(rows[:, :3]).dtype == theirs.inverse_transform(rows[:, :3]).dtype
+
+
+def test_looking_between_batches_leaves_no_trace():
+    watched, unwatched = PCA(3), PCA(3)
+    for batch in np.array_split(DATA, 7):
+        unwatched.partial_fit(batch)
+        pickle.dumps(watched.partial_fit(batch))
+    assert joblib.hash(watched) == joblib.hash(unwatched)
+
+
+def test_gaps_may_be_filled_with_the_mean():
+    gappy = with_gaps(DATA, 0.1)
+    filled = np.where(np.isnan(gappy), np.nanmean(gappy, axis=0), gappy)
+    np.testing.assert_allclose(PCA(2, missing="mean").fit_transform(gappy), PCA(2).fit_transform(filled))

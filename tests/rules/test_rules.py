@@ -179,7 +179,7 @@ def rotated(variances, seed, dtype):
     return (scores @ np.linalg.qr(generator.normal(size=(len(variances),) * 2))[0]).astype(dtype)
 
 
-@pytest.mark.parametrize("dtype", [np.float64])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("variances", "rule", "count"),
     [
@@ -224,3 +224,15 @@ def test_cv_refuses_without_rows():
 def test_the_rules_load_only_numpy():
     code = "import sys, fewdims.rules; assert not {'scipy', 'pandas', 'numba'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("scale", [False, True])
+def test_a_column_that_is_constant_but_for_rounding_does_not_count(rule, scale):
+    data = planted(300, 20, 3)
+    total = (data / data.sum(axis=1, keepdims=True)).sum(axis=1)
+    assert np.ptp(total) > 0
+    assert (
+        fewdims.fit(np.column_stack([data, total]), rule, scale=scale).choice
+        == fewdims.fit(data, rule, scale=scale).choice
+    )

@@ -14,7 +14,7 @@ from fewdims.model.model import Model
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class ProbabilisticPCA:
     """The model's variance along each component, and `noise` in every other direction."""
 
     model: Model
