@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.matrices import Block, Matrix
+from fewdims.missing.cells import row_hashes
 from fewdims.rules.spectrum import Choice, Evidence, Floats, components, leading_run
 
 Rows = tuple[Floats, Floats, NDArray[np.uint64]]  # standardised values, weights, the fold of each row
@@ -51,19 +52,13 @@ def cross_validation(evidence: Evidence, matrix: Matrix | None) -> Choice:
     return Choice(count, f"Cross-validation predicts held-out cells best with {components(count)}.")
 
 
-def row_hashes(values: Floats) -> NDArray[np.uint64]:
-    """Give each row 32 bits that depend on its values alone, and not on its place or its partition."""
-    bits = np.add(values, 0.0, order="C").view(np.uint64)  # -0.0 becomes 0.0
-    keys = np.random.default_rng(0).integers(2**64, size=values.shape[1], dtype=np.uint64) | np.uint64(1)
-    return np.asarray((bits ^ (bits >> np.uint64(32))) @ keys >> np.uint64(32))
-
-
 def _standardise(evidence: Evidence, block: Block) -> Rows:
     """Centre and scale a block's varying columns, with gaps at the mean, and deal its rows into folds."""
     varying = evidence.column_variances > 0
     cells = np.asarray(block.values, dtype=np.float64)
     gaps = np.isnan(cells[:, varying])
-    folds = row_hashes(np.where(gaps, 0.0, cells[:, varying])) % np.uint64(_FOLDS)
+    # By a hash of the row itself, so that neither the order of the rows nor their partitioning matters.
+    folds = (row_hashes(np.where(gaps, 0.0, cells[:, varying])) >> np.uint64(32)) % np.uint64(_FOLDS)
     values = np.where(gaps, 0.0, ((cells - evidence.mean) / evidence.scale)[:, varying])
     weights = np.ones(len(values)) if block.weights is None else np.asarray(block.weights, dtype=np.float64)
     return values, weights * ~gaps.all(axis=1), folds
