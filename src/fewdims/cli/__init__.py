@@ -19,7 +19,7 @@ _COMMANDS = {
     "fit:fit": "Fit a PCA and say what it found.",
     "transform:transform": "Apply a saved model to new rows.",
     "image:image": "See PCA reduce a picture and recover it.",
-    "archive:compress": "Store a picture, a cube or a matrix as a small archive.",
+    "archive:compress": "Store a picture, a cube or a table as a small archive.",
     "archive:restore": "Unpack an archive.",
 }
 
