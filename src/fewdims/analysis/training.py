@@ -41,8 +41,9 @@ class Training:
         return fit(self.table, **{**self.options, **changes})
 
     def correlations(self, **changes: str) -> NDArray[np.floating]:
-        options = {name: self.options[name] for name in ("ddof", "missing", "counts") if name in self.options}
-        return to_host(covariance(self.table, scale=True, **options | changes))
+        given = {**self.options, **changes}
+        options: dict[str, Any] = {name: given[name] for name in given.keys() & {"ddof", "missing", "counts"}}
+        return to_host(covariance(self.table, scale=True, **options))
 
     def chunks(self, labels: bool = False) -> Iterator[Table]:
         """Yield chunks that all have weights, with 0 for a row that the fit dropped."""

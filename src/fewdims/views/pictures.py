@@ -162,8 +162,8 @@ def _stretch(values: NDArray[np.number], black: float, white: float) -> NDArray[
     return np.asarray(np.rint(np.nan_to_num(levels).clip(0, 255)), np.uint8)
 
 
-def _eight_bits(picture: NDArray[np.unsignedinteger]) -> NDArray[np.uint8]:
-    return (picture if picture.dtype == np.uint8 else picture >> 8).astype(np.uint8)
+def _eight_bits(picture: NDArray[np.number]) -> NDArray[np.uint8]:
+    return (picture if picture.dtype == np.uint8 else picture.astype(np.uint16) >> 8).astype(np.uint8)
 
 
 def _figure(
