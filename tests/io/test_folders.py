@@ -3,10 +3,12 @@
 import gzip
 import os
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -15,6 +17,7 @@ from fewdims import FewdimsError
 from fewdims.cli import main
 from fewdims.io import ReadOptions, chunks, read
 from fewdims.io.chunking import gather
+from fewdims.io.folders import find_inputs
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)).round(4), columns=list("abc"))
 PARTS = [FRAME[start : start + 10] for start in range(0, 60, 10)]
@@ -75,10 +78,25 @@ def test_no_file_is_read_twice(data):
     for name, part in [("1.csv", PARTS[0]), ("1.csv.bak", PARTS[0]), ("sub/2.csv", PARTS[1])]:
         save(f"d/{name}", part)
     os.symlink("1.csv", "d/link.csv")
-    os.symlink("..", "d/sub/up") if data == ["d", "d/1.csv"] else None
+    if data == ["d", "d/1.csv"]:
+        os.symlink("..", "d/sub/up")
     table = read(data)
     assert_array_equal(table.values, FRAME[:20])
     assert "(given twice)" in " ".join(table.notes)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "json"])
+def test_a_zip_of_many_parts_keeps_few_files_open(suffix):
+    with zipfile.ZipFile("d.zip", "w") as archive:
+        for row in range(60):
+            part = FRAME[row : row + 1]
+            content = part.to_parquet(index=False) if suffix == "parquet" else part.to_json(orient="records")
+            archive.writestr(f"{row}.{suffix}", content)
+    process = psutil.Process()
+    count = getattr(process, "num_fds", None) or process.num_handles
+    before, inputs = count(), find_inputs(["d.zip"])
+    assert_array_equal(read(inputs.sources).values, FRAME)
+    assert count() < before + 20
 
 
 def test_one_file_of_a_zip():

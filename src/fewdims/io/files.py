@@ -99,7 +99,11 @@ def _join(inputs: Inputs, options: ReadOptions) -> Table:
         outlines.append(table and outline_of(table))
         if table is not None:
             nbytes += _size(table)
-            if nbytes <= table.memory // 4 or is_sparse(table.values):
+            # An unpacked stream holds a temporary file open, and a process may have only so many.
+            unpacked = isinstance(table.values, RowStream) and (
+                source.compression or not source.is_plain_file
+            )
+            if (nbytes <= table.memory // 4 and not unpacked) or is_sparse(table.values):
                 kept[source] = table
     joined = JoinedFiles(inputs, outlines, options)
     joined.kept = {source: table for source, table in kept.items() if table.names == joined.names}

@@ -151,7 +151,8 @@ def _add_zip(inputs: Inputs, source: Source, wanted: str | int | None) -> None:
     import weakref
     from zipfile import ZipFile
 
-    handle = source.unpacked().raw()
+    source = source.unpacked()
+    handle = source.raw()
     weakref.finalize(source, handle.close)
     with decoding(source.name, "a zip"):
         archive = ZipFile(handle)

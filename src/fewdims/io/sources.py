@@ -8,6 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from importlib import import_module
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeVar
@@ -145,9 +146,9 @@ class Source:
         from tempfile import TemporaryFile
 
         handle = TemporaryFile()  # noqa: SIM115  (the shared file closes it)
-        copy = SharedFile(handle)
+        shared = SharedFile(handle)
         shutil.copyfileobj(pipe, handle, 2**20)
-        self._copy, self.size = copy, handle.tell()
+        self._copy, self.size = shared, handle.tell()
 
     @property
     def is_plain_file(self) -> bool:
@@ -184,11 +185,13 @@ class Source:
 
     def unpacked(self) -> "Source":
         """The same input without compression, for formats that are not read from start to end."""
-        if self.compression or not (self._copy or self.is_plain_file):
-            with self.open() as (handle, _):
-                self._keep(handle)
-            self.compression = None
-        return self
+        if not self.compression and (self._copy or self.is_plain_file):
+            return self
+        plain = copy(self)  # so that its temporary file is closed once it has been read
+        with self.open() as (handle, _):
+            plain._keep(handle)
+        plain.compression = None
+        return plain
 
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:

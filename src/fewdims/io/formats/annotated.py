@@ -35,7 +35,8 @@ def load_annotated(source: Source) -> "AnnData":
     anndata = import_extra("anndata", "anndata", ".h5ad files")
     import h5py
 
-    with source.unpacked().raw() as handle, decoding(source.name, "an AnnData file"):
+    source = source.unpacked()
+    with source.raw() as handle, decoding(source.name, "an AnnData file"):
         sizes: list[int] = []
         with h5py.File(handle) as file:
             file.visititems(lambda _, item: sizes.append(getattr(item, "nbytes", 0)))

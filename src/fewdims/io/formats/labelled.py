@@ -60,7 +60,8 @@ def _read_package(function: str, kind: str, source: Source, options: ReadOptions
     keywords: dict[str, object] = {"output_format": "dict"}
     if options.encoding is not None and function != "read_por":
         keywords["encoding"] = options.encoding
-    with source.unpacked().raw() as handle, decoding(source.name, kind):
+    source = source.unpacked()
+    with source.raw() as handle, decoding(source.name, kind):
         if function == "read_xport" and source.size % _XPORT_RECORD:  # it does not say how many rows it has
             raise ValueError("it is cut short")
         declared = read(handle, metadataonly=True, **keywords)[1]

@@ -53,7 +53,8 @@ def _header(handle: IO[bytes], size: int, name: str) -> tuple[Shape, bool, np.dt
 
 
 def read_npy(source: Source, options: ReadOptions, memory: int) -> Table:
-    with source.unpacked().raw() as handle:
+    source = source.unpacked()
+    with source.raw() as handle:
         shape, fortran, dtype = _header(handle, source.size, source.name)
         offset = handle.tell()
         if shape[:1] == (0,):
@@ -69,7 +70,8 @@ def read_npy(source: Source, options: ReadOptions, memory: int) -> Table:
 
 
 def read_npz(source: Source, options: ReadOptions, memory: int) -> Table:
-    with source.unpacked().raw() as handle, decoding(source.name, "a sound .npz file"):
+    source = source.unpacked()
+    with source.raw() as handle, decoding(source.name, "a sound .npz file"):
         shapes = {}
         with zipfile.ZipFile(handle) as archive:
             check_claim(sum(member.file_size for member in archive.infolist()), source.name)
@@ -110,7 +112,8 @@ def read_matlab(source: Source, options: ReadOptions, memory: int) -> Table:
     """One matrix of the workspace or, where it has only vectors of one length, those as columns."""
     from scipy.io.matlab import loadmat, matfile_version, whosmat
 
-    with source.unpacked().raw() as handle, decoding(source.name, "a MATLAB file"):
+    source = source.unpacked()
+    with source.raw() as handle, decoding(source.name, "a MATLAB file"):
         if matfile_version(handle)[0] > 1:
             arrays = _hdf5_workspace(handle, source.name)
         else:
@@ -182,8 +185,9 @@ def _hdf5_workspace(handle: IO[bytes], source: str) -> dict[str, Any]:
 def read_market(source: Source, options: ReadOptions, memory: int) -> Table:
     from scipy.io import mminfo, mmread
 
+    source = source.unpacked()
     # SciPy rewinds a file that can seek when it has done, and aborts the process if that fails.
-    with source.unpacked().raw() as handle, decoding(source.name, "a Matrix Market file"):
+    with source.raw() as handle, decoding(source.name, "a Matrix Market file"):
         n_rows, n_columns, entries, layout, field, _ = mminfo(SimpleNamespace(read=handle.read))
         # An entry takes two bytes at least, and a symmetric matrix stores half of them.
         if (entries if layout == "coordinate" else n_rows * n_columns) > source.size:
@@ -232,7 +236,8 @@ class _MarketText:
 
 def read_raster(source: Source, options: ReadOptions, memory: int) -> Table:
     """A TIFF as a cube, whose pixels are the rows."""
-    with source.unpacked().raw() as handle:
+    source = source.unpacked()
+    with source.raw() as handle:
         pixels, gaps = read_masked(handle, source.name)
     if gaps is None:
         return read_in_memory(pixels, options)

@@ -26,7 +26,8 @@ Cells = Sequence[object]
 
 
 def read_json(source: Source, options: ReadOptions, memory: int) -> Table:
-    check_claim(_GROWTH * source.unpacked().size, source.name)
+    source = source.unpacked()
+    check_claim(_GROWTH * source.size, source.name)
     with source.open() as (handle, _):
         stored = handle.read()
     try:
