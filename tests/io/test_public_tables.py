@@ -1,5 +1,8 @@
 """Other people's files, against eigenvalues of their correlation matrices from pandas and NumPy."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -37,6 +40,37 @@ def test_complete_rows(shared, name):
 @pytest.mark.parametrize("name", TABLES)
 def test_default_settings(shared, name):
     assert np.isfinite(fewdims.fit(shared / "tables" / name, "auto").components).all()
+
+
+# Options, rows, variables, and the first eigenvalue.
+LAYOUTS = {
+    "rows_named_average.csv": ({}, 90, 3, 1.3301),
+    "two_stacked_tables.csv": ({}, 24, 3, 1.5237),
+    "two_numeric_header_rows.csv": ({}, 12, 8, 6.2103),
+    "code_row_below_header.csv": ({}, 20, 4, 2.3001),
+    "qualtrics_three_headers.csv": ({"columns": "Q1_1:Q1_4"}, 15, 4, 2.9631),
+    "fed_h15_header_block.csv": ({}, 15, 3, 2.0638),
+    "spectra_in_columns.csv": ({"transpose": True}, 8, 10, 4.9586),
+    "featurecounts.txt": ({"transpose": True}, 4, 12, 6.3277),
+    "geo_series_matrix.txt": ({"transpose": True}, 4, 12, 6.7517),
+    "metaboanalyst_numeric_samples.csv": ({"transpose": True}, 6, 10, 3.8750),
+    "eurostat_flags.tsv": ({}, 40, 5, 3.2669),
+    "doubled_tabs.txt": ({}, 12, 4, 2.8422),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_layouts_like_those_that_people_publish(name):
+    options, n_samples, n_features, eigenvalue = LAYOUTS[name]
+    model = fewdims.fit(Path(__file__).with_name("layouts") / name, 1, scale=True, **options)
+    assert (model.n_samples, model.n_features) == (n_samples, n_features)
+    assert model.explained_variance[0] == pytest.approx(eigenvalue, abs=1e-4)
+
+
+def test_a_sample_of_the_corpus_reads_as_its_data_frames_do(shared):
+    sweep = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "corpus_files.py"))
+    for path in sweep["tables"](shared / "corpus.zip", every=20):
+        assert sweep["difference"](path, stopped=bool(sweep["refusal"](path))) is None, path.name
 
 
 def test_the_air_quality_workbook_agrees_with_pandas(shared):

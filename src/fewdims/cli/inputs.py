@@ -82,5 +82,4 @@ def opened(paths: Sequence[str], scheduler: str | None, options: dict[str, Any])
 
 
 def origin_of(table: Table, paths: Sequence[str], reading: Reading) -> Origin:
-    annotated = len(paths) == 1 and paths[0].lower().endswith(".h5ad") and not reading.transpose
-    return Origin(table.map_shape, Path(paths[0]) if annotated else None)
+    return Origin(table.map_shape, Path(paths[0]) if len(paths) == 1 and not reading.transpose else None)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.choice import DATES, EMPTY, TEXT
-from fewdims.io.columns import Columns, tabulate
+from fewdims.io.columns import Columns, common_unit, tabulate
 from fewdims.io.names import positional_name, unique_names
 from fewdims.io.table import Column, Numbers, ReadOptions, Table
 
@@ -120,6 +120,11 @@ def as_numbers(column: Column, name: str) -> Numbers:
     if column.dtype.kind in "mM":
         raise FewdimsError(f"Column {name!r} holds dates or times. Convert it to numbers, or leave it out.")
     cells = column.tolist()
+    if column.dtype.kind in "OUT" and (unit := common_unit(cells)):
+        cells = [
+            cell.strip().removesuffix(unit).replace("NA", "") if isinstance(cell, str) else cell
+            for cell in cells
+        ]
     if not set(map(type, cells)) <= {int, float}:
         cells = [_number(cell, row, name) for row, cell in enumerate(cells)]
     numbers = np.array(cells, dtype=float)

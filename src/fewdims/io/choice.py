@@ -14,6 +14,7 @@ DATES = "dates or times"
 IDENTIFIER = "identifier"
 ROW_NAMES = "row names"
 EMPTY = "empty"
+HEADER_ROW = "header row"  # of a table that was then transposed
 EXCLUDED = "excluded"
 NOT_CHOSEN = "not among the chosen columns"
 NOT_IN_MODEL = "not in the model"

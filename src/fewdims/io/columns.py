@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import isfinite
@@ -29,6 +29,7 @@ _SERIAL = re.compile(
     r"(row|case|record|sample|subject|participant|patient|customer|user|student|item|product)id"
 )
 _DATE = re.compile(r"(?i)(.*[\W_])?(date|datum|fecha)")
+_WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]*(\s[^\d\s]{1,8})")
 _DATE_PARTS = ("year", "month", "day")
 
 
@@ -86,8 +87,10 @@ def classify(source: Columns) -> dict[int, str]:
     """Why each column that is no variable by default is not."""
     unfit = source.unfit()
     for at in [at for at, why in unfit.items() if why == TEXT]:
-        texts = [cell for cell in source.label(at, slice(20)).tolist() if isinstance(cell, str)]
-        if texts and all(is_date(text) for text in texts if text != "NA") and set(texts) != {"NA"}:
+        texts = [
+            cell for cell in source.label(at, slice(20)).tolist() if isinstance(cell, str) and cell != "NA"
+        ]
+        if texts and all(map(is_date, texts)):
             unfit[at] = DATES
     for at, name in enumerate(source.names or ()):
         if unfit.get(at) == EMPTY:
@@ -102,6 +105,28 @@ def classify(source: Columns) -> dict[int, str]:
             elif _are_whole(values := source.sample(at)) and (sure or len(set(values)) == len(values)):
                 unfit[at] = IDENTIFIER
     return unfit
+
+
+def common_unit(cells: Iterable[object]) -> str | None:
+    """The unit, with the space before it, if all text is numbers with the same one: "12 kg", "7.5 kg"."""
+    units = set()
+    for cell in cells:
+        if isinstance(cell, str) and cell.strip() not in ("", "NA"):
+            units.add(match[1] if (match := _WITH_UNIT.fullmatch(cell.strip())) else None)
+            if None in units or len(units) > 1:
+                return None
+    return units.pop() if units else None
+
+
+def _measurements(source: Columns, unfit: Mapping[int, str]) -> dict[int, str]:
+    """The columns of text that are many numbers with one unit. A few are levels, and a first column is names."""
+    found = {}
+    for at in (at for at, why in unfit.items() if why == TEXT and at):
+        if common_unit(source.label(at, slice(20)).tolist()):
+            cells = source.label(at).tolist()
+            if (unit := common_unit(cells)) and len({cell for cell in cells if isinstance(cell, str)}) > 5:
+                found[at] = unit
+    return found
 
 
 def _are_whole(values: Sequence[float]) -> bool:
@@ -161,9 +186,16 @@ def plan_columns(
     `known` gives, by position, reasons to set a column aside that its name and cells do not show.
     """
     unfit = classify(source) | dict(known or {})
+    units = _measurements(source, unfit)
+    unfit = {at: why for at, why in unfit.items() if at not in units}
     choice = choose_columns(source.names, source.n_columns, unfit, options)
     dated = {name: at for name, at in choice.labels.items() if unfit.get(at) == DATES}
     orders, notes = _date_orders(source, dated)
+    notes += [
+        f"Column {choice.header[at]!r} was read without its unit, {unit.strip()!r}."
+        for at, unit in units.items()
+        if at in choice.variables
+    ]
     return replace(choice, naming=_row_name_column(source, choice, unfit), dates=orders, notes=tuple(notes))
 
 

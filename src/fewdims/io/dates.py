@@ -42,6 +42,8 @@ def is_date(text: str) -> bool:
 
 
 def _iso(text: str, order: DateOrder) -> str | np.datetime64 | None:
+    if re.fullmatch(r"[345]\d{4}", text):  # a spreadsheet's count of days; other epochs give smaller counts
+        return np.datetime64("1899-12-30") + np.timedelta64(int(text), "D")
     match = next(filter(None, (re.fullmatch(pattern, text, re.IGNORECASE) for pattern in _PATTERNS)), None)
     if match is None:
         return None

@@ -10,11 +10,11 @@ import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import as_numbers, side_by_side, take_columns
-from fewdims.io.choice import EMPTY, ColumnChoice, choose_columns, selects
+from fewdims.io.choice import EMPTY, HEADER_ROW, ColumnChoice, choose_columns, selects
 from fewdims.io.chunking import chunks, gather, is_sparse
 from fewdims.io.columns import Columns, counts_rows, extract
 from fewdims.io.disk import DiskArray, spool
-from fewdims.io.names import as_name, listing, positional_name, unique_names
+from fewdims.io.names import as_name, counted, listing, positional_name, unique_names
 from fewdims.io.table import Column, Numbers, ReadOptions, RowStream, Table
 
 _AXIS = re.compile(
@@ -117,11 +117,10 @@ def transpose(table: Table, *, find_axis: bool) -> Table:
     if isinstance(table.values, RowStream):
         table = gather(table, on_disk=True)
     names = None if table.row_names is None else _names(table.row_names, exact=table.named_by is None)
-    notes = [
-        f"Column {name!r} ({why}) was left out before transposing."
-        for name, why in table.set_aside.items()
-        if name != table.named_by and why != EMPTY
-    ]
+    aside = [name for name, why in table.set_aside.items() if name != table.named_by and why != EMPTY]
+    notes = (
+        [f"Left out {counted(len(aside), 'column')} before transposing: {listing(aside)}."] if aside else []
+    )
     values, titles = table.values, table.names
     axes = [table.labels[name] for name in table.labels if _AXIS.fullmatch(name)]
     if find_axis and (count := _count_descriptive_columns(table)):
@@ -139,7 +138,7 @@ def transpose(table: Table, *, find_axis: bool) -> Table:
         None if names is None else unique_names(names),
         row_names=None if titles is None else np.array(titles, dtype=object),
         labels=labels,
-        set_aside=dict.fromkeys(labels, "header row"),
+        set_aside=dict.fromkeys(labels, HEADER_ROW),
         notes=(*table.notes, *notes),
         source=table.source,
         memory=table.memory,
@@ -154,7 +153,7 @@ def _names(column: Column, *, exact: bool) -> list[str]:
 
 def _count_descriptive_columns(table: Table) -> int:
     """How many of the first columns are an axis, such as wavelengths, or say something else of each row."""
-    if table.n_columns < 3 or not isinstance(table.values, np.ndarray | DiskArray):
+    if table.n_columns < 2 or not isinstance(table.values, np.ndarray | DiskArray):
         return 0
     titles = table.names or ("",)
     attributes = next((at for at, title in enumerate(titles) if not _ATTRIBUTE.fullmatch(title)), 0)

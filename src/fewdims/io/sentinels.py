@@ -20,6 +20,7 @@ _NINES = [float("9" * length + end) for length in range(2, 10) for end in ("", "
 _USUAL_CODES = np.array(
     [
         *(code for code in _NINES if code >= 999 or code in (99, 99.9)),
+        *(97, 98, 997, 998, 9998),  # beside 99 in surveys, for "refused" and "do not know"
         *(-code for code in _NINES),
         *(-9, -9.9, -9.99, -9.999, -200, -777, -888, -7777, -8888, -999.25),
         *(-32767, -32768, -(2**31), 1e20, 1e30, -1e30, 9.969209968386869e36, -3.4028234663852886e38),

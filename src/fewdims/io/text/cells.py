@@ -10,7 +10,7 @@ import numpy as np
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import side_by_side
 from fewdims.io.choice import EMPTY, IDENTIFIER, ROW_NAMES, TEXT, ColumnChoice
-from fewdims.io.columns import SAMPLE_ROWS, Columns, classify, extract, plan_columns
+from fewdims.io.columns import SAMPLE_ROWS, Columns, classify, common_unit, extract, plan_columns
 from fewdims.io.names import counted, flag, positional_name
 from fewdims.io.sources import NoRowsError
 from fewdims.io.table import Column, Numbers, Precedent, ReadOptions, Table
@@ -19,8 +19,9 @@ from fewdims.io.text.layout import Layout, Row, extent, find_layout, signature
 from fewdims.io.text.notation import NUMBER, TRUTH, WORD, Notation, is_flagged, is_number, loose_value
 from fewdims.io.written import with_spellings
 
-_WITH_UNIT = re.compile(r"([-+]?\d[\d.,]*)(\D{1,8})")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\D{1,8}")
 _ACCOUNTING = re.compile(r"\(\W?\d[\d.,]*\)|\d[\d.,]*-")
+_NO_MEASUREMENT = re.compile(r"(?i)[<>≤≥]|(n\W?[adq]|bdl|bl?[oq][dlq]?|lo[dq]|trace)\b")
 _LONG_KEY = re.compile(r"-?\d{16,}")
 
 
@@ -102,6 +103,19 @@ def choose_variables(columns: "CellColumns", look_further: Callable[[], None] | 
         set_aside={name: why for name, why in choice.set_aside.items() if name not in margins},
         header=tuple(name for name in choice.header if name not in margins),
     )
+
+
+def _are_categories(numbers: list[str], words: list[str], n_numbers: int, n_words: int) -> bool:
+    """Whether a column that mixes these is a label, rather than a variable with strays that need mending."""
+    if len(words) > 20 and (10 * n_words > n_numbers or 5 * len(words) > len(numbers)):
+        return True
+    if n_words > n_numbers and len(words) > len(numbers):
+        return True
+    if any(map(_NO_MEASUREMENT.match, words)):
+        return False
+    few_levels = len(numbers) <= 10 < n_numbers and all(map(str.isdecimal, numbers))
+    padded = any(number.isdecimal() and number[0] == "0" and len(number) > 2 for number in numbers)
+    return padded or (len(numbers) == 1 and n_words > 5) or (few_levels and n_words > n_numbers)
 
 
 class TextColumns(Columns):
@@ -210,13 +224,13 @@ class CellColumns(TextColumns):
         numbers = [cell.strip() for cell, shape in shapes.items() if shape == NUMBER]
         words = [cell.strip() for cell, shape in shapes.items() if shape == WORD]
         if not numbers:
-            return self._kind_of_words(at, words) if words else EMPTY
+            self._note_units(at, words)
+            return TEXT if words else EMPTY
         if all(map(is_flagged, numbers)) and (at == 0 or len(numbers) <= 5 < len(cells)):
             return TEXT  # such as "7 d" and "14 d"
         n_numbers, n_words = (sum(shapes[cell] == shape for cell in cells) for shape in (NUMBER, WORD))
-        codes = len(words) > 20 and 10 * n_words > n_numbers
-        if codes or (n_words > n_numbers and len(words) > len(numbers)):
-            if 5 * n_numbers >= n_words:
+        if words and _are_categories(numbers, words, n_numbers, n_words):
+            if 5 * n_numbers >= n_words and not context.options.before_transposing:
                 context.notes.append(
                     f"Column {context.name(at)!r} mixes numbers with text such as {min(words)[:40]!r}, "
                     "and was taken as a label."
@@ -231,22 +245,17 @@ class CellColumns(TextColumns):
             context.dressed.add(at)
         return None
 
-    def _kind_of_words(self, at: int, words: list[str]) -> str | None:
-        """Text, unless the words are many numbers with one unit, such as "12 kg"."""
-        context, name = self.context, self.context.name(at)
-        if len(words) <= 5 or not all(map(_WITH_UNIT.fullmatch, words)):
-            return TEXT
-        unit, *others = {_WITH_UNIT.sub(r"\2", word, count=1) for word in words}
-        if at and not others and unit[0].isspace():
+    def _note_units(self, at: int, words: list[str]) -> None:
+        """Numbers with one unit can be a variable. With several, such as g and kg, they cannot."""
+        context = self.context
+        if unit := common_unit(words):
             context.units[at] = unit
             context.dressed.add(at)
-            context.notes.append(f"Column {name!r} was read without its unit, {unit.strip()!r}.")
-            return None
-        context.notes.append(
-            f"Column {name!r} holds numbers with units, such as {min(words)!r}, and was "
-            "taken as a label. To make it a variable, move the unit to the header."
-        )
-        return TEXT
+        elif at and len(words) > 5 and all(map(_WITH_UNIT.fullmatch, words)):
+            context.notes.append(
+                f"Column {context.name(at)!r} holds numbers with units, such as {min(words)!r}, and was "
+                "taken as a label. To make it a variable, move the unit to the header."
+            )
 
     def settle(self, positions: Sequence[int]) -> None:
         if self.context.notation.decimal is None:

@@ -122,11 +122,12 @@ def _guess_header(grid: "_Grid", options: ReadOptions) -> _Header:
     floor, solid = grid.first_solid()
     known = grid.notation.precedent.get("header")
     title = None if options.header is False else grid.worded_header(solid)
-    named = title is not None and 2 * len(grid.names_over_numbers(title)) > len(grid.numeric)
+    worded = title is not None and not grid.is_key(title)
+    named = title is not None and worded and 2 * len(grid.names_over_numbers(title)) > len(grid.numeric)
     if options.header is not False and not named:
         cells = grid.cells(solid)
         expected = signature(cells) in (known or ()) or set(options.expect or [None]) <= set(cells)
-        if expected or (known != [] and grid.is_numeric_header(solid, below_words=title is not None)):
+        if expected or (known != [] and grid.is_numeric_header(solid, below_words=worded)):
             title = solid
     if title is None:
         start = solid
@@ -268,7 +269,7 @@ class _Grid:
     def cells(self, at: int) -> list[str]:
         return [" ".join(cell.split()) for cell in self.rows[at].cells]
 
-    def _is_key(self, at: int) -> bool:
+    def is_key(self, at: int) -> bool:
         """Whether a row starts as a line of keys and values does: "Unit:" or "!Sample_title"."""
         first = self.rows[at].cells[0].strip()
         return first.startswith("!") or (first.endswith(":") and len(first) > 1)
@@ -299,7 +300,7 @@ class _Grid:
         return floor, solid[bisect(solid, floor - 1)]
 
     def _describes(self, at: int) -> bool:
-        return self._is_key(at) or (len(self.numeric) > 1 and len(self.names_over_numbers(at)) == 1)
+        return self.is_key(at) or (len(self.numeric) > 1 and len(self.names_over_numbers(at)) == 1)
 
     def continues_data(self, at: int) -> bool:
         """Whether a sparse or spoiled row, just above the data of a file with no header, is data too."""
@@ -316,7 +317,7 @@ class _Grid:
             if self._may_be_header(at, just_above=at + 1 == solid):
                 filled = min(sum(map(bool, self.cells(at))), self.width - 1)
                 told_apart = min(len(self.names_over_numbers(at)), max(2, len(self.numeric) // 2 + 1))
-                plain = not self._is_key(at), not self.numbers[at]
+                plain = not self.is_key(at), not self.numbers[at]
                 ranks[at] = (not self.comments[at], told_apart, filled, *plain, paragraph)
         return max(ranks, key=ranks.__getitem__, default=None)
 
@@ -350,7 +351,7 @@ class _Grid:
             at -= 1
             if self.lengths[at] >= self.width and max(1, self.numeric[0]) < self.extents[at] <= self.width:
                 top = at
-            elif not self._is_key(at):
+            elif not self.is_key(at):
                 break
         return top
 
@@ -361,7 +362,7 @@ class _Grid:
             return len(set(cells)) > 1 or len(cells[0]) > 2 or not later  # a rule, and not a row of gaps
         if not later or self.comments[at]:
             return False
-        if self._is_key(at) and not self._is_key(later[-1]):
+        if self.is_key(at) and not self.is_key(later[-1]):
             return True
         if self.words[at] > 2 * self.numbers[at]:
             strays = {self.rows[row].cells[c].strip() for row in later for c in self.numeric[:500]}
@@ -369,7 +370,7 @@ class _Grid:
                 return False  # such as "ND", which the data has too
             labelled = any(c < len(cells) and cells[c] not in ("", "-") for c in self.textual)
             sure = _CODE_TITLE.fullmatch(cells[0]) or any(map(_UNIT.fullmatch, cells))
-            return bool(sure or self.words[at] >= 2 + labelled)
+            return bool(sure or self.words[at] >= (3 if labelled else 1 if self.textual else 2))
         return self.numbers[at] >= 2 and self._are_codes_or_axis(at, title, later)
 
     def _are_codes_or_axis(self, at: int, title: int, later: list[int]) -> bool:

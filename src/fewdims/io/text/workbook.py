@@ -7,11 +7,11 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from typing import IO
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.io.names import NameIndex, counted, flag, listing
-from fewdims.io.sources import Source
+from fewdims.io.sources import Source, decoding
 from fewdims.io.table import ReadOptions, Table
 from fewdims.io.text.cells import read_rows
 from fewdims.io.text.layout import Row, extent
@@ -24,18 +24,15 @@ _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"[^>/]*>')
 
 
 def read_workbook(source: Source, options: ReadOptions, memory: int) -> Table:
-    with source.open() as (handle, _):
-        try:
-            book = _Workbook(handle, source.name)
-            name, rows = book.find_sheet(options.sheet)
-        except (CalamineError, zipfile.BadZipFile) as error:
-            raise FewdimsError(f"{source.name} is damaged, locked or not a spreadsheet: {error}.") from None
+    with source.open() as (handle, _), decoding(source.name, "a spreadsheet"):
+        book = _Workbook(handle, source.name)
+        name, rows = book.find_sheet(options.sheet)
     rows = [row for row in rows if row.line > (options.skip or 0)]
     table = read_rows(rows, options, f"{source.name}, sheet {name!r}", None)
     if others := [other for other in book.names if other != name]:
         table.notes += (
-            f"Read the sheet {name!r}. For the {counted(len(others), 'other')} ({listing(others)}), "
-            f"use {flag('sheet')}.",
+            f"Read the sheet {name!r}, and not {counted(len(others), 'other')} ({listing(others)}). "
+            f"To choose, use {flag('sheet')}.",
         )
     return table
 
