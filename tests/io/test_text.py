@@ -16,7 +16,7 @@ import fewdims
 from fewdims import FewdimsError
 from fewdims.io import ReadOptions, RowStream, chunks, read
 from fewdims.io.chunking import gather
-from fewdims.io.names import as_name
+from fewdims.io.names import as_text
 from fewdims.io.text import delimited
 
 RNG = np.random.default_rng(0)
@@ -236,9 +236,7 @@ def test_every_line_is_a_row_or_is_counted_in_a_note(load, seed):
     for extra in ["# checked"] * comments + [header] * repeats:
         at = rng.choice([at for at in range(20, len(rows)) if rows[at - 1] != ",,,"])
         rows.insert(at, extra)
-    table = load(
-        text(["Title", "", header, *rows, summary(values, "Sum", np.nansum), *["Note: none"] * notes])
-    )
+    table = load(text(["Title", "", header, *rows, summary(values, "Sum", np.nansum), *["Note: x"] * notes]))
     assert_array_equal(table.values, values)
     assert sorted(table.notes) == sorted(
         [
@@ -246,7 +244,7 @@ def test_every_line_is_a_row_or_is_counted_in_a_note(load, seed):
             f"Skipped {comments} comment lines in the table.",
             f"Skipped {repeats} repeated header lines in the table.",
             "Skipped 1 row of totals or statistics below the table: 'Sum'.",
-            f"Skipped {notes} lines below the table as notes, from 'Note: none' in line {len(rows) + 5:,} on.",
+            f"Skipped {notes} lines below the table as notes, from 'Note: x' in line {len(rows) + 5:,} on.",
         ]
     )
 
@@ -308,7 +306,7 @@ def test_header_rows_become_labels_when_transposed(load, top):
     assert_array_equal(table.values, values.T)
     assert list(table.row_names) == ["700", "720", "740", "760", "780"]
     title, *cells = top[top[0][0] != "!"].split(",")
-    assert [as_name(cell) for cell in table.labels[title.strip("!")].tolist()] == cells
+    assert [as_text(cell) for cell in table.labels[title.strip("!")].tolist()] == cells
 
 
 @pytest.mark.parametrize("n_rows", [10, 3000])

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from fewdims.analysis.components import Floats, ratio
 from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
-from fewdims.io.alignment import Column, as_text
-from fewdims.io.names import natural_key
-from fewdims.io.table import Table
+from fewdims.io.names import as_text, natural_key
+from fewdims.io.table import Column, Table
 
 SUPPLEMENTARY = "supplementary"  # why such a column is set aside
 MISSING = "(missing)"

@@ -2,39 +2,18 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from datetime import datetime, time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.chunking import chunks
-from fewdims.io.names import listing
-from fewdims.io.table import Table
+from fewdims.io.names import as_text, listing
+from fewdims.io.table import Column, Table
 
 if TYPE_CHECKING:
     from pandas import Index
-
-Column = NDArray[Any]  # one entry for each row, of whatever type a reader or a caller gave
-
-
-def as_text(value: object) -> str:
-    """Write a label as it was typed: whole numbers without a point, days without a time, a gap as ""."""
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, tuple):
-        return " ".join(filter(None, map(as_text, value)))
-    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None) or value != value:
-        return ""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
-        return str(int(value))
-    if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, unit="auto")).replace("T", " ")
-    if isinstance(value, datetime):
-        wall = value.replace(tzinfo=None)
-        return str(wall.date()) if wall.time() == time() else as_text(np.datetime64(wall))
-    return str(value)
 
 
 def row_index(pieces: Iterable["Index | Column | None"]) -> "Index | None":

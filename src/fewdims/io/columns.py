@@ -13,7 +13,7 @@ import numpy as np
 
 from fewdims.io.choice import DATES, EMPTY, IDENTIFIER, ROW_NAMES, TEXT, ColumnChoice, choose_columns
 from fewdims.io.dates import DateOrder, as_dates, is_date, monthly_order, possible_orders
-from fewdims.io.names import ROW_NAME, as_name
+from fewdims.io.names import ROW_NAME, as_text
 from fewdims.io.table import Column, ReadOptions, Table
 
 SAMPLE_ROWS = 1000
@@ -119,7 +119,7 @@ def common_unit(cells: Iterable[object]) -> str | None:
 
 
 def _measurements(source: Columns, unfit: Mapping[int, str]) -> dict[int, str]:
-    """The columns of text that are many numbers with one unit. A few are levels, and a first column is names."""
+    """Columns of many numbers with one unit. A few would be levels, and a first column names the rows."""
     found = {}
     for at in (at for at, why in unfit.items() if why == TEXT and at):
         if common_unit(source.label(at, slice(20)).tolist()):
@@ -145,7 +145,7 @@ def _row_name_column(source: Columns, choice: ColumnChoice, unfit: Mapping[int, 
     counter = None
     for kind in (ROW_NAMES, IDENTIFIER, TEXT, DATES):
         for name in (name for name, at in choice.labels.items() if unfit.get(at) == kind):
-            sample = list(map(as_name, source.label(choice.labels[name], slice(SAMPLE_ROWS)).tolist()))
+            sample = list(map(as_text, source.label(choice.labels[name], slice(SAMPLE_ROWS)).tolist()))
             if counts_rows(sample):
                 counter = counter or name
             elif kind == ROW_NAMES or len(set(sample)) >= 0.95 * len(sample):
@@ -209,7 +209,7 @@ def _as_row_names(column: Column) -> Column:
     if column.dtype.kind not in "fO":
         return column
     cells = column.tolist()
-    return np.array([cell if type(cell) in (str, int) else as_name(cell) for cell in cells], dtype=object)
+    return np.array([cell if type(cell) in (str, int) else as_text(cell) for cell in cells], dtype=object)
 
 
 def extract(source: Columns, choice: ColumnChoice, *, labels: bool = True) -> Table:

@@ -3,28 +3,30 @@
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fewdims.io.names import as_text
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
     name[:length]: f"{number:02}" for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)
 }
-_TIME = (
-    r"(?:,?[ T](?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d{1,9})?)?) ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
-)
+_DAY_AND_TIME = r"(?m)^([^:\n]*)$|^(.*?),?[ T](\d\d?:.*)$"
+_TIME = r"(?i)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|([-+])(\d\d):?(\d\d)?)?"
 # Patterns are compiled on first use, since most tables have no dates.
 _PATTERNS = (
-    rf"(?P<year>\d{{4}})[-/.](?P<month>\d\d?|[a-z]{{3,9}})[-/.](?P<day>\d\d?){_TIME}",
-    rf"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/](?P<year>\d{{4}}){_TIME}",
-    rf"(?P<day>\d\d?)(?:\. ?|[-/ ](?=[a-z]))(?P<month>\d\d?|[a-z]{{3,9}})[-/. ] ?(?P<year>\d{{4}}){_TIME}",
-    rf"(?P<month>[a-z]{{3,9}})\.?[- ](?:(?P<day>\d\d?),?[- ])?(?P<year>\d{{4}}){_TIME}",
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?|[a-z]{3,9})[-/.](?P<day>\d\d?)",
+    r"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/](?P<year>\d{4})",
+    r"(?P<day>\d\d?)(?:\. ?|[-/ ](?=[a-z]))(?P<month>\d\d?|[a-z]{3,9})[-/. ] ?(?P<year>\d{4})",
+    r"(?P<month>[a-z]{3,9})\.?[- ](?:(?P<day>\d\d?),?[- ])?(?P<year>\d{4})",
     r"(?P<year>[12]\d{3})[-/m]?(?P<month>\d\d)(?P<day>\d\d)?",
 )
 _DATE_OR_TIME = r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d\d?:\d\d.*|\d{4}-\d\d"
-_ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
+_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
+_ISO = r"0000-00-00([ T]00:00(:00(\.0+)?)?)?"
 
 
 class DateOrder(Enum):
@@ -38,51 +40,57 @@ def is_date(text: str) -> bool:
     """Whether text looks like a date or a time of day."""
     if not re.search(r"\d\d", text) or text.isdecimal():
         return False
-    return bool(re.fullmatch(_DATE_OR_TIME, text)) or _iso(text, DateOrder.DAY_FIRST) is not None
+    return bool(re.fullmatch(_DATE_OR_TIME, text)) or as_dates([text], DateOrder.DAY_FIRST) is not None
 
 
-def _iso(text: str, order: DateOrder) -> str | np.datetime64 | None:
+def _day(text: str, order: DateOrder) -> np.datetime64:
+    if not text:
+        return np.datetime64("NaT", "D")
     if re.fullmatch(r"[345]\d{4}", text):  # a spreadsheet's count of days; other epochs give smaller counts
         return np.datetime64("1899-12-30") + np.timedelta64(int(text), "D")
-    match = next(filter(None, (re.fullmatch(pattern, text, re.IGNORECASE) for pattern in _PATTERNS)), None)
+    match = next(filter(None, (re.fullmatch(pattern, text.lower()) for pattern in _PATTERNS)), None)
     if match is None:
-        return None
-    parts = {name: part.lower() for name, part in match.groupdict().items() if part}
-    day, month = parts.get("day", "1"), parts.get("month", "")
+        raise ValueError(text)
+    parts = match.groupdict()
+    day, month = parts.get("day") or "1", parts.get("month", "")
     if "first" in parts:
         day, month = (parts["first"], parts["second"])[:: 1 if order is DateOrder.DAY_FIRST else -1]
-    if not month.isdecimal() and month not in _MONTH_NUMBERS:
-        return None
-    date = f"{parts['year']}-{_MONTH_NUMBERS.get(month, month):0>2}-{day:0>2}"
-    if "hour" not in parts:
-        return date
-    hour = int(parts["hour"]) % 12 + 12 * (parts["half"] == "pm") if "half" in parts else int(parts["hour"])
-    moment = f"{date}T{hour:02}{parts['rest'][:13]}"
-    if "sign" not in parts:
-        return moment
-    ahead = (60 * int(parts["hours"]) + int(parts.get("minutes", 0))) * int(parts["sign"] + "1")
-    return np.datetime64(moment) - np.timedelta64(ahead, "m")
+    return np.datetime64(f"{parts['year']}-{_MONTH_NUMBERS.get(month, month):0>2}-{day:0>2}")
+
+
+def _microseconds(text: str) -> int:
+    """Since midnight, in UTC if the time has a zone."""
+    match = re.fullmatch(_TIME, text or "0:00")
+    if match is None or int(match[1]) > 24:
+        raise ValueError(text)
+    hour, minute, second, half, sign, hours_ahead, minutes_ahead = match.groups("0")
+    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.lower() == "pm")
+    ahead = (60 * int(hours_ahead) + int(minutes_ahead)) * (-1 if sign == "-" else 1)
+    return round(1e6 * (60 * (60 * hours + int(minute) - ahead) + float(second)))
 
 
 def _texts(cells: Sequence[object]) -> list[str]:
-    return ["" if cell is None or str(cell) in ("nan", "<NA>", "NA") else str(cell) for cell in cells]
+    texts = [cell if type(cell) is str else as_text(cell) for cell in cells]
+    return ["" if text == "NA" else text for text in texts] if "NA" in texts else texts
 
 
 def as_dates(cells: Sequence[object], order: DateOrder) -> NDArray[np.datetime64] | None:
     """The cells as dates, with NaT for gaps and zoned times in UTC; None unless every one is a date."""
-    texts, plain = _texts(cells), re.compile(_ISO).fullmatch
+    lines = "\n".join(texts := _texts(cells))
+    unit = "D" if ":" not in lines else "us" if re.search(r":\d\d\.", lines) else "s"
     try:
-        known = {
-            text: text if not text or plain(text) else _iso(text.strip().removesuffix(".0"), order)
-            for text in set(texts)
-        }
-        if None in known.values():
+        shapes = set(lines.translate(_DIGITS_TO_ZERO).split("\n")) - {""}
+        if all(re.fullmatch(_ISO, shape) for shape in shapes):
+            return np.array(texts, f"datetime64[{unit}]")
+        if len(parts := re.findall(_DAY_AND_TIME, lines)) != len(texts):
             return None
-        dates = np.array([known[text] for text in texts], "datetime64")
+        # Days and times repeat far more than their pairs, so each is parsed once.
+        day, time = cache(partial(_day, order=order)), cache(_microseconds)
+        days = np.array([day(alone or first) for alone, first, _ in parts], "datetime64[D]")
+        times = np.array([time(part[2]) for part in parts], "timedelta64[us]")
     except ValueError:  # such as the 31st of February
         return None
-    unit = np.datetime_data(dates.dtype)[0]
-    return dates.astype(f"datetime64[{ {'generic': 'D', 'm': 's', 'ms': 'us'}.get(unit, unit) }]")
+    return np.asarray(days + times, f"datetime64[{unit}]")
 
 
 def possible_orders(cells: Sequence[object]) -> list[DateOrder]:

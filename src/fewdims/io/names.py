@@ -1,9 +1,13 @@
 """Column names: making them unique, and finding the ones that a user or a model asks for."""
 
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
+from datetime import datetime, time
 from numbers import Integral
+
+import numpy as np
 
 from fewdims.errors import FewdimsError
 
@@ -14,11 +18,22 @@ def positional_name(index: int) -> str:
     return f"column {index + 1}"
 
 
-def as_name(cell: object) -> str:
-    """A label as a name: 2024.0 is 2024, and a gap has none."""
-    if cell is None or str(cell) in ("nan", "NaT", "<NA>"):
+def as_text(value: object) -> str:
+    """Write a label as it was typed: whole numbers without a point, days without a time, a gap as ""."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, tuple):
+        return " ".join(filter(None, map(as_text, value)))
+    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None) or value != value:
         return ""
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
+        return str(int(value))
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, unit="auto")).replace("T", " ")
+    if isinstance(value, datetime):
+        wall = value.replace(tzinfo=None)
+        return str(wall.date()) if wall.time() == time() else as_text(np.datetime64(wall))
+    return str(value)
 
 
 def unique_names(names: Iterable[object]) -> tuple[str, ...]:

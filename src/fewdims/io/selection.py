@@ -14,7 +14,7 @@ from fewdims.io.choice import EMPTY, HEADER_ROW, ColumnChoice, choose_columns, s
 from fewdims.io.chunking import chunks, gather, is_sparse
 from fewdims.io.columns import Columns, counts_rows, extract
 from fewdims.io.disk import DiskArray, spool
-from fewdims.io.names import as_name, counted, listing, positional_name, unique_names
+from fewdims.io.names import as_text, counted, listing, positional_name, unique_names
 from fewdims.io.table import Column, Numbers, ReadOptions, RowStream, Table
 
 _AXIS = re.compile(
@@ -148,7 +148,7 @@ def transpose(table: Table, *, find_axis: bool) -> Table:
 
 def _names(column: Column, *, exact: bool) -> list[str]:
     cells = np.asarray(column).tolist()
-    return [str(cell) if exact and cell is not None else as_name(cell) for cell in cells]
+    return [str(cell) if exact and cell is not None else as_text(cell) for cell in cells]
 
 
 def _count_descriptive_columns(table: Table) -> int:

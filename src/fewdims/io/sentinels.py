@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import with_gaps
@@ -17,7 +18,7 @@ from fewdims.io.table import Numbers, ReadOptions, RowStream, Table
 NO_CODES = "none"  # the value of `na` which says that a number that looks like a code is data
 
 _NINES = [float("9" * length + end) for length in range(2, 10) for end in ("", ".9", ".99", ".999")]
-_USUAL_CODES = np.array(
+_USUAL_CODES = np.sort(
     [
         *(code for code in _NINES if code >= 999 or code in (99, 99.9)),
         *(97, 98, 997, 998, 9998),  # beside 99 in surveys, for "refused" and "do not know"
@@ -93,6 +94,11 @@ def refuse_codes(table: Table, options: ReadOptions) -> Table:
     return table
 
 
+def _is_among(values: Numbers, codes: Numbers) -> NDArray[np.bool_]:
+    """`np.isin` for sorted codes, which does not sort the values."""
+    return np.asarray(codes.take(np.searchsorted(codes, values), mode="clip") == values)
+
+
 class _ColumnRanges:
     """The range of each column but for the usual codes at its ends, and how often each of those occurs."""
 
@@ -104,8 +110,8 @@ class _ColumnRanges:
     def add(self, values: Numbers) -> None:
         codes = _in_precision(_USUAL_CODES, values)
         low, high = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
-        for at in np.flatnonzero(np.isin(low, codes) | np.isin(high, codes)).tolist():
-            coded = np.isin(column := values[:, at], codes)
+        for at in np.flatnonzero(_is_among(low, codes) | _is_among(high, codes)).tolist():
+            coded = _is_among(column := values[:, at], codes)
             self._counts.update((at, code) for code in column[coded])
             rest = column[~coded].astype(float)
             low[at], high[at] = np.fmin.reduce(rest, initial=np.nan), np.fmax.reduce(rest, initial=np.nan)

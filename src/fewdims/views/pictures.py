@@ -13,7 +13,7 @@ from PIL import Image
 
 from fewdims.compression.reduction import ImageReduction, percent, reduce_image
 from fewdims.io import chunks
-from fewdims.io.alignment import as_text
+from fewdims.io.names import as_text
 from fewdims.io.pictures.colour import split_alpha
 from fewdims.io.table import Table
 from fewdims.model import Model

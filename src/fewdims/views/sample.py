@@ -12,10 +12,11 @@ from fewdims.analysis.outliers import Distances
 from fewdims.analysis.supplementary import SUPPLEMENTARY, as_categories, as_instants, as_measure
 from fewdims.analysis.training import Training, cells
 from fewdims.errors import FewdimsError
-from fewdims.io.alignment import Column, aligned, as_text
-from fewdims.io.choice import DATES, EMPTY, EXCLUDED, TEXT
+from fewdims.io.alignment import aligned
+from fewdims.io.choice import DATES, EMPTY, EXCLUDED, HEADER_ROW, TEXT
 from fewdims.io.dates import as_dates, is_date, possible_orders
-from fewdims.io.names import NameIndex, listing, positional_name
+from fewdims.io.names import NameIndex, as_text, listing, positional_name
+from fewdims.io.table import Column
 from fewdims.model import Model
 
 MOST_OUTLIERS = 500
@@ -119,7 +120,7 @@ class Sampler:
         reasons = self._reasons
         return [
             name
-            for why in (SUPPLEMENTARY, "header row", TEXT, DATES)
+            for why in (SUPPLEMENTARY, HEADER_ROW, TEXT, DATES)
             for name in reasons
             if reasons[name] == why
         ]

@@ -284,6 +284,7 @@ class _Grid:
         if not candidates.any():
             return 0, int(np.argmax(self.numbers))
         solid = np.flatnonzero(candidates & (2 * self.numbers > np.median(self.numbers[candidates]))).tolist()
+        solid = solid[next((place for place, at in enumerate(solid) if not self.is_key(at)), 0) :]
         floor, headed = 0, self.worded_header(solid[0]) is not None
         # A row of names may stand below numbers that are settings or descriptions.
         for at in np.flatnonzero(self.words == len(self.numeric)).tolist():
@@ -293,14 +294,14 @@ class _Grid:
             ):
                 continue
             plainly_names = len(self.numeric) > 2 or self.rows[at].set_off
-            if all(map(self._describes, solid[:above])) or (
+            if all(map(self._is_constant, solid[:above])) or (
                 not headed and plainly_names and 2 * above < len(solid)
             ):
                 floor = at + 1
         return floor, solid[bisect(solid, floor - 1)]
 
-    def _describes(self, at: int) -> bool:
-        return self.is_key(at) or (len(self.numeric) > 1 and len(self.names_over_numbers(at)) == 1)
+    def _is_constant(self, at: int) -> bool:
+        return len(self.numeric) > 1 and len(self.names_over_numbers(at)) == 1
 
     def continues_data(self, at: int) -> bool:
         """Whether a sparse or spoiled row, just above the data of a file with no header, is data too."""
@@ -374,15 +375,16 @@ class _Grid:
         return self.numbers[at] >= 2 and self._are_codes_or_axis(at, title, later)
 
     def _are_codes_or_axis(self, at: int, title: int, later: list[int]) -> bool:
-        head, below = self._head_and_below(at, later)
-        known = below[np.isfinite(below)]
-        if not known.size or not np.isfinite(head).all():
+        head, own = self._values([at], at)[0], self.cells(at)[0] if self.shapes[at, 0] == WORD else ""
+        if not np.isfinite(head).all():
             return False
-        own = self.cells(at)[0] if self.shapes[at, 0] == WORD else ""
-        over_dates = own and not is_date(own) and all(is_date(self.cells(row)[0]) for row in later[-3:])
-        if (over_dates or _CODE_TITLE.fullmatch(own)) and _share_whole(head) == 1:
-            return bool(_share_whole(known) < 0.25 or np.median(np.abs(known)) > 10 * np.abs(head).max())
-        if len(head) < 4 or not _is_ordered(head) or not _is_far(head, below):
+        if own and _share_whole(head) == 1:
+            over_dates = not is_date(own) and all(is_date(self.cells(row)[0]) for row in later[-3:])
+            if (over_dates or _CODE_TITLE.fullmatch(own)) and (
+                known := _finite(self._values(later, at))
+            ).size:
+                return bool(_share_whole(known) < 0.25 or np.abs(known).mean() > 10 * np.abs(head).max())
+        if len(head) < 4 or not _is_ordered(head) or not _is_far(head, self._values(later, at)):
             return False
         like_names = len(own) > 4 and (own[:5] == self.cells(title)[0][:5] or own.endswith((")", "]")))
         return like_names or _is_even(head, 1e-3) or (self.numeric[0] > 0 and not self.cells(at)[0])
@@ -393,10 +395,6 @@ class _Grid:
         below: list[int] = rows[rows > at][:50].tolist()
         return below[2:] if len(below) >= 8 else below
 
-    def _head_and_below(self, at: int, later: list[int]) -> tuple[Floats, Floats]:
-        columns = [column for column in self.numeric if self.shapes[at, column] == NUMBER]
-        return self._values([at], columns)[0], self._values(later, columns)
-
     def is_numeric_header(self, at: int, *, below_words: bool) -> bool:
         """Whether the first row of numbers is years, wavelengths or the like."""
         cells, later = self.cells(at), self._rows_below(at)
@@ -405,8 +403,8 @@ class _Grid:
         short = len(cells) == self.width - 1 and self.extents[later].max() == self.width
         if not below_words and (short or all(is_flagged(cells[c]) for c in self.numeric if c < len(cells))):
             return True  # "10 s" is a name here, and not a number with a flag
-        head, below = self._head_and_below(at, later)
-        known = below[np.isfinite(below)]
+        head, below = self._values([at], at)[0], self._values(later, at)
+        known = _finite(below)
         if len(head) < 2 or not known.size or not np.isfinite(head).all():
             return False
         ordered = _is_ordered(head)
@@ -434,7 +432,7 @@ class _Grid:
 
     def _has_label_title(self, cells: list[str], later: list[int]) -> bool:
         if not self.textual and not cells[0] and (self.shapes[later, 0] == NUMBER).all():
-            index = self._values(later, [0])[:, 0]
+            index = np.array([loose_value(self.cells(row)[0]) for row in later])
             return len(later) > 2 and _is_ordered(index) and _is_even(index)
         for column in self.textual:
             title = cells[column] if column < len(cells) else ""
@@ -443,7 +441,9 @@ class _Grid:
                 return True
         return False
 
-    def _values(self, rows: list[int], columns: list[int]) -> Floats:
+    def _values(self, rows: list[int], head: int) -> Floats:
+        """The numbers of some rows, in the columns where the row `head` has one."""
+        columns = [column for column in self.numeric if self.shapes[head, column] == NUMBER]
         cells = ([self.rows[row].cells[column].strip() for column in columns[:500]] for row in rows)
         return np.array([[loose_value(cell) if is_number(cell) else np.nan for cell in row] for row in cells])
 
@@ -480,6 +480,10 @@ def _is_far(head: Floats, below: Floats) -> bool:
         return len(below) >= 3 and bool(
             np.mean(np.maximum(low - head, head - high) > 3 * (high - low)) >= 0.8
         )
+
+
+def _finite(values: Floats) -> Floats:
+    return values[np.isfinite(values)]
 
 
 def _share_whole(values: Floats) -> float:

@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Generator, Iterator
 
-import chardet
 import numpy as np
+from charset_normalizer import from_bytes
 
 from fewdims.errors import FewdimsError
 from fewdims.io.names import flag
@@ -18,8 +18,8 @@ from fewdims.io.text.notation import is_number
 SPACES = " "  # as a separator: any run of spaces and tabs
 MAX_LINE_BYTES = 64 * 2**20
 # A table has too few words to tell the other single-byte encodings apart.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_ENCODING_BYTES = 2**20
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODING_BYTES = 2**22
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES, "\\s+": SPACES}
 _HINT = re.compile(r'\ufeff?"?sep=(.)"?[,;\t]*\r?$', re.IGNORECASE | re.MULTILINE)
 
@@ -29,15 +29,16 @@ class TextFile:
         if encoding is None:
             with source.open() as (handle, _):
                 start = handle.read(_ENCODING_BYTES)
-            encoding = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=_ENCODINGS)[
-                "encoding"
-            ]
+                if handle.read(1):  # not in the middle of a character
+                    start = start.rstrip(bytes(range(128, 256)))
+            match = from_bytes(start, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+            encoding = match.encoding if match else None
         if encoding is None:
             raise FewdimsError(
                 f"{source.name} is not text, nor of a format that its name shows. "
                 f"If it is text, name its encoding with {flag('encoding')}."
             )
-        self.source, self.encoding = source, "utf-8" if encoding == "ascii" else encoding
+        self.source, self.encoding = source, encoding
 
     def pieces(self, size: int, first_line: int) -> Generator[tuple[bytes, float], None, None]:
         """Whole rows in UTF-8, about `size` bytes at a time, each with the share of the file read so far."""
