@@ -88,6 +88,13 @@ def test_alpha_on_a_map_is_a_mask(tmp_path):
     assert_gaps(tmp_path / "x.tif", GAPS)
 
 
+def test_alpha_that_lerc_stores_as_its_mask(tmp_path):
+    strip = imagecodecs.lerc_encode(CUBE.astype("u1"), masks=~OUTSIDE)
+    options = {"shape": (20, 24, 4), "dtype": "u1", "compression": "lerc", "rowsperstrip": 20}
+    tifffile.imwrite(tmp_path / "x.tif", iter([strip]), extratags=PLACE, **options)
+    assert_gaps(tmp_path / "x.tif", GAPS)
+
+
 def test_a_file_that_lost_its_last_pages_is_refused(tmp_path):
     with tifffile.TiffWriter(tmp_path / "x.tif") as tiff:
         for band in range(3):
@@ -106,7 +113,7 @@ def test_scores_keep_the_place_and_the_gaps(tmp_path, monkeypatch):
         assert main(line.split()) == 0
     for name in ("s.tif", "back.tif"):
         with tifffile.TiffFile("x.tif") as given, tifffile.TiffFile(name) as written:
-            assert written.pages[0].shape == given.pages[0].shape
+            assert written.geotiff_metadata == given.geotiff_metadata
             assert written.pages[0].tags.valueof(42113) == "nan"
             assert_array_equal(np.isnan(written.asarray()), GAPS)
     scores = tifffile.imread("s.tif")[~OUTSIDE]

@@ -135,6 +135,9 @@ def _decode_lerc(tiff: "TiffFile", frame: Any) -> tuple[Numbers, NDArray[np.bool
         block, mask = lerc_decode(tiff.filehandle.read(size), masks=True)
         if mask is not None and mask.ndim == 3:  # bands with different masks are stored one after another
             block, mask = np.moveaxis(block, 0, -1), np.moveaxis(mask, 0, -1)
+        if np.atleast_3d(block).shape[2] == bands - 1:  # an alpha of only 0 and 255 is stored as the mask
+            alpha = np.full(block.shape[:2], 255) if mask is None else 255 * mask
+            block, mask = np.dstack([block, alpha]), None
         place = plane, slice(top, top + rows), slice(left, left + columns)
         inside = slice(height - top), slice(width - left)
         values[place] = np.atleast_3d(block)[inside]
