@@ -9,20 +9,50 @@ PRIOR_ROWS, ε = LEAST_VARIANCE, nⱼ cells in column j and τ the harmonic mean
 It also decides the number of factors.
 """
 
+import math
 import operator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from fewdims.matrices.summary import Floats
 from fewdims.missing.expected import GapCovariance
+from fewdims.missing.cells import Indices
 from fewdims.missing.iteration import Optimum, maximize
-from fewdims.missing.rows import LEAST_VARIANCE, PRIOR_ROWS, Rows, Sample, add_each, invert
+from fewdims.missing.rows import LEAST_VARIANCE, PRIOR_ROWS, Rows, Sample, add_each, batches, invert
 
 # For each parameter. Sampling error alone is worth 0.5.
 TOLERANCE = 1e-2
+_ROUGHLY = 0.3  # while the number of factors is still open
+_FEWEST_AT_FIRST = 3
 _POWER_STEPS = 4
+
+
+@cache
+def _triangle(size: int) -> tuple[Indices, Indices, Indices]:
+    """The rows and columns of a triangle's entries, and each entry's place among them."""
+    rows, columns = np.tril_indices(size)
+    places = np.empty((size, size), np.intp)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return rows, columns, places
+
+
+def _packed(matrices: Floats) -> Floats:
+    """Symmetric matrices as their lower triangles, which halves the largest products and arrays."""
+    size = matrices.shape[-1]
+    rows, columns, _ = _triangle(size)
+    return matrices.reshape(len(matrices), -1).take(rows * size + columns, axis=1)
+
+
+def _unpacked(triangles: Floats) -> Floats:
+    return triangles.take(_triangle(math.isqrt(2 * triangles.shape[-1]))[2], axis=-1)
+
+
+def _outer(vectors: Floats) -> Floats:
+    rows, columns, _ = _triangle(vectors.shape[1])
+    products: Floats = vectors.take(rows, axis=1) * vectors.take(columns, axis=1)
+    return products
 
 
 @dataclass(frozen=True)
@@ -30,7 +60,7 @@ class FactorModel:
     """The column's mean is the last of its loadings, and a row's last score is 1."""
 
     loadings: Floats  # d × (r + 1)
-    covariances: Floats  # of each column's loadings
+    covariances: Floats  # of each column's loadings, packed
     log_determinant: float  # of all those
     noise: Floats
 
@@ -48,19 +78,23 @@ class FactorModel:
 
     @cached_property
     def information(self) -> Floats:
-        """What a cell of each column adds to the precision of its row's scores, flattened."""
-        products = self.loadings[:, :, None] * self.loadings[:, None, :]
-        products += self.covariances
-        products /= self.noise[:, None, None]
-        return products.reshape(len(products), -1)
+        """What a cell of each column adds to the precision of its row's scores, packed."""
+        information = np.empty_like(self.covariances)
+        for part in batches(len(information), self.rank + 1):
+            information[part] = (_outer(self.loadings[part]) + self.covariances[part]) / self.noise[
+                part, None
+            ]
+        return information
 
     def posterior(self, information: Floats, pulls: Floats) -> tuple[Floats, Floats, Floats]:
-        """The rows' scores, their covariances, and each row's term of the objective."""
-        information = information.reshape(len(pulls), self.rank + 1, self.rank + 1)
-        covariances, determinants = invert(information[:, :-1, :-1] + np.eye(self.rank))
-        centred, scores = pulls[:, :-1] - information[:, -1, :-1], np.ones_like(pulls)
-        scores[:, :-1] = (covariances @ centred[:, :, None])[:, :, 0]
-        terms = np.vecdot(centred, scores[:, :-1]) - determinants - information[:, -1, -1]
+        """The rows' scores, their packed covariances, and each row's term of the objective."""
+        rank, square = self.rank, self.rank * (self.rank + 1) // 2
+        centred, scores = pulls[:, :-1] - information[:, square:-1], np.ones_like(pulls)
+        covariances, determinants = np.zeros(information.shape), np.empty(len(pulls))
+        for part in batches(len(pulls), rank):
+            inverses, determinants[part] = invert(_unpacked(information[part, :square]) + np.eye(rank))
+            scores[part, :-1], covariances[part, :square] = _times(inverses, centred[part]), _packed(inverses)
+        terms = np.vecdot(centred, scores[:, :-1]) - determinants - information[:, -1]
         return scores, covariances, terms / 2 + pulls[:, -1]
 
     def _posterior_of(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
@@ -72,64 +106,75 @@ class FactorModel:
 
     def statistics(self, rows: Rows) -> tuple[Floats, ...]:
         """Weighted sums of zzᵀ over all rows and over each column's, of xz, and of the objective's terms."""
-        scores, covariances, terms = self._posterior_of(rows)
-        products = _second_moments(scores, covariances, rows.weights)
+        scores, products, terms = self._posterior_of(rows)
+        products += _outer(scores)
+        products *= rows.weights[:, None]
         cross = rows.transposed_times(scores * rows.weights[:, None])
         return products.sum(axis=0), rows.sums_by_column(products), cross, rows.weights @ terms
 
     def gap_covariance(self, sample: Sample) -> GapCovariance:
-        """Exact on the diagonal. Off it, the scores' share is that of a Nyström approximation."""
-        total, by_column, variances = sample.incomplete.fold(self._uncertainty, add_each)
-        shared = (by_column.reshape(sample.width, self.rank, self.rank) @ self.loadings[:, :-1, None])[
-            :, :, 0
-        ]
-        shared = np.linalg.solve(np.linalg.cholesky(total), shared.T)
-        return GapCovariance(np.maximum(variances - np.square(shared).sum(axis=0), 0), shared)
+        """What the scores' uncertainty adds off the diagonal is a Nyström approximation."""
+        total, by_column, products = sample.incomplete.fold(self._uncertainty, add_each)
+        shared = _times(_unpacked(by_column), self.loadings)
+        variances = self.noise * products[:, -1] + np.vecdot(shared, self.loadings)
+        variances += _inner(products, self.covariances)
+        shared = np.linalg.solve(np.linalg.cholesky(_unpacked(total)[:-1, :-1]), shared[:, :-1].T)
+        own, along = self._along_loadings(sample)
+        diagonal = np.maximum(variances - np.square(shared).sum(axis=0) - own, 0)
+        return GapCovariance(diagonal, np.concatenate([shared, along]))
 
     def _uncertainty(self, rows: Rows) -> tuple[Floats, ...]:
-        """Sums of the scores' covariances, over all rows and each column's gaps; the gaps' variances."""
+        """Weighted sums of the scores' covariances over all rows and over each column's gaps, and of zzᵀ."""
         scores, covariances, _ = self._posterior_of(rows)
-        width, weights, loadings = len(self.noise), rows.weights, self.loadings[:, :-1]
-        products = rows.gaps.T @ _second_moments(scores, covariances, weights)
-        covariances *= weights[:, None, None]
-        by_column = rows.gaps.T @ covariances.reshape(len(weights), -1)
-        variances = self.noise * products[:, -1] + np.vecdot(products, self.covariances.reshape(width, -1))
-        variances += np.einsum(
-            "ja,jab,jb->j", loadings, by_column.reshape(width, self.rank, self.rank), loadings
-        )
-        return covariances.sum(axis=0), by_column, variances
+        covariances *= rows.weights[:, None]
+        products = covariances + _outer(scores) * rows.weights[:, None]
+        return covariances.sum(axis=0), rows.gaps.T @ covariances, rows.gaps.T @ products
+
+    def _along_loadings(self, sample: Sample) -> tuple[Floats, Floats]:
+        """Each column's variance from the uncertainty of its loadings, and a root that lays it along them.
+
+        Posterior means are shorter than the loadings themselves. As in the constrained Bayes estimate of
+        Louis, this restores their sum of squares, and with it the leading eigenvalues.
+        """
+        weights = np.square(1 - sample.observed / sample.size) * sample.size / sample.per_weight
+        own = weights * self.covariances[:, _triangle(self.rank)[2].diagonal()].sum(axis=1)
+        root = np.linalg.cholesky(_unpacked(weights @ self.covariances)[:-1, :-1]).T
+        left, _, right = np.linalg.svd(self.loadings[:, :-1] * np.sqrt(own)[:, None], full_matrices=False)
+        return own, root @ (left @ right).T * (own > 0)
 
 
-def _second_moments(scores: Floats, covariances: Floats, weights: Floats) -> Floats:
-    products = scores[:, :, None] * scores[:, None, :]
-    products[:, :-1, :-1] += covariances
-    products *= weights[:, None, None]
-    return products.reshape(len(weights), -1)
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    return (matrices @ vectors[:, :, None])[:, :, 0]
+
+
+def _inner(first: Floats, second: Floats) -> Floats:
+    """The trace of the product of each pair of packed matrices."""
+    rows, columns, _ = _triangle(math.isqrt(2 * first.shape[1]))
+    traces: Floats = np.einsum("ij,ij,j->i", first, second, 2.0 - (rows == columns))
+    return traces
 
 
 def fit_factors(sample: Sample, most: int) -> Optimum[FactorModel]:
-    """Start from independent columns, and add up to `most` factors for as long as the objective rises."""
+    """From the spectrum of the observed cells, add up to `most` factors for as long as the objective rises."""
     width, counts = sample.width, sample.observed
-    start = FactorModel(
-        np.zeros((width, 1)), 1 / counts[:, None, None], -np.log(counts).sum(), np.ones(width)
-    )
-    best = _fitted(sample, start)
-    while best.converged and (larger := _enlarged(sample, best.parameters, most)) is not None:
-        trial = _fitted(sample, larger)
+    plain = FactorModel(np.zeros((width, 1)), 1 / counts[:, None], -np.log(counts).sum(), np.ones(width))
+    # Factors that are not needed shrink to nothing, but none can grow from nothing.
+    best = _fitted(sample, _enlarged(sample, plain, most, _FEWEST_AT_FIRST) or plain, _ROUGHLY)
+    while (larger := _enlarged(sample, best.parameters, most, 0)) is not None:
+        trial = _fitted(sample, larger, _ROUGHLY)
         steps = best.steps + trial.steps
-        if trial.objectives[-1] <= best.objectives[-1] + _tolerance(sample, larger):
-            return replace(best, steps=steps)
+        if trial.objectives[-1] <= best.objectives[-1]:
+            best = replace(best, steps=steps)
+            break
         best = replace(trial, objectives=(*best.objectives, trial.objectives[-1]), steps=steps)
-    return best
+    last = _fitted(sample, best.parameters, TOLERANCE)
+    return replace(last, objectives=best.objectives + last.objectives[1:], steps=best.steps + last.steps)
 
 
-def _tolerance(sample: Sample, model: FactorModel) -> float:
-    # Beside the least variance, rounding leaves the objective of a cell uncertain by about 1e-7.
-    return max(TOLERANCE * sample.width * (model.rank + 2), 1e-7 * sample.size * sample.width)
-
-
-def _fitted(sample: Sample, start: FactorModel) -> Optimum[FactorModel]:
-    return maximize(partial(_step, sample), start, _tolerance(sample, start))
+def _fitted(sample: Sample, start: FactorModel, tolerance: float) -> Optimum[FactorModel]:
+    return maximize(
+        partial(_step, sample), start, sample.tolerance(tolerance * sample.width * (start.rank + 2))
+    )
 
 
 def _complete_statistics(sample: Sample, model: FactorModel) -> tuple[Floats, ...]:
@@ -137,12 +182,11 @@ def _complete_statistics(sample: Sample, model: FactorModel) -> tuple[Floats, ..
     count, mean, pulling = sample.complete_size, sample.complete_mean, model.loadings / model.noise[:, None]
     information = model.information.sum(axis=0, keepdims=True)
     scores, covariances, terms = model.posterior(information, (mean @ pulling)[None])
-    slopes = pulling[:, :-1] @ covariances[0]
+    slopes = pulling @ _unpacked(covariances[0])
     spread = sample.complete_product(slopes) - count * np.outer(mean, mean @ slopes)
-    products = _second_moments(scores, covariances + slopes.T @ spread / count, np.array([count]))[0]
-    cross = count * np.outer(mean, scores[0])
-    cross[:, :-1] += spread
-    return products, products, cross, count * terms[0] + np.vdot(pulling[:, :-1], spread) / 2
+    products = (count * (_outer(scores) + covariances) + _packed((slopes.T @ spread)[None]))[0]
+    cross = count * np.outer(mean, scores[0]) + spread
+    return products, products, cross, count * terms[0] + np.vdot(pulling, spread) / 2
 
 
 def _step(sample: Sample, model: FactorModel) -> tuple[float, FactorModel]:
@@ -150,58 +194,60 @@ def _step(sample: Sample, model: FactorModel) -> tuple[float, FactorModel]:
     if sample.summary.count:
         sums = add_each(sums, _complete_statistics(sample, model))
     moments, products, cross, terms = sums
-    width, size, counts, noise = sample.width, model.rank + 1, sample.observed, model.noise
-    prior = (noise @ model.information).reshape(size, size)[:-1, :-1] / width
-    typical_noise = 1 / np.mean(1 / noise)
+    width, counts, noise = sample.width, sample.observed, model.noise
+    prior, typical_noise = _unpacked(noise @ model.information)[:-1, :-1] / width, 1 / np.mean(1 / noise)
     deviance = (
         counts @ ((1 + LEAST_VARIANCE) / noise + np.log(noise))
         + width * np.linalg.slogdet(prior)[1]
         - model.log_determinant
         + PRIOR_ROWS * np.log(noise / typical_noise).sum()
     )
-    systems = products.reshape(width, size, size) / noise[:, None, None]
-    systems[:, :-1, :-1] += np.linalg.inv(prior)
-    covariances, determinants = invert(systems)
-    loadings = (covariances @ cross[:, :, None])[:, :, 0] / noise[:, None]
-    fitted = (products.reshape(width, size, size) @ loadings[:, :, None])[:, :, 0]
-    misfit = (
-        counts + np.vecdot(loadings, fitted - 2 * cross) + np.vecdot(products, covariances.reshape(width, -1))
+    prior_precision, change = (
+        np.pad(np.linalg.inv(prior), (0, 1)),
+        _expansion(_unpacked(moments) / sample.size),
     )
+    loadings, covariances, misfit = np.empty(cross.shape), np.empty(products.shape), np.empty(width)
+    log_determinant = 2 * width * np.linalg.slogdet(change)[1]
+    for part in batches(width, model.rank + 1):
+        squares, own_noise = _unpacked(products[part]), noise[part, None]
+        inverses, determinants = invert(squares / own_noise[:, None] + prior_precision)
+        slopes = _times(inverses, cross[part] / own_noise)
+        misfit[part] = np.vecdot(slopes, _times(squares, slopes) - 2 * cross[part])
+        misfit[part] += counts[part] + np.einsum("iab,iab->i", squares, inverses)
+        loadings[part], covariances[part] = slopes @ change, _packed(change.T.copy() @ inverses @ change)
+        log_determinant -= determinants.sum()
     noise = (np.maximum(misfit, 0) + PRIOR_ROWS * typical_noise + LEAST_VARIANCE * counts) / (
         counts + PRIOR_ROWS
     )
-    stepped = FactorModel(loadings, covariances, -float(determinants.sum()), noise)
-    return float(terms - deviance / 2), _standardized(stepped, moments.reshape(size, size) / sample.size)
+    return float(terms - deviance / 2), FactorModel(loadings, covariances, float(log_determinant), noise)
 
 
-def _standardized(model: FactorModel, moments: Floats) -> FactorModel:
-    """Parameter expansion: move the scores' mean and covariance into the loadings, which saves most steps."""
+def _expansion(moments: Floats) -> Floats:
+    """Parameter expansion: what moves the scores' mean and covariance into the loadings. It saves most steps."""
     mean, change = moments[-1, :-1], np.eye(len(moments))
     values, vectors = np.linalg.eigh(moments[:-1, :-1] - np.outer(mean, mean))
     change[:-1, :-1], change[:-1, -1] = (vectors * np.sqrt(values)) @ vectors.T, mean
-    log_determinant = model.log_determinant + len(model.noise) * float(np.log(values).sum())
-    return FactorModel(
-        model.loadings @ change, change.T @ model.covariances @ change, log_determinant, model.noise
-    )
+    return change
 
 
-def _enlarged(sample: Sample, model: FactorModel, most: int) -> FactorModel | None:
+def _enlarged(sample: Sample, model: FactorModel, most: int, fewest: int) -> FactorModel | None:
     """The model with a factor for each direction in which its residuals vary more than noise would."""
     rank, width, noise = model.rank, sample.width, model.noise
-    room = min(most - rank, max(rank, 16))
+    room = min(most - rank, max(rank, 32))
     if room <= 0:
         return None
     values, vectors = _residual_spectrum(sample, model, min(room + 4, width - rank))
     edge = (1 + (width / sample.size) ** 0.5) ** 2  # of the Marchenko–Pastur law
-    count = int(np.clip(np.count_nonzero(values > edge), rank == 0, room))
+    count = min(max(int(np.count_nonzero(values > edge)), fewest), room)
     if not count:
         return None
     strengths = np.maximum(values[:count] - edge**0.5, 0.1) * sample.size / sample.observed.mean()
     new = vectors[:, :count] * np.sqrt(np.outer(noise, strengths))
     variances = 1 / ((sample.observed / noise)[:, None] + 1 / np.square(new).mean(axis=0))
-    at = np.zeros(count, np.intp)
-    covariances = np.insert(np.insert(model.covariances, at, 0, axis=1), at, 0, axis=2)
-    covariances[:, range(count), range(count)] = variances
+    places = _triangle(count + rank + 1)[2]
+    covariances = np.zeros((width, places.max() + 1))
+    covariances[:, places.diagonal()[:count]] = variances
+    covariances[:, _packed(places[None, count:, count:])[0]] = model.covariances
     return FactorModel(
         np.hstack([new, model.loadings]),
         covariances,

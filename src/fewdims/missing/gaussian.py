@@ -20,7 +20,7 @@ from fewdims.missing.iteration import Optimum, maximize
 from fewdims.missing.rows import LEAST_VARIANCE, PRIOR_ROWS, Rows, Sample, add_each, invert
 
 # For each parameter. Sampling error alone is worth 0.5.
-TOLERANCE = 1e-3
+TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,12 @@ class Gaussian:
         return inverse.T @ inverse
 
     def vector(self) -> Floats:
-        coordinates = self.root.copy()
-        np.fill_diagonal(coordinates, np.log(self.root.diagonal()))
-        return np.append(self.mean, coordinates)
+        return np.append(self.mean, self.root)
 
     def at(self, vector: Floats) -> "Gaussian":
         width = len(self.mean)
         root = vector[width:].reshape(width, width).copy()
-        np.fill_diagonal(root, np.maximum(np.exp(root.diagonal()), LEAST_VARIANCE**0.5))
+        np.fill_diagonal(root, np.maximum(root.diagonal(), LEAST_VARIANCE**0.5))
         return Gaussian(vector[:width], root)
 
     def predict(self, rows: Rows) -> Floats:
@@ -87,9 +85,9 @@ def fit_gaussian(sample: Sample) -> Optimum[Gaussian]:
         # From independent columns, one that is absent over a long stretch takes thousands of steps.
         prior = np.diag(PRIOR_ROWS / count * scatter.diagonal() / count + 1e-6)
         start = Gaussian(mean, np.linalg.cholesky(scatter / count + prior))
-    # Beside the least variance, rounding leaves the objective of a cell uncertain by about 1e-7.
-    tolerance = max(TOLERANCE * width * (width + 3) / 2, 1e-7 * sample.size * width)
-    return maximize(partial(_step, sample, scatter), start, tolerance)
+    return maximize(
+        partial(_step, sample, scatter), start, sample.tolerance(TOLERANCE * width * (width + 3) / 2)
+    )
 
 
 def _step(sample: Sample, complete_scatter: Floats, model: Gaussian) -> tuple[float, Gaussian]:
@@ -98,7 +96,7 @@ def _step(sample: Sample, complete_scatter: Floats, model: Gaussian) -> tuple[fl
     size, away, precision = sample.size, sample.complete_mean - model.mean, model.precision
     sums += sample.complete_size * away
     scatter += complete_scatter + sample.complete_size * np.outer(away, away)
-    scatter += size * LEAST_VARIANCE * np.eye(len(away))
+    scatter += size * np.diag(LEAST_VARIANCE + 0.01 * (1 - sample.observed / size) ** 4)
     deviance = (
         np.vdot(precision, scatter)
         + determinants

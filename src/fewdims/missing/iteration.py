@@ -43,7 +43,7 @@ def maximize(step: Callable[[P], tuple[float, P]], start: P, tolerance: float) -
         objective, second = step(first)
         objectives.append(objective)
         steps += 1
-        if objective - before <= tolerance / 1000:
+        if objective - before <= tolerance / (1000 if steps == 2 else 10):
             return Optimum(first, tuple(objectives), steps, True)
         origin, middle = point.vector(), first.vector()
         velocity, bend = middle - origin, second.vector() - 2 * middle + origin

@@ -30,6 +30,9 @@ class Regression:
         left = np.maximum(1 - np.square(loadings).sum(axis=0), 0)
         # Components take up the noise that lies along them, so they understate it and overstate the signal.
         noise = left / np.maximum(1 - np.square(axes).sum(axis=0), 1e-3)
+        # The axes were chosen as if noise were equal, and fill best with a value halfway to that.
+        relative = spread / spread.max()
+        noise = np.sqrt(noise * np.mean(noise * relative**2)) / relative
         noise = np.minimum(noise, np.minimum(deviations.min(initial=np.inf) / spread, 1) ** 2)
         along = axes * (spread * np.sqrt(noise) / deviations[:, None])
         values, vectors = np.linalg.eigh(np.eye(len(axes)) - along @ along.T)

@@ -27,7 +27,7 @@ from fewdims.missing.cells import (
 PRIOR_ROWS = 2.0
 LEAST_VARIANCE = 1e-9
 # Small matrices are handled in batches of about this many numbers, which stay in cache.
-BATCH = 2**16
+_BATCH = 2**16
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Rows:
         """Batches of rows whose systems solve together. By default a row needs a square of its gaps."""
         for group in self._groups:
             height, count = group.columns.shape
-            for part in spans(height, max(1, BATCH // (count * max(numbers_for_a_gap or count, 4)))):
+            for part in spans(height, max(1, _BATCH // (count * max(numbers_for_a_gap or count, 4)))):
                 yield Group(group.rows[part], group.columns[part], group.places[part])
 
 
@@ -182,6 +182,10 @@ class Sample:
         away = (summary.shift - units.mean) + (summary.offset - units.remainder)
         return away[units.used] / units.spread[units.used] if summary.count else np.zeros(self.width)
 
+    def tolerance(self, wanted: float) -> float:
+        """Beside the least variance, rounding leaves each cell's term of an objective uncertain by 1e-7."""
+        return max(wanted, 1e-7 * self.size * self.width)
+
     def complete_product(self, matrix: Floats) -> Floats:
         """XᵀX times a matrix, for the complete rows X."""
         if not (self.summary.count and matrix.size):
@@ -198,18 +202,18 @@ def invert(matrices: Floats) -> tuple[Floats, Floats]:
 
     Substitution through all Cholesky factors at once takes half the time of a LAPACK call for each.
     """
-    count, size, _ = matrices.shape
-    inverses, determinants = np.empty(matrices.shape), np.empty(count)
-    for part in spans(count, max(16, BATCH // max(size, 1) ** 2)):
-        lower = np.linalg.cholesky(matrices[part])
-        pivots, root = 1 / lower.diagonal(axis1=1, axis2=2), np.zeros_like(lower)
-        lower *= -pivots[:, :, None]
-        for k in range(size):
-            np.matmul(lower[:, k, None, :k], root[:, :k, :k], out=root[:, k, None, :k])
-            root[:, k, k] = pivots[:, k]
-        np.matmul(root.mT.copy(), root, out=inverses[part])
-        determinants[part] = -2 * np.log(pivots).sum(axis=1)
-    return inverses, determinants
+    lower = np.linalg.cholesky(matrices)
+    pivots, root = 1 / lower.diagonal(axis1=1, axis2=2), np.zeros_like(lower)
+    lower *= -pivots[:, :, None]
+    for k in range(lower.shape[1]):
+        np.matmul(lower[:, k, None, :k], root[:, :k, :k], out=root[:, k, None, :k])
+        root[:, k, k] = pivots[:, k]
+    return root.mT.copy() @ root, -2 * np.log(pivots).sum(axis=1)
+
+
+def batches(count: int, size: int) -> list[slice]:
+    """Runs of square matrices of this size that stay in cache together."""
+    return spans(count, max(16, _BATCH // max(size, 1) ** 2))
 
 
 def add_each(first: tuple[Floats, ...], second: tuple[Floats, ...]) -> tuple[Floats, ...]:
