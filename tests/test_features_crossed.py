@@ -11,7 +11,7 @@ from oracle import assert_same_model, with_gaps
 from scipy import sparse
 
 import fewdims
-from fewdims.io.foreign import to_host
+from fewdims.machine.arrays import to_host
 
 RANDOM = np.random.default_rng(0)
 DATA = RANDOM.normal(size=(6000, 3)) @ RANDOM.normal(size=(3, 12)) + RANDOM.normal(0, 0.4, (6000, 12)) + 5

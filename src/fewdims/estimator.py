@@ -4,29 +4,26 @@ import copy
 import os
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, validate_data
 
+from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
 from fewdims.fitting.batches import Batches
 from fewdims.fitting.options import Options
-from fewdims.fitting.pipeline import fit_table
+from fewdims.fitting.steps import fit_table
 from fewdims.io import ReadOptions, Table, read
-from fewdims.io.chunking import is_sparse
-from fewdims.io.foreign import is_dask, is_on_device, to_host
 from fewdims.io.frames import frame_columns
-from fewdims.matrices.placement import Placement
-from fewdims.matrices.summary import Floats
+from fewdims.machine.arrays import HOST, Array, Floats, Precision, device_of, is_dask, is_on_device, to_host
 from fewdims.model import Diagnostics, Model, likelihood
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
 
-Array = Any  # of whichever library holds the data: NumPy, Dask, a data frame's or a device's
 
 _SVD_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 _OPTIONS = ("n_components", "center", "scale", "ddof", "retain", "solver", "missing", "counts")
@@ -39,8 +36,8 @@ _ARRAYS = (
     "scale_",
 )
 _SOLVED = (*_ARRAYS, "noise_variance_", "n_components_", "n_samples_")
-# After `fit`, the d × d summary is kept for `partial_fit` only while it adds little to a pickle.
-_KEPT_SUMMARY_COLUMNS = 1024
+# After `fit`, the d × d moments is kept for `partial_fit` only while it adds little to a pickle.
+_KEPT_MOMENTS_COLUMNS = 1024
 
 
 class _UnsolvedError(FewdimsError, NotFittedError):  # type: ignore[misc]
@@ -216,8 +213,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         options, table = self._options(), self._table(X, weights)
         model, moments = fit_table(table, options)
         batches = None
-        if moments is not None and model.n_features <= _KEPT_SUMMARY_COLUMNS:
-            batches = Batches(moments, model.axes.dtype == np.float32, model.placement)
+        if moments is not None and model.n_features <= _KEPT_MOMENTS_COLUMNS:
+            batches = Batches(moments, model.backend)
         self._remember_columns(X, table)
         self._start_over(batches, None)
         self._adopt(model)
@@ -234,7 +231,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         for name in _SOLVED:
             value = getattr(host, name.removesuffix("_"))
             if isinstance(value, np.ndarray):
-                value = value.copy() if model.placement is None else model.placement.put(value)
+                value = model.backend.put(value.copy())
             elif isinstance(value, float):
                 value = np.float64(value)
             self.__dict__.setdefault(name, value)
@@ -246,7 +243,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self._solve_batches()
         if axes.ndim != 2:
             raise FewdimsError(f"components_ must have the shape (k, d), not {axes.shape}.")
-        axes = np.asarray(axes, np.float32 if axes.dtype == np.float32 else np.float64).view()
+        axes = np.asarray(axes, Precision.due_for(axes.dtype).dtype).view()
         fitted = self._model or self._blank_model(axes)
         model = replace(
             fitted,
@@ -301,7 +298,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             scaled=False,
             whiten=False,
             diagnostics=Diagnostics("none", "The components were assigned.", 0, 0.0),
-            placement=Placement.of(self.components_) if is_on_device(self.components_) else None,
+            backend=device_of(self.components_) if is_on_device(self.components_) else HOST,
         )
 
     def _require(self, *names: str) -> None:

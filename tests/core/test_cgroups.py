@@ -4,7 +4,7 @@ import pytest
 from oracle import assert_contract, realistic
 
 import fewdims
-from fewdims.matrices import cgroups, memory, threads
+from fewdims.machine import cgroups, memory, threads
 
 V1 = "4:memory:/docker/job\n3:cpu,cpuacct:/docker/job\n1:name=systemd:/\n0::/\n"
 

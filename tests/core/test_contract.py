@@ -7,8 +7,10 @@ from oracle import assert_contract, contract_excess, planted, realistic, standar
 from random_cases import awkward_case
 
 import fewdims
-from fewdims.matrices import local_matrix
-from fewdims.matrices.standardized import Standardized
+from fewdims.data import as_block
+from fewdims.linalg.moments import measure
+from fewdims.linalg.operator import Operator, Scaling
+from fewdims.machine.arrays import Precision
 from fewdims.solvers.contract import gram_noise
 
 SHAPES = [(4000, 30), (30, 2000), (1500, 260)]
@@ -259,13 +261,15 @@ def test_the_error_estimate_of_a_gram_matrix_is_calibrated(single, kind):
         "spiked": base + 30 * rng.standard_normal((len(base), 1)),
         "skewed": np.exp(base / 2),
     }[kind].astype(np.float32)
-    gram = Standardized(local_matrix(data), center=True, scale=False, ddof=1).gram(single)
+    precision = Precision.SINGLE if single else Precision.DOUBLE
+    moments = measure(as_block(data), products=True, allowed=precision)
+    gram = Operator(None, moments, Scaling()).gram(precision)
     values, vectors = np.linalg.eigh(gram.matrix)
     rows, unit = standardized(data)
     exact = np.square(unit * np.linalg.svd(rows, compute_uv=False))[::-1]
     # Errors in proportion to the eigenvalue itself, up to a quarter of the contract's, need no estimate.
     errors = np.abs(values - exact) - (5e-6 if single else 5e-10) * exact
-    assert (errors <= gram_noise(gram, values[-1], vectors.T, len(data))).all()
+    assert (errors <= gram_noise(gram, values[-1], vectors.T)).all()
 
 
 def test_the_oracle_rejects_an_inexact_result():

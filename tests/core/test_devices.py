@@ -10,9 +10,8 @@ from array_api_compat import device
 from oracle import assert_contract, assert_same_model, planted, realistic, with_gaps
 
 import fewdims
-from fewdims.io.foreign import to_host
-from fewdims.matrices.device import OnDevice
-from fewdims.solvers.choice import SOLVERS
+from fewdims.machine.arrays import Device, to_host
+from fewdims.solvers.policy import SOLVERS
 
 PLACES = {"strict": lambda array: array_api_strict.asarray(array, device=array_api_strict.Device("device1"))}
 torch = None
@@ -98,8 +97,8 @@ def test_the_estimator(put):
 
 
 def test_the_device_is_awaited_no_more_often_for_more_rows(put, monkeypatch):
-    fetched, get = [], OnDevice._get
-    monkeypatch.setattr(OnDevice, "_get", lambda self, array: fetched.append(array.shape) or get(self, array))
+    fetched, get = [], Device.get
+    monkeypatch.setattr(Device, "get", lambda self, array: fetched.append(array.shape) or get(self, array))
     counts = []
     for rows in (5000, 200_000):
         fetched.clear()

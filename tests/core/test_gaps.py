@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits
 import fewdims
 from fewdims import FewdimsError
 from fewdims.missing import iteration
-from fewdims.solvers.choice import SOLVERS
+from fewdims.solvers.policy import SOLVERS
 
 
 def low_rank(n, d, rank, noise=0.5, seed=0):

@@ -10,9 +10,10 @@ from oracle import assert_contract, planted, realistic
 from scipy import sparse
 
 import fewdims
-from fewdims.matrices import memory, tiling
-from fewdims.solvers import krylov, lapack
-from fewdims.solvers.choice import SOLVERS
+from fewdims.linalg import lapack
+from fewdims.machine import arrays, memory
+from fewdims.solvers import krylov, policy
+from fewdims.solvers.policy import SOLVERS
 
 LAYOUTS = {
     "C": lambda x: x,
@@ -138,7 +139,7 @@ def test_a_wide_symmetric_product_is_made_in_bands(monkeypatch, order, shape):
             sides.append(len(left))
         return matmul(left, right, out=out)
 
-    monkeypatch.setattr(tiling, "WIDEST_SYMMETRIC", 34)
+    monkeypatch.setattr(arrays, "WIDEST_SYMMETRIC", 34)
     monkeypatch.setattr(np, "matmul", spy)
     assert_contract(fewdims.fit(data, 5), data)
     assert max(sides) == 34
@@ -178,7 +179,7 @@ def test_a_fraction_that_cannot_fit_is_refused_after_a_few_passes(monkeypatch):
 
 def test_a_fraction_that_will_take_long_says_so_once_and_goes_on(monkeypatch):
     data = realistic(400, 300)
-    monkeypatch.setattr(krylov, "_LONG_WORK", 0)
+    monkeypatch.setattr(policy, "LONG_WORK", 0)
     with pytest.warns(UserWarning, match="at least") as caught:
         model = fewdims.fit(data, 0.97, solver="krylov")
     assert len(caught) == 1
@@ -208,7 +209,7 @@ def test_kernels_are_shaped_for_the_compile_target_and_not_for_the_host():
     script = """
 import numba.core.codegen
 numba.core.codegen.get_host_cpu_features = lambda: "+avx512f"
-from fewdims.matrices.kernels import band_lanes
+from fewdims.machine.kernels import band_lanes
 print(band_lanes("float64"))
 """
     environment = os.environ | {"NUMBA_CPU_NAME": "generic"}

@@ -9,9 +9,9 @@ from oracle import assert_contract, realistic
 from scipy import sparse
 
 import fewdims
-from fewdims.matrices import csr_tile, dense
-from fewdims.matrices import sparse as sparse_matrices
-from fewdims.solvers.choice import SOLVERS
+from fewdims.data import dense
+from fewdims.data import sparse as sparse_matrices
+from fewdims.solvers.policy import SOLVERS
 
 
 def thinned(n, d, share=0.1, dtype=np.float64):
@@ -22,7 +22,7 @@ def thinned(n, d, share=0.1, dtype=np.float64):
 
 @pytest.fixture(params=["scipy", "compiled"])
 def kernels(request, monkeypatch):
-    monkeypatch.setattr(csr_tile, "THREADED_CELLS", 50_000)
+    monkeypatch.setattr(sparse_matrices, "THREADED_CELLS", 50_000)
     if request.param == "compiled":
         monkeypatch.setattr(sparse_matrices, "COMPILED_FIT", 0)
         monkeypatch.setattr(sparse_matrices, "COMPILED_ONCE", 0)
@@ -137,9 +137,9 @@ def test_a_small_job_loads_nothing_heavy():
 
 def test_kernels_are_cached_and_work_where_no_cache_can_be_written(tmp_path):
     script = (
-        "import fewdims, scipy.sparse as s, fewdims.matrices.sparse as m; m.COMPILED_ONCE = 0;"
+        "import fewdims, scipy.sparse as s, fewdims.data.sparse as m; m.COMPILED_ONCE = 0;"
         "print(fewdims.fit([[0, 1.0], [0, 3]], 1).transform(s.csr_array([[0, 5.0]]))[0, 0]);"
-        "from fewdims.matrices.kernels import gather; print(len(gather.stats.cache_hits))"
+        "from fewdims.machine.kernels import gather; print(len(gather.stats.cache_hits))"
     )
     assert [run(script, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)] == [["3.0", "0"], ["3.0", "1"]]
     nowhere = "import numba.core.caching as c; c.CacheImpl._locator_classes = [];"

@@ -13,8 +13,8 @@ from oracle import assert_same_model, realistic
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fewdims
-from fewdims.matrices import threads
-from fewdims.matrices.threads import own_threads, run_sized, share
+from fewdims.machine import threads
+from fewdims.machine.threads import own_threads, run_sized, share
 
 DATA = realistic(6000, 120)
 SOLVERS = ["auto", "krylov", "svd", "auto"]
@@ -122,12 +122,12 @@ def test_after_a_fork_in_the_middle_of_another_fit():
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
 def test_ctrl_c_stops_a_fit_that_would_take_hours():
     script = """
-import numpy as np, signal, threading, fewdims, fewdims.matrices.dense as dense
+import numpy as np, signal, threading, fewdims, fewdims.data.dense as dense
 from threadpoolctl import threadpool_info
 signal.signal(signal.SIGINT, signal.default_int_handler)
 data = np.lib.stride_tricks.sliding_window_view(np.random.default_rng(0).random(10**7), 4000)
-before, tiles = threadpool_info(), dense.Dense._tiles
-dense.Dense._tiles = lambda *arguments: print("started", flush=True) or tiles(*arguments)
+before, tiles = threadpool_info(), dense.Dense.tiles
+dense.Dense.tiles = lambda *arguments: print("started", flush=True) or tiles(*arguments)
 try:
     fewdims.fit(data)
 except KeyboardInterrupt:
@@ -147,7 +147,7 @@ except KeyboardInterrupt:
 def test_ctrl_c_does_not_wait_for_lapack_and_the_program_still_ends_cleanly(ending, status):
     script = f"""
 import numpy as np, os, signal, sys, threading
-from fewdims.solvers import lapack
+from fewdims.linalg import lapack
 signal.signal(signal.SIGINT, signal.default_int_handler)
 run_sized, returned = lapack.run_sized, []
 def interrupted(side, call):

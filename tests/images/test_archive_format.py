@@ -89,7 +89,7 @@ def test_an_absurd_size(archive):
 
 
 def test_a_size_beyond_this_machine(archive, monkeypatch):
-    monkeypatch.setattr("fewdims.matrices.memory.total", lambda: 2**30)
+    monkeypatch.setattr("fewdims.machine.memory.total", lambda: 2**30)
     header, *words = split(archive)
     with pytest.raises(FewdimsError, match="GB of memory"):
         restore(sealed(header | {"shape": [20_000, 20_000, 3]}, *words))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from fewdims.data.disk import DiskArray, spool
 from fewdims.io import ReadOptions, read
-from fewdims.io.disk import DiskArray, spool
 
 
 @pytest.mark.parametrize(("order", "dtype"), [("C", "<f8"), ("F", "<f4"), ("C", ">i4")])

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from fewdims.analysis.rotation import varimax
 from fewdims.io.names import positional_name
+from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 from fewdims.model.printing import percent
-
-Floats = NDArray[np.float64]
 
 
 def variable_names(model: Model) -> Sequence[str]:

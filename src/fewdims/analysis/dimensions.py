@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.components import Floats, column_scales, column_spreads
+from fewdims.analysis.components import column_scales, column_spreads
 from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
+from fewdims.machine.arrays import Floats, Precision
 from fewdims.model import Model
 from fewdims.rules import RULES, Choice, Evidence, by_rule
 from fewdims.rules.choose import SPECTRUM_RULES, structure
@@ -98,7 +99,7 @@ class Dimensions:
         choices, evidence = dict(self.quick_choices), self._evidence
         if evidence.complete and self.affords(_CV_BUDGET) and "cv" not in self._own_choice:
             with suppress(FewdimsError):  # too few distinct rows to hold any out
-                choices["cv"] = by_rule("cv", evidence, self._training.matrix())
+                choices["cv"] = by_rule("cv", evidence, self._training.data())
         if evidence.complete or self.above_noise < len(evidence.eigenvalues):
             choices["auto"] = by_rule("auto", evidence)
         choices |= self._own_choice
@@ -140,7 +141,7 @@ def _evidence_of(model: Model) -> Evidence:
         complete=model.spectrum is not None,
         mean=model.origin,
         scale=unit * column_scales(model),
-        float32=model.axes.dtype == np.float32,
+        precision=Precision.due_for(model.axes.dtype),
     )
 
 

@@ -5,15 +5,18 @@ The second limit rests on `Model.residual_moments`: of the eigenvalues left out,
 """
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewdims.analysis.components import Floats, column_scales, ratio, score_spreads
+from fewdims.analysis.components import column_scales, ratio, score_spreads
 from fewdims.analysis.training import Training
+from fewdims.data import Data
 from fewdims.errors import FewdimsError
-from fewdims.matrices import Matrix
+from fewdims.linalg.products import normal_product, projected_gram
+from fewdims.machine.arrays import Floats, Precision
 from fewdims.model import Model
 
 CONFIDENCE = 0.99
@@ -139,11 +142,11 @@ def monitored(model: Model, training: Training) -> Model:
     """Give the model what `residual_moments` needs, from its data if it lacks a spectrum."""
     if model.spectrum is not None or model.residual_moments is not None:
         return model
-    matrix = training.matrix()
+    data = training.data()
     with np.errstate(all="ignore"):
-        sketch = _sketch(model, matrix)
+        sketch = _sketch(model, data)
         if not np.isfinite(sketch).all():
-            sketch = _sketch(model, matrix.rebuilt(model.projection.without_gaps))
+            sketch = _sketch(model, data.changed(model.projection.without_gaps))
     share = model.left_share
     if share < 1e-4 and 0 < model.total_variance < np.inf:  # a difference that has lost its digits
         errors = (np.nansum(model.reconstruction_error(chunk) * chunk.weights) for chunk in training.chunks())
@@ -153,7 +156,7 @@ def monitored(model: Model, training: Training) -> Model:
     return replace(model, residual_moments=(share, second, float((sketch @ sketch * sketch).sum())))
 
 
-def _sketch(model: Model, matrix: Matrix) -> Floats:
+def _sketch(model: Model, data: Data) -> Floats:
     """Give a small matrix whose square and cube have about the traces of the residual scatter's.
 
     As in Hutch++, one pass finds the largest residual directions, and a second measures those exactly and
@@ -167,12 +170,15 @@ def _sketch(model: Model, matrix: Matrix) -> Floats:
     def random(count: int) -> Floats:
         return outside(model.axes, generator.normal(0, count**-0.5, (count, model.n_features)))
 
-    largest = matrix.normal_product(standardizer, random(_DIRECTIONS) / model.total_deviation, False)
+    probes = random(_DIRECTIONS) / model.total_deviation
+    largest: Floats = data.reduce(
+        lambda block: normal_product(block, standardizer, probes, Precision.DOUBLE), operator.add
+    )
     if not np.isfinite(largest).all():
         return largest
     largest = outside(model.axes, np.linalg.qr(outside(model.axes, largest).T)[0].T)
-    vectors = np.vstack([largest, outside(largest, random(_PROBES))])
-    sketch = matrix.projected_gram(standardizer, vectors / model.total_deviation)
+    vectors = np.vstack([largest, outside(largest, random(_PROBES))]) / model.total_deviation
+    sketch: Floats = data.reduce(lambda block: projected_gram(block, standardizer, vectors), operator.add)
     np.fill_diagonal(sketch[-_PROBES:, -_PROBES:], 0)
     return sketch
 

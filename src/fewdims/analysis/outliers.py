@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.components import Floats, column_scales, ratio, score_spreads, variable_names
+from fewdims.analysis.components import column_scales, ratio, score_spreads, variable_names
 from fewdims.analysis.limits import CONFIDENCE, Limits, outlier_limits
 from fewdims.analysis.training import cells, plain_scores
 from fewdims.io.table import Table
+from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 
 _DRIVERS = 3
@@ -26,7 +27,7 @@ class Distances:
     @property
     def excess(self) -> Floats:
         """The larger of each row's two distances, as a multiple of its limit."""
-        return np.maximum(self.t2 / self._limits.t2, ratio(self.spe, self._limits.spe))
+        return np.asarray(np.maximum(self.t2 / self._limits.t2, ratio(self.spe, self._limits.spe)))
 
     def drivers(self, rows: NDArray[np.intp]) -> NDArray[np.object_]:
         """Name, for each of `rows` that is an outlier, the variables that add most to its excess."""

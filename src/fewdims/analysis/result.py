@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.components import Components, Floats, ratio, variable_names
+from fewdims.analysis.components import Components, ratio, variable_names
 from fewdims.analysis.dimensions import Adequacy, Dimensions
 from fewdims.analysis.limits import CONFIDENCE, check_squares, monitored
 from fewdims.analysis.outliers import outlier_columns
@@ -16,6 +16,7 @@ from fewdims.analysis.supplementary import Supplementary, relate
 from fewdims.analysis.training import Training, plain_scores
 from fewdims.io import chunks
 from fewdims.io.alignment import row_index
+from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 
 if TYPE_CHECKING:

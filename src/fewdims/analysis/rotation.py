@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import AccuracyWarning
-from fewdims.matrices.threads import blas_threads_for
-from fewdims.solvers.axes import with_fixed_signs
+from fewdims.machine.threads import blas_threads_for
+from fewdims.solvers.components import with_fixed_signs
 
 Floats = NDArray[np.float64]
 

@@ -8,11 +8,12 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.components import Floats, ratio
+from fewdims.analysis.components import ratio
 from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
 from fewdims.io.names import as_text, natural_key
 from fewdims.io.table import Column, Table
+from fewdims.machine.arrays import Floats
 
 SUPPLEMENTARY = "supplementary"  # why such a column is set aside
 MISSING = "(missing)"

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.components import Floats
+from fewdims.data import Data
+from fewdims.data.local import is_sparse
 from fewdims.fitting import covariance, fit
-from fewdims.io.chunking import chunks, is_sparse
-from fewdims.io.foreign import to_host
+from fewdims.io.access import data_of
+from fewdims.io.chunking import chunks
 from fewdims.io.table import Table
-from fewdims.matrices import Matrix, as_matrix
+from fewdims.machine.arrays import Floats, to_host
 from fewdims.missing import complete_rows
 from fewdims.model import Model
 
@@ -54,9 +55,9 @@ class Training:
                 weights = weights * ~np.isnan(np.asarray(values.sum(axis=1)).ravel())
             yield replace(chunk, weights=weights)
 
-    def matrix(self) -> Matrix:
-        matrix = as_matrix(self.table)
-        return matrix.rebuilt(complete_rows) if self._drops_gaps else matrix
+    def data(self) -> Data:
+        data = data_of(self.table)
+        return data.changed(complete_rows) if self._drops_gaps else data
 
 
 def plain_scores(model: Model, data: object) -> NDArray[np.floating]:

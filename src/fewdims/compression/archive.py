@@ -25,7 +25,7 @@ from fewdims.compression.entropy import (
 from fewdims.compression.ranges import Numbers, Range, plain_type
 from fewdims.compression.tiles import TileGrid
 from fewdims.errors import FewdimsError, TooLargeError
-from fewdims.matrices import memory
+from fewdims.machine import memory
 
 MAX_VALUES = 2**31
 MAX_AXES = 8

@@ -17,8 +17,8 @@ from fewdims.compression.entropy import rough_bits
 from fewdims.compression.ranges import Numbers, Range, Reals
 from fewdims.compression.tiles import Strip, TileGrid, evenly_spread
 from fewdims.errors import FewdimsError
-from fewdims.matrices.threads import blas_threads_for
-from fewdims.matrices.tiling import symmetric_product
+from fewdims.machine.arrays import HOST
+from fewdims.machine.threads import blas_threads_for
 
 T = TypeVar("T")
 
@@ -227,7 +227,7 @@ class _Quantiser:
         scores = np.empty((len(basis.levels) - 1, n_rows), source.rows.dtype)
         quantised = Quantised(source.tiling, source.range, basis, step, scores)
         mean, components = quantised.vectors[0], quantised.vectors[1:]
-        gram = symmetric_product(components.T)
+        gram = HOST.gram(components.T)
         gram[np.diag_indices_from(gram)] += 8 * np.finfo(gram.dtype).eps * step**2  # one may round to 0
         dual = np.linalg.inv(gram).astype(components.dtype) @ components
 

@@ -159,7 +159,7 @@ def reduce_image(
         `print` it for the figures, or call its `save(folder)`.
     """
     from fewdims.fitting.options import Options  # `restore` needs no solver
-    from fewdims.fitting.pipeline import fit_table
+    from fewdims.fitting.steps import fit_table
 
     options = Options(n_components, retain=retain, spectrum=True)
     pixels, _ = checked_array(read_picture(picture) if isinstance(picture, str | os.PathLike) else picture)

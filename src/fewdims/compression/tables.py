@@ -31,10 +31,11 @@ from fewdims.compression.arrays import (
     default_psnrs,
 )
 from fewdims.compression.ranges import Numbers, Range
+from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
 from fewdims.io import ReadOptions, Table, read
 from fewdims.io.atomic import replacing
-from fewdims.io.chunking import gather, is_sparse
+from fewdims.io.chunking import gather
 from fewdims.io.names import ROW_NAME, listing, positional_name, unique_names
 from fewdims.io.writers import Results, write_rows
 from fewdims.io.written import as_written

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
-from fewdims.matrices.threads import own_threads, share, spans
+from fewdims.machine.threads import own_threads, share, spans
 
 T = TypeVar("T")
 Number = TypeVar("Number", bound=np.number)

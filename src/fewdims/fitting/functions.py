@@ -6,43 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from fewdims.errors import FewdimsError
 from fewdims.fitting.options import Options
-from fewdims.fitting.pipeline import fit_table, without_gaps
-from fewdims.fitting.solving import Prepared
+from fewdims.fitting.steps import fit_table, read_rows
 from fewdims.io import ReadOptions, Table, read
-from fewdims.matrices.standardized import Standardized
-from fewdims.matrices.summarized import gram_of
-from fewdims.matrices.summary import scale_both_sides
+from fewdims.io.access import data_of
+from fewdims.machine.arrays import Array, Precision
 from fewdims.model import Model
-from fewdims.solvers.choice import check_square_fits
+from fewdims.solvers.policy import Plan, check_square_fits
 
 Columns = Sequence[str | int] | str | None
 
-_READ_DEFAULTS = vars(ReadOptions())
 
-
-def read_input(data: Any, *, weights: Any = None, **read_options: Any) -> Table:
+def read_input(data: object, *, weights: Array = None, **read_options: Any) -> Table:
     """The reading step of `fit`. `weights` is an array or the name of a column."""
     if isinstance(weights, str):
         read_options["weights"], weights = weights, None
-    if hasattr(weights, "reindex") and hasattr(data, "reindex"):
-        _check_same_order(data.index, weights.index)
-    plain = all(value is _READ_DEFAULTS.get(name, ...) for name, value in read_options.items())
-    table = read(data, None if plain else ReadOptions(**read_options))
+    table = read(data, ReadOptions(**read_options))
+    if hasattr(weights, "reindex") and data_of(table).repeatable:
+        from fewdims.io.alignment import aligned, frame_index
+
+        weights = aligned(
+            weights, table, None if read_options.get("transpose") else frame_index(data), "weights"
+        )
     return table if weights is None else replace(table, weights=weights)
 
 
-def _check_same_order(rows: Any, weights: Any) -> None:
-    if len(rows) == len(weights) and not rows.equals(weights) and rows.isin(weights).all():
-        raise FewdimsError(
-            "The weights have the data's index in another order. Pass weights.loc[data.index] to match them "
-            "by index, or weights.to_numpy() to match them by position."
-        )
-
-
 def fit(
-    data: Any,
+    data: object,
     n_components: int | float | str | None = None,
     *,
     center: bool = True,
@@ -52,7 +42,7 @@ def fit(
     retain: str = "variance",
     solver: str = "auto",
     missing: str = "impute",
-    weights: Any = None,
+    weights: Array = None,
     counts: bool = False,
     columns: Columns = None,
     exclude: Columns = None,
@@ -130,57 +120,39 @@ def fit(
 
 
 def covariance(
-    data: Any,
+    data: object,
     ddof: float = 1,
     scale: bool = False,
     *,
     center: bool = True,
     missing: str = "impute",
-    weights: Any = None,
+    weights: Array = None,
     counts: bool = False,
     **read_options: Any,
-) -> Any:
+) -> Array:
     """The covariance matrix of the columns or, with `scale`, their correlation matrix.
 
     Takes the data and the options that `fit` takes, and returns an array of shape (d, d).
     A constant column has zeros, and a wholly empty one NaN.
     """
     options = Options(None, center, scale, ddof=ddof, missing=missing, counts=counts)
-
-    def work(prepared: Prepared, _: Standardized) -> Any:
-        matrix = prepared.matrix
-        check_square_fits(matrix.n_columns)
-        summary = prepared.summary
-        if summary is None or summary.scatter.ndim == 1:
-            summary = matrix.summarize(full=True)
-        if (
-            center
-            and not scale
-            and summary.count > 1
-            and summary.divisor(ddof, counts) > 0
-            and not summary.diagonal.any()
-        ):
-            result = summary.scatter
-        else:
-            data = Standardized(matrix, center=center, scale=scale, ddof=ddof, counts=counts, summary=summary)
-            result = gram_of(summary, data.standardizer) / data.divisor
-            result = (
-                result if data.gain == 1 else scale_both_sides(result, np.full(len(result), 1 / data.gain))
-            )
-        result = result / 2 + result.T / 2
-        result[list(prepared.empty)] = result[:, list(prepared.empty)] = np.nan
-        dtype, placement = np.float32 if matrix.float32 else np.float64, (prepared.rows or matrix).placement
-        return result.astype(dtype, copy=False) if placement is None else placement.put(result, dtype)
-
-    return without_gaps(read_input(data, weights=weights, **read_options), options, work)
+    table = read_input(data, weights=weights, **read_options)
+    check_square_fits(table.n_columns)
+    with np.errstate(all="ignore"):
+        completed = read_rows(data_of(table), Plan("covariance", "It was asked for."), options, table)
+        operator = completed.operator.with_products(Precision.DOUBLE)
+        gram = operator.gram(Precision.DOUBLE).matrix / operator.divisor / operator.gain / operator.gain
+        matrix = operator.padded(operator.padded(gram / 2 + gram.T / 2).T)
+        matrix[list(completed.empty)] = matrix[:, list(completed.empty)] = np.nan
+        return operator.backend.put(matrix, operator.moments.due_in.dtype)
 
 
 def from_covariance(
-    matrix: Any,
+    matrix: object,
     n_components: int | float | str | None = None,
     *,
     n_samples: int,
-    mean: Any = None,
+    mean: Array = None,
     feature_names: Sequence[str] | None = None,
     scale: bool = False,
     whiten: bool = False,

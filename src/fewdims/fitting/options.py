@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fewdims.errors import FewdimsError
+from fewdims.linalg.operator import Scaling
 from fewdims.rules import RULES
-from fewdims.solvers.choice import SOLVERS
+from fewdims.solvers.policy import SOLVERS
 
 _CHOICES = {
     "retain": ("variance", "singular_values"),
@@ -45,6 +46,10 @@ class Options:
                 setattr(self, name, bool(value))
         if self.ddof != 1 and not (isinstance(self.ddof, Real) and 0 <= float(self.ddof) < math.inf):
             raise FewdimsError(f"ddof must be 0 or more (0 divides by n, 1 by n − 1), not {self.ddof!r}.")
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.center, self.scale, self.ddof, self.counts)
 
     @property
     def count(self) -> int | None:

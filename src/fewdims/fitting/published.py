@@ -3,27 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from fewdims.errors import FewdimsError
+from fewdims.fitting.incomplete import Completed
 from fewdims.fitting.options import Options
-from fewdims.fitting.solving import Prepared, solve_model
-from fewdims.io import Table, chunks
-from fewdims.io.chunking import is_sparse, stack
-from fewdims.io.foreign import to_host
-from fewdims.matrices.summarized import Summarized
-from fewdims.matrices.summary import Floats, Summary, power_of_two, scale_both_sides
+from fewdims.fitting.steps import fit_completed
+from fewdims.io import Table
+from fewdims.io.access import data_of
+from fewdims.linalg.moments import Moments, power_of_two, scale_both_sides
+from fewdims.linalg.operator import Operator
+from fewdims.machine.arrays import Array, Floats, Precision, to_host
 from fewdims.model import Model
 
 
 def fit_published(
-    table: Table, options: Options, n_samples: int, mean: Any, names: Sequence[str] | None
+    table: Table, options: Options, n_samples: int, mean: Array, names: Sequence[str] | None
 ) -> Model:
     if not isinstance(n_samples, Integral) or n_samples <= max(1, options.ddof):
         raise FewdimsError(f"n_samples must be the number of rows behind the matrix, not {n_samples!r}.")
-    given = stack([c.values.toarray() if is_sparse(c.values) else to_host(c.values) for c in chunks(table)])
+    given = np.concatenate(data_of(table).rows().reduce(lambda rows: [rows.values], list.__add__))
     size = given.shape[1]
     labels = set(map(str, mean.index)) if hasattr(mean, "reindex") else None
     if table.names and type(mean).__name__ == "Series" and labels == set(table.names):
@@ -41,13 +41,10 @@ def fit_published(
             notes += ("No mean was given, so transform takes rows to be centred already.",)
         # A rounded matrix can have a higher rank than its rows allow, so they do not bound it.
         count, zeros = max(int(n_samples), size + 1), np.zeros(size)
-        summary = Summary(
-            count, float(n_samples), origin, zeros, scatter * (n_samples - options.ddof), zeros, unit
-        )
-        prepared = Prepared(
-            Summarized(summary, given.dtype == np.float32), None, notes=notes, given_exactly=True
-        )
-        model = solve_model(prepared, prepared.standardized(options), options, table)
+        scatter, due_in = scatter * (n_samples - options.ddof), Precision.due_for(given.dtype)
+        moments = Moments(count, float(n_samples), origin, zeros, scatter, zeros, unit, due_in=due_in)
+    completed = Completed(Operator(None, moments, options.scaling), passes=0, notes=notes, given_exactly=True)
+    model = fit_completed(completed, options, table)[0]
     return replace(model, n_samples=int(n_samples))
 
 

@@ -8,10 +8,10 @@ from typing import TypeGuard
 from fewdims.errors import FewdimsError
 from fewdims.io.choice import EMPTY, NOT_IN_MODEL
 from fewdims.io.chunking import gather, memory_budget
-from fewdims.io.foreign import is_on_device, to_host
 from fewdims.io.names import merged_names, refuse_shuffled_positions
 from fewdims.io.selection import select
 from fewdims.io.table import ReadOptions, RowStream, Table
+from fewdims.machine.arrays import is_on_device, to_host
 
 # `fewdims.io.read`, which is handed down because a part may be of any kind.
 Read = Callable[[object, ReadOptions], Table]

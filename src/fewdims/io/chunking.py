@@ -1,7 +1,6 @@
 """Any table as pieces of bounded size, and pieces as one table."""
 
 import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,19 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from fewdims.data.disk import spool
+from fewdims.data.local import is_sparse, stack
 from fewdims.errors import FewdimsError
 from fewdims.io.columns import LazyLabels
-from fewdims.io.disk import spool
-from fewdims.io.foreign import host_blocks, to_host
+from fewdims.io.foreign import host_blocks
 from fewdims.io.table import DEFAULT_MEMORY, Column, RowStream, Table
+from fewdims.machine.arrays import to_host
 
 _CHUNK_BYTES = 16 * 2**20
 _SMALLEST_MEMORY = 2**20
-
-
-def is_sparse(data: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(data))
 
 
 def memory_budget(memory: int | str | None) -> int:
@@ -109,13 +105,3 @@ def joined_labels(parts: Sequence[Column]) -> Column:
     if len(kinds) > 1 and (not kinds <= set("fiub") or any(long)):
         return np.concatenate([part.astype(object) for part in parts])
     return np.concatenate(parts)
-
-
-def stack(blocks: list[Any]) -> Any:
-    if len(blocks) == 1:
-        return blocks[0]
-    if any(map(is_sparse, blocks)):
-        from scipy.sparse import csr_array, vstack
-
-        return vstack([csr_array(block) for block in blocks], format="csr")
-    return np.concatenate(blocks)

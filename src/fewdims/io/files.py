@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
 from fewdims.io.choice import EMPTY, EXCLUDED, IDENTIFIER, TEXT
-from fewdims.io.chunking import chunks, gather, is_sparse, memory_budget
+from fewdims.io.chunking import chunks, gather, memory_budget
 from fewdims.io.folders import EMPTY_PART, Inputs, PathLike, counted_files, find_inputs
 from fewdims.io.formats import format_of
 from fewdims.io.names import NameIndex, flag, listing, merged_names

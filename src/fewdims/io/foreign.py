@@ -6,46 +6,7 @@ from typing import Any
 import numpy as np
 
 from fewdims.io.arrays import as_array
-from fewdims.io.table import Numbers
-
-
-def is_dask(data: object) -> bool:
-    return hasattr(type(data), "__dask_graph__") and type(data).__module__.startswith("dask")
-
-
-def is_on_device(data: Any) -> bool:
-    """Whether `data` is an array of an array API library other than NumPy."""
-    if isinstance(data, np.ndarray | np.generic) or is_dask(data) or not hasattr(data, "__dlpack__"):
-        return False
-    from array_api_compat import is_array_api_obj
-
-    return bool(is_array_api_obj(data))
-
-
-def is_narrow_float(array: Any) -> bool:
-    """Whether an array on a device holds floats of 32 bits or fewer."""
-    from array_api_compat import array_namespace
-
-    xp = array_namespace(array)
-    return bool(xp.isdtype(array.dtype, "real floating") and array.dtype != xp.float64)
-
-
-def to_host(data: Any) -> Numbers:
-    """Any array as a NumPy array, with half-precision floats from a device as float32."""
-    if not is_on_device(data):
-        return np.asarray(data)
-    from array_api_compat import array_namespace, is_cupy_array, is_torch_array
-
-    xp = array_namespace(data)
-    if is_narrow_float(data):
-        data = xp.astype(data, xp.float32, copy=False)
-    if is_torch_array(data):
-        data = data.numpy(force=True)
-    elif is_cupy_array(data):
-        data = data.get()
-    elif hasattr(data, "to_device"):
-        data = np.from_dlpack(data.to_device(xp.__array_namespace_info__().default_device()), device="cpu")
-    return np.asarray(data)
+from fewdims.machine.arrays import is_dask, is_on_device, to_host
 
 
 def host_blocks(values: Any, most_rows: int) -> Iterator[Any] | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import (
     COMPLEX,
@@ -21,12 +22,11 @@ from fewdims.io.arrays import (
     take_columns,
 )
 from fewdims.io.choice import DATES, EMPTY, TEXT
-from fewdims.io.chunking import is_sparse
 from fewdims.io.columns import Columns, tabulate
-from fewdims.io.foreign import is_dask
 from fewdims.io.names import NameIndex, positional_name, unique_names
 from fewdims.io.selection import select
 from fewdims.io.table import Column, Numbers, ReadOptions, Table
+from fewdims.machine.arrays import is_dask
 
 
 def read_in_memory(data: Any, options: ReadOptions) -> Table:

@@ -16,8 +16,8 @@ from fewdims.io.batches import Read, holds_matrices, read_batches, with_late_col
 from fewdims.io.choice import EMPTY, choose_columns, selects
 from fewdims.io.chunking import joined_labels
 from fewdims.io.columns import LazyLabels
-from fewdims.io.foreign import is_dask, is_on_device
 from fewdims.io.table import Column, ReadOptions, Table
+from fewdims.machine.arrays import is_dask, is_on_device
 
 if TYPE_CHECKING:
     from dask.array import Array

@@ -93,6 +93,10 @@ def listing(names: Sequence[str], most: int = 8) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def column_listing(names: Sequence[str] | None, columns: Iterable[int]) -> str:
+    return listing([positional_name(at) if names is None else names[at] for at in columns])
+
+
 def _loose(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from fewdims.data.disk import DiskArray, spool
+from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import as_numbers, side_by_side, take_columns
 from fewdims.io.choice import EMPTY, HEADER_ROW, ColumnChoice, choose_columns, selects
-from fewdims.io.chunking import chunks, gather, is_sparse
+from fewdims.io.chunking import chunks, gather
 from fewdims.io.columns import Columns, counts_rows, extract
-from fewdims.io.disk import DiskArray, spool
 from fewdims.io.names import as_text, counted, listing, positional_name, unique_names
 from fewdims.io.table import Column, Numbers, ReadOptions, RowStream, Table
 

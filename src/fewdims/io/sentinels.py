@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.data.disk import DiskArray
+from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
 from fewdims.io.arrays import with_gaps
-from fewdims.io.chunking import chunks, is_sparse
-from fewdims.io.disk import DiskArray
+from fewdims.io.chunking import chunks
 from fewdims.io.names import flag, positional_name
 from fewdims.io.table import Numbers, ReadOptions, RowStream, Table
 

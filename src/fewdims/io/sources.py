@@ -13,9 +13,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeVar
 
+from fewdims.data.disk import SharedFile, changed, stamp
 from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.io.chunking import chunk_bytes
-from fewdims.io.disk import SharedFile, changed, stamp
 from fewdims.io.names import natural_key
 from fewdims.io.table import RowStream
 

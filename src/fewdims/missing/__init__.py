@@ -1,5 +1,5 @@
 """Missing values: finding them, estimating the covariance in spite of them, and filling them."""
 
-from fewdims.missing.cells import complete_rows
+from fewdims.missing.locations import complete_rows
 
 __all__ = ["complete_rows"]

@@ -7,55 +7,65 @@ from functools import partial
 
 import numpy as np
 
-from fewdims.matrices import Block, Matrix, local_matrix
-from fewdims.matrices.pieces import Pieces
-from fewdims.matrices.summarized import Summarized
-from fewdims.matrices.summary import Summary
-from fewdims.matrices.threads import own_threads
-from fewdims.missing.cells import complete_rows, rows_that_count
-from fewdims.missing.expected import Expected
+from fewdims.data import Data, Rows
+from fewdims.data.parts import Parts
+from fewdims.machine.threads import own_threads
+from fewdims.missing.expected import GapCovariance
 from fewdims.missing.factors import FactorModel, fit_factors
 from fewdims.missing.gaussian import Gaussian, fit_gaussian
 from fewdims.missing.iteration import Optimum
-from fewdims.missing.moments import Survey
-from fewdims.missing.rows import Rows, Sample, Units
+from fewdims.missing.locations import (
+    complete_rows,
+    rows_that_count,
+)
+from fewdims.missing.observed import Survey
+from fewdims.missing.sample import Sample, StandardizedRows, Units
 
 
 @dataclass(frozen=True)
 class Estimate:
-    matrix: Expected
+    fill: Callable[[Rows], Rows]  # also drops the rows that take no part
+    gaps: GapCovariance
     method: str
     steps: int
     converged: bool
+    information: float  # the share of the rows that the covariances are worth
 
 
-def estimate(
-    matrix: Matrix, found: Survey, incomplete: Pieces[Block], full: bool, count: int | None
-) -> Estimate:
+def estimate(data: Data, found: Survey, incomplete: Parts[Rows], full: bool, count: int | None) -> Estimate:
     """`full` is as in the survey. `count` components will be kept, if that is known."""
-    sample = sample_of(matrix, found, incomplete, full)
+    sample = sample_of(data, found, incomplete, full)
     optimum: Optimum[Gaussian] | Optimum[FactorModel]
     with own_threads():
         if suits_full_gaussian(sample, found):
-            optimum, method = fit_gaussian(sample), "a full covariance matrix"
+            optimum, method, information = fit_gaussian(sample), "a full covariance matrix", _paired(sample)
         else:
+            # Beside its factors this model shrinks the covariances, so noise is no wider than without gaps.
             optimum = factors = fit_factors(sample, most_factors(sample, count))
-            method = f"{factors.parameters.rank} factor{'s' * (factors.parameters.rank != 1)}"
+            method, information = (
+                f"{factors.parameters.rank} factor{'s' * (factors.parameters.rank != 1)}",
+                1.0,
+            )
         gaps = optimum.parameters.gap_covariance(sample).spread_out(sample.units.spread)
-        fill = partial(_filled, sample.units, optimum.parameters)
-        summary = (
-            found.complete.merge(incomplete.fold(partial(_summary, fill), Summary.merge)) if full else None
-        )
-    return Estimate(Expected(matrix, fill, gaps, summary), method, optimum.steps, optimum.converged)
+    fill = partial(_filled, sample.units, optimum.parameters)
+    return Estimate(fill, gaps, method, optimum.steps, optimum.converged, information)
 
 
-def sample_of(matrix: Matrix, found: Survey, incomplete: Pieces[Block], full: bool) -> Sample:
+def _paired(sample: Sample) -> float:
+    """The harmonic mean, over pairs of columns, of the share of the rows that have both."""
+    width, inverse = sample.width, sample.size / sample.observed
+    if width < 2:
+        return 1.0
+    share = width * (width - 1) / (inverse.sum() ** 2 - inverse @ inverse)
+    return float(min(max(share, 2 * width / sample.size), 1))
+
+
+def sample_of(data: Data, found: Survey, incomplete: Parts[Rows], full: bool) -> Sample:
     observed, size = found.observed, found.sample_size
-    summary, per_weight = observed.summary, size / observed.summary.weight
-    units = Units(observed.mean, (summary.shift - observed.mean) + summary.offset, observed.spread)
-    rows = incomplete.sift(partial(_standardized, units), operator.add)[1]
-    by_rows = found.complete.count and not full
-    complete = matrix.rebuilt(complete_rows) if by_rows else Summarized(found.complete, matrix.float32)
+    moments, per_weight = observed.moments, size / observed.moments.weight
+    units = Units(observed.mean, moments.remainder, observed.spread)
+    rows = incomplete.reduce_and_keep(partial(_standardized, units), operator.add)[1]
+    complete = data.changed(complete_rows) if found.complete.count and not full else None
     return Sample(
         units, rows, complete, found.complete, size, per_weight, per_weight * observed.weight[units.used]
     )
@@ -63,7 +73,7 @@ def sample_of(matrix: Matrix, found: Survey, incomplete: Pieces[Block], full: bo
 
 def suits_full_gaussian(sample: Sample, found: Survey) -> bool:
     """Whether enough rows have each pair of columns, and a system for each row's gaps is affordable."""
-    width, rows = sample.width, found.incomplete.summary.count
+    width, rows = sample.width, found.incomplete.moments.count
     pairs = np.median(sample.observed) ** 2 / sample.size
     affordable = found.gap_squares <= max(rows * (400 if width <= 100 else 60), 2**18)
     return bool(width <= 500 and affordable and pairs >= 2 * width)
@@ -77,14 +87,9 @@ def most_factors(sample: Sample, count: int | None) -> int:
     return min(wanted, in_memory, 64, sample.width - 1, int(sample.size) - 2)
 
 
-def _standardized(units: Units, block: Block) -> tuple[int, Rows]:
+def _standardized(units: Units, block: Rows) -> tuple[int, StandardizedRows]:
     return 0, units.rows(block)
 
 
-def _filled(units: Units, model: Gaussian | FactorModel, block: Block) -> Block:
+def _filled(units: Units, model: Gaussian | FactorModel, block: Rows) -> Rows:
     return units.fill(rows_that_count(block), model.predict)
-
-
-def _summary(fill: Callable[[Block], Block], block: Block) -> Summary:
-    with np.errstate(all="ignore"):
-        return local_matrix(*fill(block)).summarize(full=True)

@@ -3,15 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
-from fewdims.matrices import Block, Matrix, local_matrix
-from fewdims.matrices.pieces import Pieces
-from fewdims.matrices.protocol import Costs, Transposable, stack_triangles
-from fewdims.matrices.standardizer import Standardizer
-from fewdims.matrices.summary import Floats, Summary, power_of_two, scale_both_sides
-from fewdims.matrices.tiled import Tiled
+from fewdims.data import Block, Data, as_block
+from fewdims.linalg.moments import (
+    Moments,
+    power_of_two,
+    scale_both_sides,
+)
+from fewdims.linalg.operator import Gram, Operator
+from fewdims.linalg.products import project, row_gram, stack_triangles
+from fewdims.linalg.standardizer import Standardizer
+from fewdims.machine.arrays import HOST, Floats, Precision
+from fewdims.missing.sample import add_each
 
 # Below this share of the largest eigenvalue, Gram matrices do not resolve a direction's gap variance.
 _RESOLVED = 1e-7
@@ -53,11 +59,11 @@ class GapCovariance:
         product: Floats = vectors * self.diagonal + (vectors @ self.root.T) @ self.root
         return product
 
-    def added_to(self, summary: Summary) -> Summary:
-        unit = power_of_two(summary.spread)
-        summary, own = summary.in_units(unit), self.scaled(1 / unit)
-        added = own.variances if summary.scatter.ndim == 1 else own.root.T @ own.root + np.diag(own.diagonal)
-        return replace(summary, scatter=summary.scatter + added)
+    def added_to(self, moments: Moments) -> Moments:
+        unit = power_of_two(moments.spread)
+        moments, own = moments.in_units(unit), self.scaled(1 / unit)
+        added = own.variances if moments.scatter.ndim == 1 else own.root.T @ own.root + np.diag(own.diagonal)
+        return replace(moments, scatter=moments.scatter + added)
 
 
 def _root(matrix: Floats) -> Floats:
@@ -68,120 +74,93 @@ def _root(matrix: Floats) -> Floats:
     return root
 
 
-class Expected(Matrix):
-    """Stands for the expected value of YᵀY. The filled rows are made only if a solver needs them."""
+@dataclass(frozen=True, kw_only=True)
+class Expected(Operator):
+    """The expected value of YᵀY. `data` has the gaps, and `moments` include their covariance.
 
-    def __init__(
-        self, given: Matrix, fill: Callable[[Block], Block], gaps: GapCovariance, filled: Summary | None
-    ) -> None:
-        """`filled` is the summary of the filled rows, if it is known."""
-        self._given, self._fill, self._gaps = given, fill, gaps
-        self.n_columns, self.float32, self.placement = given.n_columns, given.float32, given.placement
-        self.repeatable, self.memory = given.repeatable, given.memory
-        self._summary = filled or self._rows.summarize(full=False)
-        self.n_rows = self._summary.count
+    If `wide`, it has the rank that complete rows would have and the same trace: it is projected on the span
+    of the filled rows (Rayleigh–Ritz), whose directions share evenly the variance that lies outside it.
+    """
+
+    filled: Callable[[], Data]  # called only if a solver needs the rows
+    gaps: GapCovariance
+
+    @property
+    def rows(self) -> Data:
+        return self.filled()
+
+    @property
+    def dear_by_rows(self) -> bool:
+        return True
 
     @cached_property
-    def _rows(self) -> Matrix:
-        return self._given.rebuilt(self._fill)
+    def _scaled_gaps(self) -> GapCovariance:
+        return self.gaps.scaled(self.standardizer.factor)
 
-    def summarize(self, *, full: bool, single: bool = False) -> Summary:
-        return self._gaps.added_to(self._filled_summary(full))
+    def with_products(self, allowed: Precision) -> Self:
+        summed = super().with_products(allowed)
+        return self if summed is self else replace(summed, moments=self.gaps.added_to(summed.moments))
 
-    def _filled_summary(self, full: bool) -> Summary:
-        return self._rows.summarize(full=True) if full and self._summary.scatter.ndim == 1 else self._summary
+    def gram(self, precision: Precision) -> Gram:
+        if not self.wide:
+            return super().gram(precision)
+        mixing, gram = self._within_rows
+        return replace(gram, matrix=mixing @ gram.matrix @ mixing.T)
 
-    def normal_product(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Floats:
-        added = self._gaps.scaled(standardizer.factor).times(vectors)
-        return self._rows.normal_product(standardizer, vectors, single) + added
+    def times(self, vectors: Floats, precision: Precision) -> Floats:
+        if not self.wide:
+            return super().times(vectors, precision) + self._unpadded(
+                self._scaled_gaps.times(self.padded(vectors))
+            )
+        mixing = self._within_rows[0]
+        return super().times(vectors @ mixing, precision) @ mixing.T
 
-    def projected_gram(self, standardizer: Standardizer, vectors: Floats) -> Floats:
-        gaps = self._gaps.scaled(standardizer.factor)
-        projected = gaps.root @ vectors.T
-        added: Floats = projected.T @ projected + (vectors * gaps.diagonal) @ vectors.T
-        return self._rows.projected_gram(standardizer, vectors) + added
+    def projected(self, vectors: Floats) -> Floats:
+        if self.wide:
+            return super().projected(vectors)
+        gaps, padded = self._scaled_gaps, self.padded(vectors)
+        added: Floats = HOST.gram(gaps.root @ padded.T) + (padded * gaps.diagonal) @ padded.T
+        return super().projected(vectors) + added
 
-    def triangle(self, standardizer: Standardizer) -> Floats:
-        gaps = self._gaps.scaled(standardizer.factor)
-        root = np.concatenate([gaps.root, np.diag(np.sqrt(gaps.diagonal))])
-        return stack_triangles(self._rows.triangle(standardizer), root)
+    def triangle(self) -> Floats:
+        if self.wide:
+            return super().triangle() @ self._within_rows[0].T
+        root = np.concatenate([self._scaled_gaps.root, np.diag(np.sqrt(self._scaled_gaps.diagonal))])
+        return stack_triangles(super().triangle(), self._unpadded(root))
 
-    def parts(self) -> Pieces[Tiled]:
-        return self._rows.parts()
+    def back_project(self, vectors: Floats, precision: Precision) -> Floats:
+        return super().back_project(vectors @ self._within_rows[0], precision)
 
-    def rebuilt(self, change: Callable[[Block], Block]) -> Matrix:
-        return self._rows.rebuilt(change)
-
-    def block_width(self, single: bool) -> int:
-        return self._rows.block_width(single)
-
-    def costs(self, single: bool) -> Costs:
-        return self._rows.costs(single)
-
-    def within_rows(self, standardizer: Standardizer) -> Matrix:
-        """For wide data, an operator of the rank that complete rows would have, and of the same trace.
-
-        It is this one projected on the span of the filled rows (Rayleigh–Ritz), where the variance of the
-        gaps that lies outside the span is shared evenly among its directions.
-        """
-        rows: Matrix = self._rows if self.repeatable else self._given
-        across = rows.transposable()
-        if across is None:  # a stream, which proved to have few rows
-            rows = across = _rows_with(self._filled_summary(True))
-        gaps, gram = self._gaps.scaled(standardizer.factor), across.row_gram(standardizer, False)
-        values, vectors = np.linalg.eigh(gram)
+    @cached_property
+    def _within_rows(self) -> tuple[Floats, Gram]:
+        """The matrix that mixes the filled rows into rows with this operator, and the filled rows' Gram."""
+        gaps, gram = self._scaled_gaps, super().gram(Precision.DOUBLE)
+        values, vectors = np.linalg.eigh(gram.matrix)
         kept = np.flatnonzero(values > _RESOLVED * values[-1])[::-1]
         sigma, vectors = np.sqrt(values[kept]), vectors[:, kept]
-        factor = np.sqrt(gaps.diagonal) * (1.0 if standardizer.factor is None else standardizer.factor)
-        added = across.row_gram(replace(standardizer, factor=factor), False) if factor.any() else 0.0
-        shared = np.concatenate(
-            rows.stored_pieces().fold(partial(_projected, standardizer, gaps.root), list.__add__)
-        )
-        inside = (vectors / sigma).T @ (added + shared @ shared.T) @ (vectors / sigma)
+        own, shared = self.rows.slabs().reduce(partial(_against_rows, self.standardizer, gaps), add_each)
+        inside = (vectors / sigma).T @ (own + HOST.gram(shared.T)) @ (vectors / sigma)
         outside = max(gaps.variances.sum() - inside.trace(), 0) / len(kept)
         root = np.linalg.cholesky(inside + np.diag(values[kept] + outside)).T
-        mixing = np.eye(len(gram)) + vectors @ (root / sigma - np.eye(len(kept))) @ vectors.T
-        return _Mixed(self, across, mixing, mixing @ gram @ mixing.T)
+        return np.eye(self.size) + vectors @ (root / sigma - np.eye(len(kept))) @ vectors.T, gram
 
 
-def _projected(standardizer: Standardizer, vectors: Floats, block: Block) -> list[Floats]:
-    scores = local_matrix(block.values).project(standardizer, vectors, False)
-    return [scores if block.weights is None else scores * np.sqrt(block.weights)[:, None]]
+def _against_rows(about: Standardizer, gaps: GapCovariance, slab: tuple[slice, Block]) -> tuple[Floats, ...]:
+    """One slab's terms of Y·diag(diagonal)·Yᵀ and of Y·rootᵀ."""
+    span, block = slab
+    about, roots = about.columns(span), 1.0 if block.weights is None else np.sqrt(block.weights)[:, None]
+    factor = np.sqrt(gaps.diagonal[span]) * (1.0 if about.factor is None else about.factor)
+    own: Floats = np.zeros((block.n_rows, block.n_rows))
+    if factor.any():
+        own = row_gram(block, replace(about, factor=factor), Precision.DOUBLE)
+    shared = block.backend.get(project(block, about, gaps.root[:, span], Precision.DOUBLE))
+    return own, shared * roots
 
 
-def _rows_with(summary: Summary) -> Tiled:
-    """Rows that have this summary, in place of the real ones."""
-    count = summary.count
-    root = _root(summary.scatter)[: count - 1] * (1.0 if summary.unit is None else summary.unit)
+def rows_with(moments: Moments) -> Block:
+    """Rows that have these moments, in place of real ones that are gone."""
+    count = moments.count
+    root = _root(moments.scatter)[: count - 1] * (1.0 if moments.unit is None else moments.unit)
     contrasts = np.linalg.qr(np.ones((count, 1)), mode="complete")[0][:, 1:]
-    rows = contrasts @ root * np.sqrt(count / summary.weight) + summary.offset + summary.shift
-    return local_matrix(rows, np.full(count, summary.weight / count))
-
-
-class _Mixed(Expected, Transposable):
-    """From the side of the rows, `mixing` times the filled ones. It holds for one standardizer only."""
-
-    def __init__(self, expected: Expected, across: Transposable, mixing: Floats, gram: Floats) -> None:
-        vars(self).update(vars(expected), repeatable=True)
-        self._across, self._mixing, self._gram = across, mixing, gram
-
-    def transposable(self) -> Transposable:
-        return self
-
-    def row_gram(self, standardizer: Standardizer, single: bool) -> Floats:
-        return self._gram.copy()
-
-    def row_product(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Floats:
-        return self._across.row_product(standardizer, vectors @ self._mixing, False) @ self._mixing.T
-
-    def row_triangle(self, standardizer: Standardizer) -> Floats:
-        return np.asarray(np.linalg.qr(self._across.row_triangle(standardizer) @ self._mixing.T, mode="r"))
-
-    def back_project(self, standardizer: Standardizer, vectors: Floats, single: bool) -> Floats:
-        return self._across.back_project(standardizer, vectors @ self._mixing, False)
-
-    def block_width(self, single: bool) -> int:
-        return Matrix.block_width(self, single)
-
-    def costs(self, single: bool) -> Costs:
-        return replace(Matrix.costs(self, single), gram=0.0)
+    rows = contrasts @ root * np.sqrt(count / moments.weight) + moments.offset + moments.shift
+    return as_block(rows, np.full(count, moments.weight / count))

@@ -16,11 +16,21 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from fewdims.matrices.summary import Floats
+from fewdims.data.cells import (
+    product_at,
+)
+from fewdims.machine.arrays import Floats, Numbers, Positions
 from fewdims.missing.expected import GapCovariance
-from fewdims.missing.cells import Indices
 from fewdims.missing.iteration import Optimum, maximize
-from fewdims.missing.rows import LEAST_VARIANCE, PRIOR_ROWS, Rows, Sample, add_each, batches, invert
+from fewdims.missing.sample import (
+    LEAST_VARIANCE,
+    PRIOR_ROWS,
+    Sample,
+    StandardizedRows,
+    add_each,
+    batches,
+    invert,
+)
 
 # For each parameter. Sampling error alone is worth 0.5.
 TOLERANCE = 1e-2
@@ -30,7 +40,7 @@ _POWER_STEPS = 4
 
 
 @cache
-def _triangle(size: int) -> tuple[Indices, Indices, Indices]:
+def _triangle(size: int) -> tuple[Positions, Positions, Positions]:
     """The rows and columns of a triangle's entries, and each entry's place among them."""
     rows, columns = np.tril_indices(size)
     places = np.empty((size, size), np.intp)
@@ -38,7 +48,7 @@ def _triangle(size: int) -> tuple[Indices, Indices, Indices]:
     return rows, columns, places
 
 
-def _packed(matrices: Floats) -> Floats:
+def _packed(matrices: Numbers) -> Numbers:
     """Symmetric matrices as their lower triangles, which halves the largest products and arrays."""
     size = matrices.shape[-1]
     rows, columns, _ = _triangle(size)
@@ -46,7 +56,7 @@ def _packed(matrices: Floats) -> Floats:
 
 
 def _unpacked(triangles: Floats) -> Floats:
-    return triangles.take(_triangle(math.isqrt(2 * triangles.shape[-1]))[2], axis=-1)
+    return np.asarray(triangles.take(_triangle(math.isqrt(2 * triangles.shape[-1]))[2], axis=-1))
 
 
 def _outer(vectors: Floats) -> Floats:
@@ -97,14 +107,14 @@ class FactorModel:
         terms = np.vecdot(centred, scores[:, :-1]) - determinants - information[:, -1]
         return scores, covariances, terms / 2 + pulls[:, -1]
 
-    def _posterior_of(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+    def _posterior_of(self, rows: StandardizedRows) -> tuple[Floats, Floats, Floats]:
         pulls = rows.times(self.loadings / self.noise[:, None])
         return self.posterior(rows.sums_by_row(self.information), pulls)
 
-    def predict(self, rows: Rows) -> Floats:
-        return rows.at_gaps(self._posterior_of(rows)[0], self.loadings)
+    def predict(self, rows: StandardizedRows) -> Floats:
+        return product_at(rows.gaps, self._posterior_of(rows)[0], self.loadings)
 
-    def statistics(self, rows: Rows) -> tuple[Floats, ...]:
+    def statistics(self, rows: StandardizedRows) -> tuple[Floats, ...]:
         """Weighted sums of zzᵀ over all rows and over each column's, of xz, and of the objective's terms."""
         scores, products, terms = self._posterior_of(rows)
         products += _outer(scores)
@@ -114,7 +124,7 @@ class FactorModel:
 
     def gap_covariance(self, sample: Sample) -> GapCovariance:
         """What the scores' uncertainty adds off the diagonal is a Nyström approximation."""
-        total, by_column, products = sample.incomplete.fold(self._uncertainty, add_each)
+        total, by_column, products = sample.incomplete.reduce(self._uncertainty, add_each)
         shared = _times(_unpacked(by_column), self.loadings)
         variances = self.noise * products[:, -1] + np.vecdot(shared, self.loadings)
         variances += _inner(products, self.covariances)
@@ -123,7 +133,7 @@ class FactorModel:
         diagonal = np.maximum(variances - np.square(shared).sum(axis=0) - own, 0)
         return GapCovariance(diagonal, np.concatenate([shared, along]))
 
-    def _uncertainty(self, rows: Rows) -> tuple[Floats, ...]:
+    def _uncertainty(self, rows: StandardizedRows) -> tuple[Floats, ...]:
         """Weighted sums of the scores' covariances over all rows and over each column's gaps, and of zzᵀ."""
         scores, covariances, _ = self._posterior_of(rows)
         covariances *= rows.weights[:, None]
@@ -155,7 +165,7 @@ def _inner(first: Floats, second: Floats) -> Floats:
 
 
 def fit_factors(sample: Sample, most: int) -> Optimum[FactorModel]:
-    """From the spectrum of the observed cells, add up to `most` factors for as long as the objective rises."""
+    """From the spectrum of the observed cells, add up to `most` factors while the objective rises."""
     width, counts = sample.width, sample.observed
     plain = FactorModel(np.zeros((width, 1)), 1 / counts[:, None], -np.log(counts).sum(), np.ones(width))
     # Factors that are not needed shrink to nothing, but none can grow from nothing.
@@ -190,8 +200,8 @@ def _complete_statistics(sample: Sample, model: FactorModel) -> tuple[Floats, ..
 
 
 def _step(sample: Sample, model: FactorModel) -> tuple[float, FactorModel]:
-    sums = tuple(total * sample.per_weight for total in sample.incomplete.fold(model.statistics, add_each))
-    if sample.summary.count:
+    sums = tuple(total * sample.per_weight for total in sample.incomplete.reduce(model.statistics, add_each))
+    if sample.moments.count:
         sums = add_each(sums, _complete_statistics(sample, model))
     moments, products, cross, terms = sums
     width, counts, noise = sample.width, sample.observed, model.noise
@@ -223,7 +233,7 @@ def _step(sample: Sample, model: FactorModel) -> tuple[float, FactorModel]:
 
 
 def _expansion(moments: Floats) -> Floats:
-    """Parameter expansion: what moves the scores' mean and covariance into the loadings. It saves most steps."""
+    """Parameter expansion, which saves most steps: the scores' moments move into the loadings."""
     mean, change = moments[-1, :-1], np.eye(len(moments))
     values, vectors = np.linalg.eigh(moments[:-1, :-1] - np.outer(mean, mean))
     change[:-1, :-1], change[:-1, -1] = (vectors * np.sqrt(values)) @ vectors.T, mean
@@ -260,23 +270,23 @@ def _residual_spectrum(sample: Sample, model: FactorModel, count: int) -> tuple[
     """Leading eigenpairs of the residuals' correlations, with 0 in the gaps, by subspace iteration."""
     scale = 1 / np.sqrt(sample.observed * model.noise)[:, None]
     known = np.linalg.qr(model.loadings[:, :-1] * scale)[0]
-    sums, filled = sample.incomplete.sift(partial(_filled, model), operator.add)
+    sums, filled = sample.incomplete.reduce_and_keep(partial(_filled, model), operator.add)
     mean = (sums * sample.per_weight + sample.complete_size * sample.complete_mean) / sample.size
     product = np.random.default_rng(0).standard_normal((sample.width, count))
     for _ in range(_POWER_STEPS):
         basis = np.linalg.qr(product - known @ (known.T @ product))[0]
         scaled = basis * scale
-        product = sample.per_weight * filled.fold(partial(_normal_product, scaled), operator.add)
+        product = sample.per_weight * filled.reduce(partial(_normal_product, scaled), operator.add)
         product += sample.complete_product(scaled) - sample.size * np.outer(mean, mean @ scaled)
         product *= scale
     values, vectors = np.linalg.eigh(basis.T @ product)
     return values[::-1], basis @ vectors[:, ::-1]
 
 
-def _filled(model: FactorModel, rows: Rows) -> tuple[Floats, Rows]:
+def _filled(model: FactorModel, rows: StandardizedRows) -> tuple[Floats, StandardizedRows]:
     rows = rows.filled(model.predict(rows))
     return rows.transposed_times(rows.weights[:, None])[:, 0], rows
 
 
-def _normal_product(matrix: Floats, rows: Rows) -> Floats:
+def _normal_product(matrix: Floats, rows: StandardizedRows) -> Floats:
     return rows.transposed_times(rows.times(matrix) * rows.weights[:, None])

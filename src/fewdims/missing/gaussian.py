@@ -13,11 +13,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fewdims.matrices.summary import Floats
-from fewdims.missing.cells import dense
+from fewdims.data.cells import (
+    dense,
+)
+from fewdims.machine.arrays import Floats
 from fewdims.missing.expected import GapCovariance
 from fewdims.missing.iteration import Optimum, maximize
-from fewdims.missing.rows import LEAST_VARIANCE, PRIOR_ROWS, Rows, Sample, add_each, invert
+from fewdims.missing.sample import LEAST_VARIANCE, PRIOR_ROWS, Sample, StandardizedRows, add_each, invert
 
 # For each parameter. Sampling error alone is worth 0.5.
 TOLERANCE = 1e-2
@@ -42,21 +44,21 @@ class Gaussian:
         np.fill_diagonal(root, np.maximum(root.diagonal(), LEAST_VARIANCE**0.5))
         return Gaussian(vector[:width], root)
 
-    def predict(self, rows: Rows) -> Floats:
+    def predict(self, rows: StandardizedRows) -> Floats:
         fills: Floats = (self._condition(rows)[0] + self.mean)[dense(rows.gaps)]
         return fills
 
     def gap_covariance(self, sample: Sample) -> GapCovariance:
-        return GapCovariance.of(sample.incomplete.fold(self.statistics, add_each)[2])
+        return GapCovariance.of(sample.incomplete.reduce(self.statistics, add_each)[2])
 
-    def statistics(self, rows: Rows) -> tuple[Floats, ...]:
+    def statistics(self, rows: StandardizedRows) -> tuple[Floats, ...]:
         """Weighted sums of the filled rows less the mean and of their products, then `_condition`'s."""
         filled, covariance, determinants = self._condition(rows)
         roots = np.sqrt(rows.weights)
         filled *= roots[:, None]
         return roots @ filled, filled.T @ filled, covariance, determinants
 
-    def _condition(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+    def _condition(self, rows: StandardizedRows) -> tuple[Floats, Floats, Floats]:
         """The filled rows less the mean; the sums of their gaps' covariances and of their log det Pₘₘ."""
         size = len(self.mean) + 1  # the padding of a group lands in a spare column
         precision, filled = np.zeros((size, size)), np.zeros((len(rows.weights), size))
@@ -91,12 +93,12 @@ def fit_gaussian(sample: Sample) -> Optimum[Gaussian]:
 
 
 def _step(sample: Sample, complete_scatter: Floats, model: Gaussian) -> tuple[float, Gaussian]:
-    totals = sample.incomplete.fold(model.statistics, add_each)
+    totals = sample.incomplete.reduce(model.statistics, add_each)
     sums, scatter, covariance, determinants = (total * sample.per_weight for total in totals)
     size, away, precision = sample.size, sample.complete_mean - model.mean, model.precision
     sums += sample.complete_size * away
     scatter += complete_scatter + sample.complete_size * np.outer(away, away)
-    scatter += size * np.diag(LEAST_VARIANCE + 0.01 * (1 - sample.observed / size) ** 4)
+    scatter += size * np.diag(LEAST_VARIANCE + 0.002 * (1 - sample.observed / size) ** 4)
     deviance = (
         np.vdot(precision, scatter)
         + determinants

@@ -7,7 +7,7 @@ from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from fewdims.matrices.summary import Floats
+from fewdims.machine.arrays import Floats
 
 MOST_STEPS = 1000
 
@@ -47,7 +47,7 @@ def maximize(step: Callable[[P], tuple[float, P]], start: P, tolerance: float) -
             return Optimum(first, tuple(objectives), steps, True)
         origin, middle = point.vector(), first.vector()
         velocity, bend = middle - origin, second.vector() - 2 * middle + origin
-        length = min(reach, math.sqrt((velocity @ velocity) / max(bend @ bend, 1e-300)))
+        length = min(reach, math.sqrt(float(velocity @ velocity) / max(float(bend @ bend), 1e-300)))
         landing = None
         if length > 1:
             landing = _settled(step, second.at(origin + 2 * length * velocity + length**2 * bend))

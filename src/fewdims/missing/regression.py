@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewdims.matrices import Block
-from fewdims.matrices.standardizer import Standardizer
-from fewdims.matrices.summary import Floats
-from fewdims.missing.rows import PRIOR_ROWS, Rows, Units
+from fewdims.data import Rows
+from fewdims.linalg.standardizer import Standardizer
+from fewdims.machine.arrays import Floats
+from fewdims.missing.sample import PRIOR_ROWS, StandardizedRows, Units
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class Regression:
         unit[used] = about.spread[used] * np.sqrt(noise)
         return cls(Units(about.mean, about.remainder, unit), np.pad(shrunk, ((0, 1), (0, 0))))
 
-    def fill(self, block: Block) -> Block:
+    def fill(self, block: Rows) -> Rows:
         return self.units.fill(block, self._predict)
 
-    def _predict(self, rows: Rows) -> Floats:
+    def _predict(self, rows: StandardizedRows) -> Floats:
         rank, pulls = self.shrunk.shape[1], rows.times(self.shrunk[:-1])
         fills = np.empty(int(rows.gaps.sum()) + 1)  # the padding lands in the last
         for group in rows.groups(rank):

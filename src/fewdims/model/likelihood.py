@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fewdims.io import Table
-from fewdims.io.foreign import is_dask, is_on_device, to_host
-from fewdims.matrices.placement import Placement
-from fewdims.matrices.summary import Floats, scale_both_sides
+from fewdims.io.access import data_of
+from fewdims.linalg.moments import scale_both_sides
+from fewdims.machine.arrays import Floats, is_dask, to_host
 from fewdims.model.model import Model
 
 
@@ -49,7 +49,7 @@ class ProbabilisticPCA:
             if left:
                 distances, volume = distances + local("residuals") / noise, volume + left * np.log(noise)
             density = (-0.5 * (distances + volume)).astype(scores.dtype)
-        return Placement.of(table.values).put(density) if is_on_device(table.values) else density
+        return data_of(table).backend.put(density)
 
     @property
     def _variances(self) -> Floats:
@@ -65,7 +65,7 @@ class ProbabilisticPCA:
         matrix = (model.axes.T * (leading - others)) @ model.axes
         matrix[np.diag_indices_from(matrix)] += others
         matrix = scale_both_sides(matrix, stretch).astype(model.axes.dtype, copy=False)
-        return matrix if model.placement is None else model.placement.put(matrix)
+        return model.backend.put(matrix)
 
 
 def _why_singular(model: Model) -> str:

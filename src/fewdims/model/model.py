@@ -12,8 +12,7 @@ import numpy as np
 from fewdims.errors import FewdimsError
 from fewdims.io import ReadOptions, Table, read
 from fewdims.io.names import refuse_shuffled_positions
-from fewdims.matrices.placement import Placement
-from fewdims.matrices.summary import Floats
+from fewdims.machine.arrays import HOST, Array, Backend, Floats
 from fewdims.model.diagnostics import Diagnostics
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ class Model:
     reading: Mapping[str, Any] = field(default_factory=dict)  # reading options that later data inherits
     picture_shape: tuple[int, ...] | None = None
     picture_bits: int | None = None
-    placement: Placement | None = None
+    backend: Backend = HOST  # where the properties are
 
     def __post_init__(self) -> None:
         for array in (self.axes, self.norms, self.origin, self.origin_remainder, self.column_spread):
@@ -58,12 +57,12 @@ class Model:
         if self.spectrum is not None:
             self.spectrum.setflags(write=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Model, tuple(getattr(self, each.name) for each in fields(self))
 
-    def _given(self, array: Floats) -> Any:
-        if self.placement is not None:
-            return self.placement.put(array, self.axes.dtype)
+    def _given(self, array: Floats) -> Array:
+        if self.backend != HOST:
+            return self.backend.put(array, self.axes.dtype)
         with np.errstate(over="ignore"):
             array = array.astype(self.axes.dtype, copy=False)
         array.setflags(write=False)
@@ -78,12 +77,12 @@ class Model:
         return int(self.axes.shape[1])
 
     @cached_property
-    def components(self) -> Any:
+    def components(self) -> Array:
         """Unit vectors of shape (k, d), one axis a row, in order of falling variance."""
         return self._given(self.axes)
 
     @cached_property
-    def singular_values(self) -> Any:
+    def singular_values(self) -> Array:
         return self._given(self.norms)
 
     @cached_property
@@ -93,21 +92,21 @@ class Model:
         return deviations
 
     @cached_property
-    def explained_variance(self) -> Any:
+    def explained_variance(self) -> Array:
         with np.errstate(over="ignore", under="ignore"):
             return self._given(np.square(self.deviations))
 
     @cached_property
-    def explained_variance_ratio(self) -> Any:
+    def explained_variance_ratio(self) -> Array:
         return self._given(self.shares)
 
     @cached_property
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         """Each column's mean, or zeros if the model is not centred."""
         return self._given(self.origin)
 
     @cached_property
-    def scale(self) -> Any:
+    def scale(self) -> Array:
         """What each column is divided by (1 for a constant one), or None if the model is not scaled."""
         return self._given(np.where(self.column_spread > 0, self.column_spread, 1)) if self.scaled else None
 
@@ -145,7 +144,7 @@ class Model:
 
     def on_host(self) -> "Model":
         """The same model with NumPy arrays for its properties."""
-        return self if self.placement is None else replace(self, placement=None)
+        return self if self.backend == HOST else replace(self, backend=HOST)
 
     def truncate(self, n_components: int) -> "Model":
         """The model of the first `n_components` components."""
@@ -158,7 +157,7 @@ class Model:
         axes, norms = self.axes[:n_components].copy(), self.norms[:n_components]
         return replace(self, axes=axes, norms=norms, choice=None, residual_moments=None)
 
-    def read(self, data: Any, **read_options: Any) -> Table:
+    def read(self, data: object, **read_options: Any) -> Table:
         """Read data as `fewdims.fit` would, with its columns matched to this model's."""
         given = {name: value for name, value in read_options.items() if value is not None}
         read_options = {**self.reading, **given}
@@ -179,7 +178,7 @@ class Model:
 
         return Projection(self)
 
-    def transform(self, data: Any, **read_options: Any) -> Any:
+    def transform(self, data: object, **read_options: Any) -> Array:
         """Project rows on the components.
 
         Parameters
@@ -195,15 +194,15 @@ class Model:
         """
         return self.projection.over(self.read(data, **read_options), "scores")
 
-    def inverse_transform(self, scores: Any) -> Any:
+    def inverse_transform(self, scores: Array) -> Array:
         """Map scores of shape (n, k) back to rows of shape (n, d) in the data's units."""
         return self.projection.inverse(scores)
 
-    def reconstruction_error(self, data: Any, **read_options: Any) -> Any:
+    def reconstruction_error(self, data: object, **read_options: Any) -> Array:
         """Each row's squared distance from the fitted subspace, in scaled units if the model is scaled."""
         return self.projection.over(self.read(data, **read_options), "residuals")
 
-    def impute(self, data: Any, **read_options: Any) -> Any:
+    def impute(self, data: object, **read_options: Any) -> Array:
         """Fill each gap with its expected value, given the row's other cells.
 
         Returns a data frame for a data frame, with all its columns, and otherwise an array.

@@ -12,7 +12,7 @@ from fewdims.io.names import positional_name
 if TYPE_CHECKING:
     from fewdims.model.model import Model
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating]
 
 _WIDTH = 100
 _TABLE_ROWS = 12

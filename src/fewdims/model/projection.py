@@ -1,22 +1,21 @@
 """Applying a model to rows."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fewdims.data import Block, Rows, as_data
 from fewdims.errors import FewdimsError
-from fewdims.io import RowStream, Table, chunks, read
-from fewdims.io.chunking import is_sparse, stack
-from fewdims.io.disk import DiskArray
-from fewdims.io.foreign import is_dask, to_host
-from fewdims.matrices import Block, local_matrix
-from fewdims.matrices.standardizer import Standardizer
-from fewdims.matrices.summary import Floats
-from fewdims.matrices.tiled import Tiled
-from fewdims.missing.cells import filled_with, locate
+from fewdims.io import ReadOptions, Table, read
+from fewdims.io.access import data_of
+from fewdims.linalg import products
+from fewdims.linalg.standardizer import Standardizer
+from fewdims.machine.arrays import Array, Floats, Mask
+from fewdims.missing.locations import filled_with, locate
 from fewdims.missing.regression import Regression
 
 if TYPE_CHECKING:
@@ -37,15 +36,15 @@ class Projection:
         origin = np.where(self._empty, 0, model.origin)
         self.standardizer = Standardizer(origin, model.origin_remainder, factor, spread)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Projection, (self._model.on_host(),)
 
     @cached_property
-    def null(self) -> Any:
+    def null(self) -> Mask:
         """The components whose variance is no more than the rounding of the data's own cells."""
         model, precision = self._model, float(np.finfo(self._model.axes.dtype).eps)
         deviations, largest = model.deviations, model.deviations.max(initial=0)
-        null = deviations <= 1e-13 * largest
+        null: Mask = deviations <= 1e-13 * largest
         small = deviations <= precision**0.5 * largest
         if small.any():
             cells = np.hypot(self.standardizer.mean, model.column_spread) * (model.column_spread > 0)
@@ -70,7 +69,7 @@ class Projection:
         return axes if self._scale is None else axes * self._scale
 
     @cached_property
-    def _fill(self) -> Callable[[Block], Block]:
+    def _fill(self) -> Callable[[Rows], Rows]:
         """Nothing is known of a column that was wholly empty, so its gaps stay."""
         model = self._model
         if model.missing == "mean":
@@ -78,65 +77,62 @@ class Projection:
         about, rows = replace(self.standardizer, mean=model.origin), model.n_samples
         return Regression.of(about, model.axes, model.deviations, rows, rows - model.centered).fill
 
-    def over(self, table: Table, what: str, *, refuse_gaps: bool = False, first_row: int = 0) -> Any:
+    def over(self, table: Table, what: str, *, refuse_gaps: bool = False, first_row: int = 0) -> Array:
         """The "scores", "residuals" or "filled" rows of a table of any kind."""
-        values, of_rows = table.values, partial(self._of_rows, what, table.names, refuse_gaps)
-        if is_dask(values):
-            from fewdims.matrices.distributed import map_rows
+        width = {"scores": self._model.n_components, "residuals": None, "filled": self._model.n_features}
+        of_block = partial(self._of_block, what, table.names, refuse_gaps, first_row)
+        return data_of(replace(table, weights=None)).map_rows(of_block, width[what])
 
-            width = {"scores": self._model.n_components, "residuals": None, "filled": self._model.n_features}
-            return map_rows(values, partial(of_rows, None), width[what])
-        if not isinstance(values, RowStream | DiskArray):
-            return of_rows(first_row, values)
-        results, row = [], first_row
-        for chunk in chunks(table):
-            results.append(of_rows(row, chunk.values))
-            row += chunk.values.shape[0]
-        return stack([result if is_sparse(result) else to_host(result) for result in results])
-
-    def _of_rows(self, what: str, names: Any, refuse_gaps: bool, first_row: int | None, values: Any) -> Any:
-        matrix = local_matrix(values)
-        with np.errstate(all="ignore"):
-            if what != "filled":
-                result = self._compute(matrix, what)
-                # A gap or an infinity shows in the result, so complete data is not searched for any.
-                if matrix.all_finite(result):
-                    return result
-            found = locate(matrix)
-            found.check(names, refuse_gaps, first_row)
-            if what == "filled":
-                return matrix.rebuilt(self._fill).values
-            if not found.first_gap:
+    @np.errstate(all="ignore")
+    def _of_block(
+        self,
+        what: str,
+        names: Sequence[str] | None,
+        refuse_gaps: bool,
+        skipped: int,
+        block: Block,
+        row: int | None,
+    ) -> Array:
+        first_row = None if row is None else skipped + row
+        if what != "filled":
+            result = self._compute(block, what)
+            # A gap or an infinity shows in all of its row's results, so complete data is not searched.
+            if math.isfinite(block.backend.xp.sum(result if result.ndim == 1 else result[:, :1])):
                 return result
-            return matrix.blank_rows(self._compute(matrix.rebuilt(self.without_gaps), what), found.empty_rows)
+        found = locate(block)
+        found.check(names, refuse_gaps, first_row)
+        if what == "filled":
+            return block.changed(self._fill).values
+        if not found.first_gap:
+            return result
+        result = self._compute(block.changed(self.without_gaps), what)
+        blanks = np.zeros((block.n_rows,) + (1,) * (result.ndim - 1), np.float32)
+        blanks[list(found.empty_rows)] = np.nan
+        return result + block.backend.put(blanks)
 
-    def _compute(self, matrix: Tiled, what: str) -> Any:
+    def _compute(self, block: Block, what: str) -> Array:
         if what == "scores":
-            return matrix.project(self.standardizer, self._forward, matrix.float32)
-        return matrix.residuals(self.standardizer, self._model.axes)
+            return products.project(block, self.standardizer, self._forward)
+        return products.residuals(block, self.standardizer, self._model.axes)
 
-    def without_gaps(self, block: Block) -> Block:
+    def without_gaps(self, rows: Rows) -> Rows:
         """The filled rows, with 0 in a column that was wholly empty."""
-        block = self._fill(block)
-        return filled_with(block, self.standardizer.mean) if self._empty.any() else block
+        rows = self._fill(rows)
+        return filled_with(rows, self.standardizer.mean) if self._empty.any() else rows
 
-    def inverse(self, scores: Any) -> Any:
+    def inverse(self, scores: Array) -> Array:
         count = self._model.n_components
-        values = scores if count == 0 else _score_columns(scores, count)
-        if values.shape[1] != count:
+        data = as_data(scores) if count == 0 else data_of(_score_columns(scores, count))
+        if data.n_columns != count:
             raise FewdimsError(
-                f"The scores have {values.shape[1]:,} columns, but the model has {count:,} components. "
+                f"The scores have {data.n_columns:,} columns, but the model has {count:,} components. "
                 "Use model.truncate(k) for the first k."
             )
-        if is_dask(values):
-            from fewdims.matrices.distributed import map_rows
+        return data.map_rows(self._expanded, self._model.n_features)
 
-            return map_rows(values, self._inverse_rows, self._model.n_features)
-        return self._inverse_rows(values)
-
-    def _inverse_rows(self, scores: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return local_matrix(scores).expand(self._backward, self._model.origin)
+    @np.errstate(all="ignore")
+    def _expanded(self, scores: Block, first_row: int | None) -> Array:
+        return products.expand(scores.densified(), self._backward, self._model.origin)
 
 
 def refuse_rotated(scores: Table) -> None:
@@ -144,16 +140,11 @@ def refuse_rotated(scores: Table) -> None:
         raise FewdimsError("These scores are rotated, and the model is not. Use scores from its `transform`.")
 
 
-def _score_columns(scores: Any, count: int) -> Any:
+def _score_columns(scores: object, count: int) -> Table:
     """The scores, also from a table that has labels or other numbers beside its PC1, PC2, ... columns."""
     table = read(scores)
     refuse_rotated(table)
     names = [f"PC{index + 1}" for index in range(count)]
     if table.names is not None and table.names != tuple(names) and set(names) <= set(table.names):
-        from fewdims.io import ReadOptions
-
-        table = read(table, ReadOptions(columns=names))
-    values = table.values
-    if isinstance(values, RowStream | DiskArray):
-        return stack([chunk.values for chunk in chunks(table)])
-    return values.toarray() if is_sparse(values) else values
+        return read(table, ReadOptions(columns=names))
+    return table

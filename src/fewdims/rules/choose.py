@@ -1,7 +1,7 @@
 """From a rule's name to a number of components."""
 
+from fewdims.data import Data
 from fewdims.errors import FewdimsError
-from fewdims.matrices import Matrix
 from fewdims.rules.cross_validation import cross_validation
 from fewdims.rules.parallel import QUICK, parallel
 from fewdims.rules.spectrum import Choice, Evidence, broken_stick, exact_rank, gavish_donoho, kaiser, minka
@@ -19,12 +19,12 @@ SPECTRUM_RULES = {
 RULES = ("auto", *SPECTRUM_RULES, "cv")
 
 
-def by_rule(name: str, evidence: Evidence, matrix: Matrix | None = None) -> Choice:
-    """Choose by one of `RULES`. Only "auto" accepts part of the spectrum, and only "cv" reads `matrix`."""
+def by_rule(name: str, evidence: Evidence, data: Data | None = None) -> Choice:
+    """Choose by one of `RULES`. Only "auto" accepts part of the spectrum, and only "cv" reads `data`."""
     if name == "auto":
         return _automatic(evidence)
     if name == "cv":
-        return cross_validation(evidence, matrix)
+        return cross_validation(evidence, data)
     if name not in SPECTRUM_RULES:
         raise FewdimsError(f"There is no rule {name!r} for the number of components. Use {', '.join(RULES)}.")
     return SPECTRUM_RULES[name](evidence)

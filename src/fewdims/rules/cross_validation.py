@@ -10,20 +10,21 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.data import Data, Rows
+from fewdims.data.cells import row_hashes
 from fewdims.errors import FewdimsError, TooLargeError
-from fewdims.matrices import Block, Matrix
-from fewdims.missing.cells import row_hashes
-from fewdims.rules.spectrum import Choice, Evidence, Floats, components, leading_run
+from fewdims.machine.arrays import Floats
+from fewdims.rules.spectrum import Choice, Evidence, components, leading_run
 
-Rows = tuple[Floats, Floats, NDArray[np.uint64]]  # standardised values, weights, the fold of each row
+_Dealt = tuple[Floats, Floats, NDArray[np.uint64]]  # standardised values, weights, the fold of each row
 
 _FOLDS = 7
 _MOST_CELLS = 2**25
 
 
-def cross_validation(evidence: Evidence, matrix: Matrix | None) -> Choice:
+def cross_validation(evidence: Evidence, data: Data | None) -> Choice:
     """Choose the rank that best predicts cells which took no part in the fit."""
-    if matrix is None:
+    if data is None:
         raise FewdimsError(
             'The rule "cv" has to read the rows again, and these cannot be. '
             'Pass the data itself, or use "parallel" or "mle", which need only the spectrum.'
@@ -35,10 +36,10 @@ def cross_validation(evidence: Evidence, matrix: Matrix | None) -> Choice:
             f'{_MOST_CELLS:,}. Use "parallel" or "gavish-donoho", which need only the spectrum.'
         )
     if height >= width:
-        basis, grams = None, matrix.pieces().fold(partial(_block_grams, evidence), operator.add)
+        basis, grams = None, data.rows().reduce(partial(_block_grams, evidence), operator.add)
         grams = _without_repeats(grams, evidence)
     else:  # wide data lies in the span of its few rows
-        blocks = matrix.pieces().fold(lambda block: [_standardise(evidence, block)], list.__add__)
+        blocks = data.rows().reduce(lambda block: [_standardise(evidence, block)], list.__add__)
         values, weights, folds = (np.concatenate(part) for part in zip(*blocks, strict=True))
         basis, triangle = np.linalg.qr(values.T)
         grams = _fold_grams((triangle.T, weights, folds))
@@ -52,7 +53,7 @@ def cross_validation(evidence: Evidence, matrix: Matrix | None) -> Choice:
     return Choice(count, f"Cross-validation predicts held-out cells best with {components(count)}.")
 
 
-def _standardise(evidence: Evidence, block: Block) -> Rows:
+def _standardise(evidence: Evidence, block: Rows) -> _Dealt:
     """Centre and scale a block's varying columns, with gaps at the mean, and deal its rows into folds."""
     varying = evidence.column_variances > 0
     cells = np.asarray(block.values, dtype=np.float64)
@@ -84,11 +85,11 @@ def _without_repeats(grams: Floats, evidence: Evidence) -> Floats:
     return grams[:, kept][:, :, kept]
 
 
-def _block_grams(evidence: Evidence, block: Block) -> Floats:
+def _block_grams(evidence: Evidence, block: Rows) -> Floats:
     return _fold_grams(_standardise(evidence, block))
 
 
-def _fold_grams(rows: Rows) -> Floats:
+def _fold_grams(rows: _Dealt) -> Floats:
     """Give each fold's Gram matrix of [1, values], which also holds its weight and its column sums."""
     values, weights, folds = rows
     grams = np.empty((_FOLDS, values.shape[1] + 1, values.shape[1] + 1))

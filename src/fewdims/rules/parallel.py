@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.matrices.threads import blas_threads_for
-from fewdims.rules.spectrum import Choice, Evidence, Floats, components, leading_run
+from fewdims.machine.arrays import Floats
+from fewdims.machine.threads import blas_threads_for
+from fewdims.rules.spectrum import Choice, Evidence, components, leading_run
 
 # The most work that one random draw may take, in units of about 30 ns.
 QUICK = 2**16

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from fewdims.machine.arrays import Floats, Precision
+
+# The relative difference under which two variances are equal, so that rounding decides nothing.
+_TIE = {Precision.SINGLE: 1e-5, Precision.DOUBLE: 1e-9}
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,11 @@ class Evidence:
     # For rules that read the data again: (row - mean) / scale is in the units above, up to one factor.
     mean: Floats | float = 0.0
     scale: Floats | float = 1.0
-    float32: bool = False  # whether the data was
+    precision: Precision = Precision.DOUBLE  # of the data
 
     @property
     def tie(self) -> float:
-        """The relative difference under which two variances are equal, so that rounding decides nothing."""
-        return 1e-5 if self.float32 else 1e-9
+        return _TIE[self.precision]
 
     @property
     def variances(self) -> Floats:
@@ -86,6 +88,11 @@ def exact_rank(evidence: Evidence) -> Choice:
     return Choice(rank, f"The data has no variance beyond {components(rank)}.")
 
 
+def share_to_exceed(fraction: float, precision: Precision) -> float:
+    """The fraction plus a margin for rounding, which moves a share less the nearer it is to 0 or 1."""
+    return fraction + _TIE[precision] * math.sqrt(fraction * (1 - fraction))
+
+
 def by_fraction(evidence: Evidence, fraction: float, retain: str) -> Choice | None:
     """Choose the fewest components that exceed a fraction of the variance or of the singular values.
 
@@ -99,9 +106,7 @@ def by_fraction(evidence: Evidence, fraction: float, retain: str) -> Choice | No
     else:
         what = "variance"
     total = sizes.sum() if evidence.complete else evidence.column_variances.sum()
-    # Rounding moves a share less the nearer it is to 0 or 1.
-    margin = evidence.tie * math.sqrt(fraction * (1 - fraction))
-    count = leading_run(np.cumsum(sizes) <= (fraction + margin) * total) + 1
+    count = leading_run(np.cumsum(sizes) <= share_to_exceed(fraction, evidence.precision) * total) + 1
     if count > len(sizes) and not evidence.complete:
         return None
     count = min(count, int(np.count_nonzero(sizes)))

@@ -1,1 +1,1 @@
-"""One algorithm a file, and the choice among them in a file of its own."""
+"""One algorithm a file, and the choice among them in `policy`."""

@@ -9,27 +9,29 @@ from typing import Protocol
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from fewdims.data.protocol import BLOCK_WIDTH
 from fewdims.errors import TooLargeError
-from fewdims.matrices import memory
-from fewdims.matrices.summary import Floats
-from fewdims.matrices.threads import own_threads, run_sized, share, spans
+from fewdims.machine import memory
+from fewdims.machine.arrays import Floats, Precision
+from fewdims.machine.threads import own_threads, run_sized, share, spans
 
-WIDTH = 16
 # The projected matrix, its eigenvectors old and new, and the workspace for finding them.
 _PROJECTION_COPIES = 5
 
-Precision = type[np.floating]
-
 
 @dataclass(frozen=True)
-class Operator:
+class Product:
     """Multiplies vectors, one a row, by a symmetric matrix that has no negative eigenvalue."""
 
     apply: Callable[[Floats], Floats]
     size: int
-    dtype: Precision
-    cost: float  # of one product with `WIDTH` vectors
-    width: int = WIDTH  # of the block to start with
+    precision: Precision
+    cost: float  # of one product with `BLOCK_WIDTH` vectors
+    width: int = BLOCK_WIDTH  # of the block to start with
+
+    @property
+    def dtype(self) -> type[np.floating]:
+        return self.precision.dtype
 
 
 @dataclass
@@ -38,6 +40,7 @@ class Budget:
 
     alternative: float = math.inf
     spent: float = 0.0
+    products: int = 0
 
 
 class Goal(Protocol):
@@ -55,20 +58,20 @@ def steps_to_converge(gap: float, reduction: float) -> float:
     return math.log(max(reduction, 1)) / (2 * math.asinh(math.sqrt(max(gap, 1e-6))))
 
 
-def basis_cost(size: int, vectors: float, dtype: Precision) -> float:
+def basis_cost(size: int, vectors: float, precision: Precision) -> float:
     """The work of orthogonalising one block."""
-    return float(size * (170 * vectors + 3000) * np.dtype(dtype).itemsize / 8 + 5e7)
+    return float(size * (170 * vectors + 3000) * np.dtype(precision.dtype).itemsize / 8 + 5e7)
 
 
-def _capacity(operator: Operator, count: int, width: int) -> int:
+def _capacity(product: Product, count: int, width: int) -> int:
     """The vectors that the basis holds before it is restarted."""
-    long = operator.size * np.dtype(operator.dtype).itemsize >= 2**21
-    return min(operator.size, 3 * count + (8 if long else 24) * width)
+    long = product.size * np.dtype(product.dtype).itemsize >= 2**21
+    return min(product.size, 3 * count + (8 if long else 24) * width)
 
 
-def check_basis_fits(operator: Operator, count: int, width: int) -> None:
-    capacity = _capacity(operator, count, width)
-    basis = capacity * operator.size * np.dtype(operator.dtype).itemsize
+def check_basis_fits(product: Product, count: int, width: int) -> None:
+    capacity = _capacity(product, count, width)
+    basis = capacity * product.size * np.dtype(product.dtype).itemsize
     needed = 1.5 * basis + _PROJECTION_COPIES * 8 * capacity**2
     if not memory.fits(needed):
         raise TooLargeError(
@@ -78,13 +81,13 @@ def check_basis_fits(operator: Operator, count: int, width: int) -> None:
 
 
 def leading_pairs(
-    operator: Operator, goal: Goal, locked: Floats, budget: Budget
+    product: Product, goal: Goal, locked: Floats, budget: Budget
 ) -> tuple[Floats, Floats, Floats] | None:
     """Values, vectors and the values' errors, orthogonal to `locked`; None if the budget says to give up."""
-    width = operator.width
+    width = product.width
     with own_threads() as threads:
         while True:
-            process = _Process(operator, locked, width, threads)
+            process = _Process(product, locked, width, threads)
             if not process.converge(goal, budget):
                 return None
             if not process.may_miss_copies():
@@ -93,12 +96,12 @@ def leading_pairs(
 
 
 class _Process:
-    def __init__(self, operator: Operator, locked: Floats, width: int, threads: int) -> None:
-        self.operator, self.width, self.threads = operator, width, threads
-        self.locked = locked.astype(operator.dtype)
-        self.room = operator.size - len(locked)
+    def __init__(self, product: Product, locked: Floats, width: int, threads: int) -> None:
+        self.product, self.width, self.threads = product, width, threads
+        self.locked = locked.astype(product.dtype)
+        self.room = product.size - len(locked)
         self.random = np.random.default_rng([len(locked), width])
-        self.basis = np.empty((0, operator.size), operator.dtype)
+        self.basis = np.empty((0, product.size), product.dtype)
         self.projection = np.empty((0, 0))  # the operator in the basis; only its lower half is kept
         self.used = 0
         self.block = self._orthonormal(self._noise(min(width, self.room)))
@@ -110,10 +113,11 @@ class _Process:
         wait = 4
         while True:
             self._step()
-            cost = (self.operator.cost + basis_cost(self.operator.size, self.used, self.operator.dtype)) * (
-                self.width / WIDTH
+            cost = (self.product.cost + basis_cost(self.product.size, self.used, self.product.precision)) * (
+                self.width / BLOCK_WIDTH
             )
             budget.spent += cost
+            budget.products += 1
             wait -= 1
             full = self.used + len(self.block) > len(self.basis)
             if wait > 0 and len(self.block) and not full:
@@ -130,11 +134,11 @@ class _Process:
                 self._make_room(self.count)
 
     def _step(self) -> None:
-        block, dtype = self.block, self.operator.dtype
+        block, dtype = self.block, self.product.dtype
         start, stop = self.used, self.used + len(block)
         recent = slice(start - self.coupling.shape[1], start)
         self.basis[start:stop], self.used = block, stop
-        image = np.ascontiguousarray(self.operator.apply(block), dtype)
+        image = np.ascontiguousarray(self.product.apply(block), dtype)
         for _ in range(2 * bool(len(self.locked))):
             self._remove(image, self.locked)
         image -= self.coupling.astype(dtype) @ self.basis[recent]
@@ -181,7 +185,7 @@ class _Process:
         """Upper bounds on the leading eigenvalues, up to the first run in which others may still hide."""
         width = min(self.width, self.used)
         runs = sliding_window_view(self.values, width)
-        rounding = 100 * np.finfo(self.operator.dtype).eps * self.values[0]
+        rounding = 100 * np.finfo(self.product.dtype).eps * self.values[0]
         doubt = sliding_window_view(self.residuals, width).max(axis=1) + rounding
         trusted = int(np.logical_and.accumulate(runs[:, 0] - runs[:, -1] > 4 * doubt).sum())
         ceilings: Floats = (runs[:, 0] + doubt)[: trusted + 1]
@@ -197,28 +201,28 @@ class _Process:
         return bool((tight & (self.values[:reach] - self.values[self.count - 1] > self.slack[:reach])).any())
 
     def result(self) -> tuple[Floats, Floats, Floats]:
-        vectors = self.ritz[:, : self.count].T.astype(self.operator.dtype) @ self.basis[: self.used]
+        vectors = self.ritz[:, : self.count].T.astype(self.product.dtype) @ self.basis[: self.used]
         return self.values[: self.count], vectors.astype(np.float64, copy=False), self.errors
 
     def _make_room(self, count: int) -> None:
         """Enlarge the basis to suit the number of pairs wanted, or else restart from the best of them."""
-        size, capacity = self.operator.size, min(self.room, _capacity(self.operator, count, self.width))
+        size, capacity = self.product.size, min(self.room, _capacity(self.product, count, self.width))
         if capacity >= min(self.room, self.used + 4 * self.width):
-            check_basis_fits(self.operator, count, self.width)
-            basis, self.basis = self.basis, np.empty((capacity, size), self.operator.dtype)
+            check_basis_fits(self.product, count, self.width)
+            basis, self.basis = self.basis, np.empty((capacity, size), self.product.dtype)
             self.basis[: self.used] = basis[: self.used]
             self.projection = np.pad(self.projection, (0, capacity - len(self.projection)))
             return
         keep = count + (self.used - count) // 3
-        mix = self.ritz[:, :keep].T.astype(self.operator.dtype)
+        mix = self.ritz[:, :keep].T.astype(self.product.dtype)
         for columns in spans(size, 8192):
             self.basis[:keep, columns] = mix @ self.basis[: self.used, columns]
         self.projection[:keep, :keep] = np.diag(self.values[:keep])
         self.coupling, self.used = self.tails[:, :keep], keep
 
     def _noise(self, count: int) -> Floats:
-        noise: Floats = self.random.random((count, self.operator.size), np.float32) - np.float32(0.5)
-        return noise.astype(self.operator.dtype, copy=False)
+        noise: Floats = self.random.random((count, self.product.size), np.float32) - np.float32(0.5)
+        return noise.astype(self.product.dtype, copy=False)
 
     def _remove(self, vectors: Floats, basis: Floats) -> Floats:
         """Take the basis's directions out of the vectors, in place, and return the amounts."""
@@ -253,7 +257,7 @@ class _Process:
             if squares[0] > 0.25:
                 return vectors
             lost = squares < 1e-6
-            vectors[lost] = self._noise(int(lost.sum())) / math.sqrt(self.operator.size / 12)
+            vectors[lost] = self._noise(int(lost.sum())) / math.sqrt(self.product.size / 12)
 
 
 def _normalized(vectors: Floats, count: int) -> tuple[Floats, Floats]:

@@ -1,49 +1,84 @@
 """What a solver is asked for, and what it answers."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from fewdims.matrices.summary import Floats
+from fewdims.linalg.eigen import Eigensystem
+from fewdims.linalg.operator import Gram, Operator
+from fewdims.machine.arrays import Floats, Mask, Precision
+from fewdims.solvers.contract import CONTRACTS, Contract
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Request:
-    """`most` components, or as many of them as `count_from` picks once it has seen eigenvalues.
+    """A `count` of eigenpairs, or enough to exceed a `share` of the trace, or those picked afterwards."""
 
-    `count_from` is told whether they are the whole spectrum, and answers None if it needs to see more.
-    """
+    count: int | None = None
+    share: float | None = None
+    whole_spectrum: bool = False  # whether every eigenvalue is needed
 
-    most: int
-    count_from: Callable[[Floats, bool], int | None] | None = None
-    whole_spectrum: bool = False  # whether only the whole spectrum will do
-
-    @property
-    def known(self) -> int:
-        """The number of components if it is known beforehand, else 0."""
-        return 0 if self.count_from else self.most
-
-    def count(self, values: Floats, complete: bool, rank_bound: int) -> int | None:
-        count = self.most if self.count_from is None else self.count_from(values, complete)
-        return None if count is None else max(1, min(count, self.most, rank_bound))
-
-    def fewest(self, ceilings: Floats, rank_bound: int) -> int:
-        """A lower bound on the count, from upper bounds on the leading values. No other exceeds the last."""
-        highest = np.pad(ceilings, (0, max(0, rank_bound - len(ceilings))), mode="edge")
-        return self.count(highest, False, rank_bound) or 1
+    def enough(self, values: Floats, operator: Operator) -> int | None:
+        """How many pairs to find, given the leading values; None if that takes more of them to tell."""
+        count = operator.rank_bound if self.count is None else self.count
+        if self.share is not None and not self.whole_spectrum:
+            exceeds = np.cumsum(values) > self.share * operator.column_squares.sum()
+            if exceeds.any():
+                count = int(exceeds.argmax()) + 1
+            elif len(values) < operator.rank_bound:
+                return None
+        return max(1, min(count, operator.rank_bound))
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Solution:
-    """Leading eigenpairs of the Gram matrix on the data's shorter side."""
+    """Leading eigenpairs of an operator, with their estimated errors."""
 
+    operator: Operator
     solver: str
     values: Floats
     vectors: Floats  # one a row
-    errors: Any  # the estimated error of each value, or one for all
+    errors: Floats  # of each value
     spectrum: Floats | None = None  # every eigenvalue, where they came at no great cost
-    single: bool = False
-    steps: str = ""  # what was done beyond the plain algorithm
-    reason: str = ""
+    precision: Precision = Precision.DOUBLE  # of the arithmetic
+    passes: int = 0  # over the data, after the one for its moments
+    steps: tuple[str, ...] = ()  # a sentence for each thing done beyond the plain algorithm
+    decomposed: tuple[Gram, Eigensystem] | None = None  # from which other or better pairs can be had
+
+    @property
+    def contract(self) -> Contract:
+        return CONTRACTS[self.operator.moments.due_in]
+
+    @property
+    def doubtful(self) -> Mask:
+        """The values whose errors may exceed what the contract allows."""
+        return self.errors > self.contract.eigenvalue_slack(self.values, self.values[0])
+
+    @cached_property
+    def real(self) -> Mask:
+        """The values that are more than rounding."""
+        floor = (0.3 * CONTRACTS[self.precision].floor) ** 2 * self.values[0]
+        return np.logical_and.accumulate(self.values > np.maximum(self.errors, floor))
+
+    @property
+    def eigenvalues(self) -> Floats:
+        """All that are known, with 0 for those that are only rounding."""
+        others = () if self.spectrum is None else self.spectrum[len(self.values) : self.operator.rank_bound]
+        return np.concatenate([self.values * self.real, np.maximum(others, 0) * self.real.all()])
+
+    @property
+    def relative_error(self) -> float:
+        """The largest of any singular value that is not null."""
+        return float((self.errors[self.real] / (2 * self.values[self.real])).max(initial=0))
+
+    def first(self, count: int) -> "Solution":
+        if count >= len(self.values):
+            return self
+        values, vectors, errors = self.values[:count], self.vectors[:count], self.errors[:count]
+        spectrum = None if self.spectrum is None else self.eigenvalues
+        return replace(self, values=values, vectors=vectors, errors=errors, spectrum=spectrum)
+
+    def after(self, passes: int, *steps: str) -> "Solution":
+        """The same, with the work that came before it."""
+        return replace(self, passes=passes + self.passes, steps=(*steps, *self.steps))

@@ -14,7 +14,7 @@ from matplotlib.text import Annotation, Text
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d import Axes3D
 
-from fewdims.analysis.components import Floats
+from fewdims.machine.arrays import Floats
 from fewdims.views.figures import BLUE, GRID, GROUP_COLOURS, INK, MUTED, PALE, GroupEllipse, shortened
 from fewdims.views.sample import Colouring
 

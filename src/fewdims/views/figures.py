@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.components import Floats, column_scales, column_spreads, ratio, variable_names
+from fewdims.analysis.components import column_scales, column_spreads, ratio, variable_names
 from fewdims.errors import FewdimsError
+from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 from fewdims.model.printing import percent
 from fewdims.views.sample import Colouring, Sample

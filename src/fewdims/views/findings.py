@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.analysis import Analysis
-from fewdims.analysis.components import Floats, variable_names
+from fewdims.analysis.components import variable_names
 from fewdims.analysis.dimensions import Dimensions
 from fewdims.analysis.limits import CONFIDENCE
+from fewdims.machine.arrays import Floats
 from fewdims.model.printing import cautions, counted, dominant, kept, listed
 from fewdims.rules import AUTO_MOST
 from fewdims.views.figures import curve_positions, shortened, weightiest

@@ -11,9 +11,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from mpl_toolkits.mplot3d import Axes3D
 
 from fewdims.analysis import Analysis
-from fewdims.analysis.components import Floats, variable_names
+from fewdims.analysis.components import variable_names
 from fewdims.analysis.limits import CONFIDENCE
 from fewdims.errors import FewdimsError
+from fewdims.machine.arrays import Floats
 from fewdims.model.printing import percent
 from fewdims.views.canvas import (
     Labeller,

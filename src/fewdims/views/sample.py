@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.components import Components, Floats, variable_names
+from fewdims.analysis.components import Components, variable_names
 from fewdims.analysis.limits import CONFIDENCE, Limits, outlier_limits
 from fewdims.analysis.outliers import Distances
 from fewdims.analysis.supplementary import SUPPLEMENTARY, as_categories, as_instants, as_measure
@@ -17,6 +17,7 @@ from fewdims.io.choice import DATES, EMPTY, EXCLUDED, HEADER_ROW, TEXT
 from fewdims.io.dates import as_dates, is_date, possible_orders
 from fewdims.io.names import NameIndex, as_text, listing, positional_name
 from fewdims.io.table import Column
+from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 
 MOST_OUTLIERS = 500

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewdims.analysis import Analysis
-from fewdims.analysis.components import Floats, ratio, variable_names
+from fewdims.analysis.components import ratio, variable_names
+from fewdims.machine.arrays import Floats
 from fewdims.model.printing import percent, running_shares
 from fewdims.views.figures import strongest
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from fewdims.analysis import Analysis
-from fewdims.analysis.components import Components, Floats, variable_names
+from fewdims.analysis.components import Components, variable_names
 from fewdims.analysis.dimensions import Dimensions
 from fewdims.analysis.supplementary import Supplementary
+from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 from fewdims.model.printing import cautions, describe, dominant, percent, printable, wrapped
 from fewdims.views.figures import weightiest

@@ -13,10 +13,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from fewdims.data.disk import DiskArray, SharedFile
+from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.io.arrays import with_gaps
-from fewdims.io.chunking import is_sparse
-from fewdims.io.disk import DiskArray, SharedFile
 from fewdims.io.formats import check_indices, import_extra
 from fewdims.io.frames import read_in_memory
 from fewdims.io.names import flag, listing

@@ -1,0 +1,15 @@
+"""One protocol, and one class for each container. Nothing outside this package asks what holds the data."""
+
+from fewdims.data.local import as_block
+from fewdims.data.protocol import Block, Data, Rows
+from fewdims.machine.arrays import Array, is_dask
+
+__all__ = ["Block", "Data", "Rows", "as_block", "as_data"]
+
+
+def as_data(values: Array) -> Data:
+    if not is_dask(values):
+        return as_block(values)
+    from fewdims.data.distributed import Distributed
+
+    return Distributed(values)

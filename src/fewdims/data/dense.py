@@ -1,0 +1,138 @@
+"""NumPy arrays, and anything that gives one when sliced."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from fewdims.data.protocol import Block, Costs, ThereAndBack, TileFormat, Tiles
+from fewdims.data.tiles import block_times, column_sums, sum_tiles
+from fewdims.machine.arrays import Array, Floats, Numbers, Positions, Precision
+
+# From this size, the passes of a Lanczos run repay the third of a second that Numba takes to load.
+COMPILED_BYTES = 3e8
+_EXACT_IN_FLOAT32 = 2.0**24
+_EXACT_IN_FLOAT64 = 2.0**53
+
+
+class Sliceable(Block):
+    """Tiles are views of the data where BLAS can use those, and otherwise copies in a reused buffer."""
+
+    def __init__(self, values: Array, weights: Floats | None = None) -> None:
+        super().__init__(values, weights)
+        self.precision = Precision.due_for(values.dtype)
+
+    def read(self, rows: slice) -> Numbers:
+        return np.asarray(self.values[rows, :])
+
+    def sample(self, rows: Positions) -> Numbers:
+        return np.concatenate([self.read(slice(row, row + 1)) for row in rows[:: 1 + len(rows) // 256]])
+
+    def stack(self, runs: Iterator[Numbers]) -> Array:
+        return np.concatenate(list(runs))
+
+    def tiles(self, form: TileFormat) -> Tiles:
+        values, dtype, shift, unit = self.values, form.dtype, form.shift, form.unit
+        buffer = np.empty(0, dtype)
+        long_integers = (
+            values.dtype.kind in "iu" and shift is not None and np.abs(shift).max() > _EXACT_IN_FLOAT64 / 64
+        )
+
+        def tile(rows: slice, columns: slice) -> Array:
+            nonlocal buffer
+            cells = values[rows, columns]
+            if shift is None and unit is None and cells.dtype == dtype and _suits_blas(cells):
+                return cells
+            if buffer.size < cells.size:
+                buffer = np.empty(cells.size + max(cells.shape), dtype)
+            height, width = cells.shape
+            # NumPy's loops are slow along a short axis, and so is any loop across the data's own order.
+            by_columns = (width < 12 and height > width) or _lies_by_columns(cells)
+            order: Literal["F", "C"] = "F" if by_columns else "C"
+            out = buffer[: cells.size].reshape(cells.shape, order=order)
+            origin = np.zeros(1) if shift is None else shift[columns]
+            if unit is not None:
+                out[...] = (cells / np.float64(2) - origin / np.float64(2)) / (unit[columns] / 2)
+            elif long_integers:
+                low_bits = cells & 2047
+                out[...] = (cells - low_bits - origin) + low_bits
+            elif shift is None:
+                out[...] = cells
+            else:
+                np.subtract(cells, origin, out=out, order=order, casting="same_kind")
+            return out
+
+        return tile
+
+    def times(self, form: TileFormat, operand: Array, bias: Array) -> Array:
+        return block_times(self, form, operand, bias)
+
+    def sums(self, form: TileFormat, products: bool) -> Sequence[Floats]:
+        whole = self.values.dtype.kind in "iub" and self.weights is None
+        if products and whole and form.shift is not None and self.n_columns >= 64 and self.n_rows >= 512:
+            return self._small_integer_sums(form.shift) or column_sums(self, form, products)
+        return column_sums(self, form, products)
+
+    def _small_integer_sums(self, shift: Floats) -> Sequence[Floats] | None:
+        """Exact sums at float32 speed: whole numbers add without rounding while they stay under 2²⁴."""
+        if np.abs(shift).max() > _EXACT_IN_FLOAT32 / 2:
+            return None
+        sample = self.sample(np.arange(0, self.n_rows, self.n_rows // 256)) - shift
+        exact_rows = int(_EXACT_IN_FLOAT32 / (1.1 * np.square(sample).mean(axis=0).max() + 1))
+        if exact_rows < 400:
+            return None
+        height = min(exact_rows, self.gram_height(self.n_columns, self.n_rows))
+        ones = np.ones(height, np.float32)
+
+        def terms(tiles: Tiles, rows: slice) -> tuple[Floats, Floats]:
+            tile = tiles(rows, slice(0, self.n_columns))
+            products = self.backend.gram(tile)
+            if not products.diagonal().max() < _EXACT_IN_FLOAT32:  # the diagonal bounds every partial sum
+                tile = self.read(rows) - shift
+                products = self.backend.gram(tile)
+            return ones[: len(tile)] @ tile, products
+
+        form = TileFormat(Precision.SINGLE, shift.astype(np.float32))
+        return sum_tiles(self, form, self.n_rows, height, terms, self.n_columns)
+
+
+class Dense(Sliceable):
+    """A NumPy array."""
+
+    def sample(self, rows: Positions) -> Numbers:
+        return np.asarray(self.values[rows])
+
+    def preview(self, count: int) -> Floats:
+        return np.array(
+            self.values[:: max(1, self.n_rows // count), :: 1 + self.n_columns // 2048], np.float64
+        )
+
+    def _repays_compiling(self, precision: Precision) -> bool:
+        size = self.values.size * np.dtype(precision.dtype).itemsize
+        return bool(min(self.values.shape) >= 1000 and size >= COMPILED_BYTES)
+
+    def costs(self, precision: Precision) -> Costs:
+        costs = super().costs(precision)
+        if not self._repays_compiling(precision):
+            return costs
+        from fewdims.machine.kernels import band_lanes
+
+        width, by_rows = band_lanes(precision.dtype), _lies_by_columns(self.values)
+        return replace(costs, product=0.55 * costs.product, width=width, fast_by_rows=by_rows)
+
+    def kernel(self, form: TileFormat, operand: Array, transposed: bool) -> tuple[ThereAndBack, int] | None:
+        if not self._repays_compiling(form.precision) or transposed != _lies_by_columns(self.values):
+            return None
+        from fewdims.machine.panels import SHORT_SUM, dense_there_and_back
+
+        in_place = form.shift is None and self.values.dtype == form.dtype and self.values.flags.forc
+        return dense_there_and_back(operand), SHORT_SUM if in_place else 120
+
+
+def _lies_by_columns(cells: Numbers) -> bool:
+    return abs(cells.strides[0]) < abs(cells.strides[1])
+
+
+def _suits_blas(cells: Numbers) -> bool:
+    return bool(cells.flags.aligned and (min(cells.strides) == cells.itemsize or not cells.size))

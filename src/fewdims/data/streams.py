@@ -1,0 +1,118 @@
+"""Rows that arrive block by block, from files or an iterator, and need not fit in memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewdims.data.dense import Dense
+from fewdims.data.disk import OnDisk, spool
+from fewdims.data.local import stack
+from fewdims.data.parts import LocalParts
+from fewdims.data.protocol import Block, Data, RowMap, Rows, checked_weights
+from fewdims.errors import FewdimsError
+from fewdims.machine.arrays import Array, Numbers, Precision
+
+_BLOCK_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Streamed(Data):
+    arrive: Callable[[], Iterable[Block]]
+    n_columns: int
+    precision: Precision  # of the first block: a later one may be of a wider type
+    repeatable: bool
+    memory: float
+    streamed = True
+
+    @property
+    def n_rows(self) -> None:
+        return None
+
+    def blocks(self) -> LocalParts[Block]:
+        return LocalParts(self._gathered, self.memory)
+
+    def _gathered(self) -> Iterator[Block]:
+        gatherer, empty = Gatherer(), True
+        for block in self.arrive():
+            if block.n_rows:
+                empty = False
+                yield from gatherer.add(block)
+        yield from gatherer.flush()
+        if empty:
+            raise FewdimsError("The data is empty: it has no rows.")
+
+    def counted(self) -> Data:
+        weights = []
+
+        def runs() -> Iterator[Numbers]:
+            for block in self._gathered():
+                if block.weights is not None:
+                    weights.append(block.weights)
+                yield from (rows.values for rows in block.runs())
+
+        spooled = OnDisk(spool(runs()), np.concatenate(weights) if weights else None)
+        spooled.memory = self.memory
+        return spooled
+
+    def map_rows(self, work: RowMap, width: int | None) -> Array:
+        results, first_row = [], 0
+        for block in self.arrive():
+            results.append(work(block, first_row))
+            first_row += block.n_rows
+        return stack(results)
+
+    def changed(self, change: Callable[[Rows], Rows]) -> "Streamed":
+        return replace(
+            self, arrive=lambda: (block.changed(change) for block in self.arrive() if block.n_rows)
+        )
+
+    def reweighted(self, weights: Array) -> "Streamed":
+        given = checked_weights(weights, None)
+        if given is None:
+            return self
+
+        def arrive() -> Iterator[Block]:
+            row = 0
+            for block in self.arrive():
+                if row + block.n_rows > len(given):
+                    raise FewdimsError(
+                        f"There are {len(given):,} weights, but more rows. Give one for each row."
+                    )
+                yield block.like(block.values, given[row : row + block.n_rows])
+                row += block.n_rows
+            checked_weights(given, row)
+
+        return replace(self, arrive=arrive)
+
+
+class Gatherer:
+    """Gathers small batches into blocks, since every merge of moments costs d² however few the rows."""
+
+    def __init__(self) -> None:
+        self._held: list[Rows] = []
+        self._rows = 0
+
+    @staticmethod
+    def holds_back(batch: Block) -> bool:
+        return isinstance(batch, Dense) and batch.n_rows < _BLOCK_ROWS // 2 and batch.values.size < 2**20
+
+    def add(self, batch: Block) -> list[Block]:
+        """The blocks that are ready, in row order."""
+        if not self.holds_back(batch):
+            return [*self.flush(), batch]
+        ready = self.flush() if self._held and self._held[0].values.dtype != batch.values.dtype else []
+        self._held.append(Rows(batch.values.copy(), batch.weights))  # the caller may reuse its buffer
+        self._rows += batch.n_rows
+        full = self._rows >= _BLOCK_ROWS or self._rows * batch.n_columns >= 2**22
+        return ready + self.flush() if full else ready
+
+    def flush(self) -> list[Block]:
+        held, self._held, self._rows = self._held, [], 0
+        if not held:
+            return []
+        values = np.concatenate([rows.values for rows in held])
+        if all(rows.weights is None for rows in held):
+            return [Dense(values)]
+        weights = [np.ones(len(rows.values)) if rows.weights is None else rows.weights for rows in held]
+        return [Dense(values, np.concatenate(weights))]

@@ -1,0 +1,147 @@
+"""The steps of a fit: data → moments → operator → solution → model."""
+
+import math
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from fewdims.data import Data
+from fewdims.errors import AccuracyWarning
+from fewdims.fitting.counting import check_count, choose_count, request_for
+from fewdims.fitting.incomplete import Completed, complete
+from fewdims.fitting.options import Options
+from fewdims.io import Table
+from fewdims.io.access import data_of
+from fewdims.io.names import column_listing
+from fewdims.linalg.moments import measure, measure_slabs
+from fewdims.linalg.operator import Operator
+from fewdims.machine.arrays import Floats
+from fewdims.missing.observed import MeanFilled
+from fewdims.model import Diagnostics, Model
+from fewdims.solvers import policy
+from fewdims.solvers.components import components
+from fewdims.solvers.policy import Plan
+from fewdims.solvers.solution import Solution
+from fewdims.solvers.solve import finish, solve
+
+_NOT_CONVERGED = (
+    "The estimate of the missing cells did not converge. Exclude the columns with the most gaps, "
+    'or set missing to "drop".'
+)
+
+
+@np.errstate(all="ignore")  # gaps and overflow show in the sums, which are checked
+def fit_table(table: Table, options: Options) -> tuple[Model, MeanFilled | None]:
+    """The model, and the moments of its rows if more rows can be merged into them."""
+    data = data_of(table)
+    if policy.needs_counting(data, options.solver):
+        data = data.counted()
+    plan = policy.plan(data, request_for(options, data.n_rows, data.n_columns), options.solver, options.scale)
+    completed = read_rows(data, plan, options, table)
+    return fit_completed(completed, options, table, plan if completed.as_planned else None)
+
+
+def read_rows(data: Data, plan: Plan, options: Options, table: Table) -> Completed:
+    """Measure the rows. Gaps are looked for only if one shows in the sums, or if a second pass is dear."""
+    if data.streamed:
+        moments = None
+    elif plan.wide:
+        moments = measure_slabs(data)
+    else:
+        moments = measure(data, products=plan.sums_products, allowed=plan.precision)
+    if moments is None:
+        return complete(data, options, table)
+    return Completed(
+        Operator(data, moments, options.scaling, plan.wide, backend=data.backend), as_planned=True
+    )
+
+
+@np.errstate(all="ignore")
+def fit_completed(
+    completed: Completed, options: Options, table: Table, plan: Plan | None = None
+) -> tuple[Model, MeanFilled | None]:
+    """From an operator on. Without a plan, one is made from what the operator holds."""
+    check_count(options, completed)
+    request = request_for(options, completed.operator.moments.count, completed.n_columns)
+    plan = plan or policy.plan_for(completed.operator, request, options.solver)
+    solution = solve(completed.operator, request, plan)
+    count, choice = choose_count(solution, options, completed)
+    solution = finish(solution, count, plan)
+    model = _model(solution, count, choice, completed, options, table)
+    return model, replace(completed, operator=solution.operator).mergeable
+
+
+def _model(
+    solution: Solution, count: int, choice: str | None, completed: Completed, options: Options, table: Table
+) -> Model:
+    operator, moments = solution.operator, solution.operator.moments
+    origin = operator.standardizer.mean.copy()
+    origin[list(completed.empty)] = np.nan
+    singular_values: Floats = np.zeros(min(moments.count, completed.n_columns))
+    singular_values[: len(solution.eigenvalues)] = np.sqrt(solution.eigenvalues) / operator.gain
+    return Model(
+        axes=components(solution, count, completed.empty).astype(moments.due_in.dtype, copy=False),
+        norms=singular_values[:count].copy(),
+        origin=origin,
+        origin_remainder=operator.standardizer.remainder,
+        column_spread=operator.spread,
+        n_samples=moments.count,
+        total_weight=moments.weight,
+        ddof=options.ddof,
+        divisor=operator.divisor,
+        sample_size=completed.sample_size,
+        centered=options.center,
+        scaled=options.scale,
+        whiten=options.whiten,
+        diagnostics=_diagnostics(solution, completed, options, table),
+        feature_names=table.names,
+        choice=choice,
+        spectrum=None if solution.spectrum is None else singular_values,
+        missing="mean" if options.missing == "mean" else "impute",
+        reading=dict(table.reading),
+        picture_shape=table.picture_shape,
+        picture_bits=table.picture_bits,
+        backend=operator.backend,
+    )
+
+
+def _diagnostics(solution: Solution, completed: Completed, options: Options, table: Table) -> Diagnostics:
+    """Also warns of whatever makes the result doubtful."""
+    operator = solution.operator
+    accurate = completed.given_exactly or not solution.doubtful.any()
+    doubts: tuple[str, ...] = () if completed.converged else (_NOT_CONVERGED,)
+    doubts += () if accurate else (_inaccuracy_note(solution, options.solver),)
+    filled_share = completed.filled_cells / (operator.moments.count * completed.n_columns)
+    if doubts:
+        warnings.warn(" ".join(doubts), AccuracyWarning, stacklevel=8)
+    notes = (*table.notes, *completed.notes)
+    if constant := sorted({*np.flatnonzero(operator.spread == 0).tolist()}.difference(completed.empty)):
+        kept = "kept with scale 1" if options.scale else "kept"
+        notes += (
+            f"Constant, and {kept} though adding no variance: {column_listing(table.names, constant)}.",
+        )
+    return Diagnostics(
+        solver=solution.solver,
+        reason=" ".join(solution.steps),
+        passes=completed.passes + solution.passes + operator.wide,  # wide components take one more
+        estimated_error=max(solution.relative_error, filled_share),
+        meets_contract=accurate and not completed.filled_cells,
+        notes=notes + doubts,
+        filled_cells=completed.filled_cells,
+        converged=completed.converged,
+        set_aside=dict(table.set_aside),
+    )
+
+
+def _inaccuracy_note(solution: Solution, solver: str) -> str:
+    reach = math.sqrt(solution.errors.max() / solution.values[0])
+    remedy = (
+        'The solver "auto" recovers them.'
+        if solution.operator.repeatable and solver != "auto"
+        else "Rows that can be read twice (an array, a file or a Dask collection) recover them."
+    )
+    return (
+        f"Components from PC{solution.doubtful.argmax() + 1} on may miss the accuracy contract: the "
+        f"covariance matrix cannot resolve singular values near {reach:.0e} of the largest. {remedy}"
+    )

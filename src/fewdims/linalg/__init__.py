@@ -1,0 +1,1 @@
+"""Moments, the standardised operator and its products, and dense eigenproblems."""

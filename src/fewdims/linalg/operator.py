@@ -1,0 +1,206 @@
+"""The data as the solvers see it: the Gram matrix of its centred, scaled and weighted rows Y."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from fewdims.data.protocol import Block, Costs, Data
+from fewdims.errors import FewdimsError
+from fewdims.linalg import products
+from fewdims.linalg.moments import Moments, measure_finite, power_of_two
+from fewdims.linalg.standardizer import Standardizer
+from fewdims.machine.arrays import HOST, Backend, Floats, Positions, Precision
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """What is done to the columns. `fewdims.fit` documents each field."""
+
+    center: bool = True
+    scale: bool = False
+    ddof: float = 1
+    counts: bool = False
+
+
+@dataclass(frozen=True)
+class Gram:
+    """The operator as a matrix, with what its rounding error depends on."""
+
+    matrix: Floats
+    drift: Floats  # what centring took off the diagonal
+    precision: Precision
+    terms: int  # in each entry's sum
+
+
+@dataclass(frozen=True)
+class Operator:
+    """YᵀY without the constant columns or, if `wide`, YYᵀ. Vectors are the rows of NumPy arrays."""
+
+    data: Data | None  # None where the rows are gone, and the moments hold their products
+    moments: Moments
+    scaling: Scaling
+    wide: bool = False
+    backend: Backend = field(default=HOST, kw_only=True)
+
+    def __post_init__(self) -> None:
+        _check_rows(self.moments, self.scaling)
+
+    @property
+    def divisor(self) -> float:
+        return self.moments.divisor(self.scaling.ddof, self.scaling.counts)
+
+    @cached_property
+    def spread(self) -> Floats:
+        """Standard deviations, or root mean squares if not centred; 0 for a constant column."""
+        moments, spread = self.moments, self.moments.spread
+        if not self.scaling.center:
+            return np.hypot(spread, moments.mean) * math.sqrt(moments.weight / self.divisor)
+        # Unscaled, rounding is left out only where the contract cannot tell.
+        unseen = spread.max() * (1e-7 if moments.due_in is Precision.SINGLE else 1e-14)
+        constant = moments.only_rounding & (self.scaling.scale | (spread <= unseen))
+        return np.where(constant, 0, spread) * math.sqrt(moments.weight / self.divisor)
+
+    @cached_property
+    def gain(self) -> float:
+        """A power of two by which Y is multiplied, so that its fourth powers are safe."""
+        largest = self.spread.max()
+        return (
+            1.0 if self.scaling.scale or 1e-4 < largest < 1e6 else 1 / float(power_of_two(np.array(largest)))
+        )
+
+    @cached_property
+    def standardizer(self) -> Standardizer:
+        spread, factor = self.spread, None
+        if self.scaling.scale:
+            factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        elif self.gain != 1 or not spread.all():
+            factor = self.gain * (spread > 0)
+        if self.scaling.center:
+            return Standardizer(self.moments.mean, self.moments.remainder, factor, spread)
+        return Standardizer(np.zeros_like(spread), np.zeros_like(spread), factor, spread)
+
+    @property
+    def column_squares(self) -> Floats:
+        """The diagonal of YᵀY."""
+        factor = self.standardizer.factor
+        return np.square(self.spread if factor is None else self.spread * factor) * self.divisor
+
+    @cached_property
+    def varying(self) -> Positions:
+        return np.flatnonzero(self.spread)
+
+    @property
+    def size(self) -> int:
+        return (self.rows.n_rows or 0) if self.wide else len(self.varying)
+
+    @property
+    def rank_bound(self) -> int:
+        return min(self.moments.count - self.scaling.center, len(self.varying))
+
+    @property
+    def repeatable(self) -> bool:
+        return self.data is not None and self.data.repeatable
+
+    @property
+    def rows(self) -> Data:
+        if self.data is None:
+            raise FewdimsError("This needs the rows again, and only their covariance matrix is at hand.")
+        return self.data
+
+    @property
+    def dear_by_rows(self) -> bool:
+        """Whether even a product from the side of the rows takes their Gram matrix."""
+        return False
+
+    def costs(self, precision: Precision) -> Costs:
+        return self.rows.costs(precision)
+
+    def with_products(self, allowed: Precision) -> Self:
+        """The same operator, after a further pass if its moments lack what `gram` needs."""
+        moments = self.moments
+        if self.wide or (moments.has_products and moments.summed_in in (allowed, Precision.DOUBLE)):
+            return self
+        return replace(self, moments=measure_finite(self.rows, products=True, allowed=allowed))
+
+    def gram(self, precision: Precision) -> Gram:
+        if self.wide:
+            matrix = self._over_slabs(partial(products.row_gram, precision=precision))
+            return Gram(matrix, np.zeros(self.size), precision, len(self.spread))
+        moments, varying = self.moments, self.varying
+        matrix, drift = (
+            self.standardizer.gram(moments),
+            self.standardizer.rescaled(moments.drift, moments.unit),
+        )
+        if len(varying) < len(matrix):
+            matrix = matrix[np.ix_(varying, varying)]
+        return Gram(matrix, drift[varying], moments.summed_in, moments.count)
+
+    def times(self, vectors: Floats, precision: Precision) -> Floats:
+        """Each vector times the operator, in one pass and without its matrix."""
+        if self.wide:
+            return self._over_slabs(partial(products.row_product, vectors=vectors, precision=precision))
+        work = partial(products.normal_product, vectors=self.padded(vectors), precision=precision)
+        return self._unpadded(self._over_blocks(work))
+
+    def projected(self, vectors: Floats) -> Floats:
+        """The operator in the basis of these vectors, accurate however small it is there."""
+        if self.wide:
+            return np.asarray(HOST.gram(self.back_project(vectors, Precision.DOUBLE).T))
+        return self._over_blocks(partial(products.projected_gram, vectors=self.padded(vectors)))
+
+    def triangle(self) -> Floats:
+        """A small matrix R for which RᵀR is the operator, found without squaring."""
+        work = partial(products.triangle, transposed=self.wide)
+        if self.wide:
+            return self._over_slabs(work, products.stack_triangles)
+        return self._unpadded(self._over_blocks(work, products.stack_triangles))
+
+    def back_project(self, vectors: Floats, precision: Precision) -> Floats:
+        """Combinations of the rows of a wide Y."""
+        work = partial(products.back_project, vectors=vectors, precision=precision)
+        return self._over_slabs(work, lambda left, right: np.hstack([left, right]))
+
+    def padded(self, vectors: Floats) -> Floats:
+        """Vectors of a tall operator, with zeros for the constant columns."""
+        if len(self.varying) == len(self.spread):
+            return vectors
+        whole = np.zeros((len(vectors), len(self.spread)), vectors.dtype)
+        whole[:, self.varying] = vectors
+        return whole
+
+    def _unpadded(self, vectors: Floats) -> Floats:
+        return vectors if len(self.varying) == len(self.spread) else vectors[:, self.varying]
+
+    def _over_blocks(self, work: "_Product", merge: "_Merge" = operator.add) -> Floats:
+        standardizer = self.standardizer
+        return self.rows.reduce(lambda block: work(block, standardizer), merge)
+
+    def _over_slabs(self, work: "_Product", merge: "_Merge" = operator.add) -> Floats:
+        standardizer = self.standardizer
+        return self.rows.slabs().reduce(lambda slab: work(slab[1], standardizer.columns(slab[0])), merge)
+
+
+_Product = Callable[[Block, Standardizer], Floats]
+_Merge = Callable[[Floats, Floats], Floats]
+
+
+def _check_rows(moments: Moments, scaling: Scaling) -> None:
+    if not moments.count:
+        raise FewdimsError("There are no rows to fit: the data is empty, or all weights are zero.")
+    too_few = moments.divisor(scaling.ddof, scaling.counts) <= 1e-9 * moments.weight
+    if moments.count == 1 and (scaling.center or too_few):
+        raise FewdimsError(
+            "PCA needs at least 2 rows, but only 1 sample takes part. Rows are observations; "
+            "if yours are columns, transpose the data."
+        )
+    if too_few:
+        rows = moments.sample_size(scaling.counts or moments.whole_weights)
+        raise FewdimsError(
+            f"The data counts as {rows:g} rows, which is too little for ddof={scaling.ddof:g}. "
+            "Use ddof=0, or check the weights."
+        )

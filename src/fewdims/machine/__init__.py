@@ -1,0 +1,1 @@
+"""What the machine offers: its arrays and devices, threads, memory and compiled kernels."""
