@@ -37,7 +37,7 @@ class GapCovariance:
 
     @classmethod
     def of(cls, matrix: Floats) -> "GapCovariance":
-        return cls(np.zeros(len(matrix)), _root(matrix))
+        return cls(np.zeros(len(matrix)), root_of(matrix))
 
     def spread_out(self, unit: Floats) -> "GapCovariance":
         """For columns in these units, of which those with the unit 0 had been left out."""
@@ -66,7 +66,7 @@ class GapCovariance:
         return replace(moments, scatter=moments.scatter + added)
 
 
-def _root(matrix: Floats) -> Floats:
+def root_of(matrix: Floats) -> Floats:
     """Rows whose Gram matrix this is, largest first. A column of zeros stays one."""
     sizes = np.sqrt(matrix.diagonal())
     values, vectors = np.linalg.eigh(scale_both_sides(matrix, 1 / np.where(sizes > 0, sizes, 1)))
@@ -160,7 +160,7 @@ def _against_rows(about: Standardizer, gaps: GapCovariance, slab: tuple[slice, B
 def rows_with(moments: Moments) -> Block:
     """Rows that have these moments, in place of real ones that are gone."""
     count = moments.count
-    root = _root(moments.scatter)[: count - 1] * (1.0 if moments.unit is None else moments.unit)
+    root = root_of(moments.scatter)[: count - 1] * (1.0 if moments.unit is None else moments.unit)
     contrasts = np.linalg.qr(np.ones((count, 1)), mode="complete")[0][:, 1:]
     rows = contrasts @ root * np.sqrt(count / moments.weight) + moments.offset + moments.shift
     return as_block(rows, np.full(count, moments.weight / count))

@@ -20,7 +20,7 @@ from fewdims.data.cells import (
     product_at,
 )
 from fewdims.machine.arrays import Floats, Numbers, Positions
-from fewdims.missing.expected import GapCovariance
+from fewdims.missing.expected import GapCovariance, root_of
 from fewdims.missing.iteration import Optimum, maximize
 from fewdims.missing.sample import (
     LEAST_VARIANCE,
@@ -148,7 +148,7 @@ class FactorModel:
         """
         weights = np.square(1 - sample.observed / sample.size) * sample.size / sample.per_weight
         own = weights * self.covariances[:, _triangle(self.rank)[2].diagonal()].sum(axis=1)
-        root = np.linalg.cholesky(_unpacked(weights @ self.covariances)[:-1, :-1]).T
+        root = root_of(_unpacked(weights @ self.covariances)[:-1, :-1])
         left, _, right = np.linalg.svd(self.loadings[:, :-1] * np.sqrt(own)[:, None], full_matrices=False)
         return own, root @ (left @ right).T * (own > 0)
 

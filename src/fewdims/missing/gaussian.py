@@ -85,8 +85,11 @@ def fit_gaussian(sample: Sample) -> Optimum[Gaussian]:
     start = Gaussian(np.zeros(width), np.eye(width))
     if count >= 3 * width + 2:
         # From independent columns, one that is absent over a long stretch takes thousands of steps.
-        prior = np.diag(PRIOR_ROWS / count * scatter.diagonal() / count + 1e-6)
-        start = Gaussian(mean, np.linalg.cholesky(scatter / count + prior))
+        variances = scatter.diagonal() / count
+        for _ in range(2):
+            prior = np.diag(PRIOR_ROWS / count * variances + 1e-6)
+            start = Gaussian(mean, np.linalg.cholesky(scatter / count + prior))
+            variances = 1 / start.precision.diagonal()
     return maximize(
         partial(_step, sample, scatter), start, sample.tolerance(TOLERANCE * width * (width + 3) / 2)
     )
