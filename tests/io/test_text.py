@@ -429,6 +429,13 @@ def test_an_ambiguous_mark_needs_the_option(load, mark):
     assert load(content, decimal=".,".replace(mark, "")).values[0, 0] == 1234
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("sign", ["–", "°C", "µ", "€"])
+def test_a_single_sign_shows_the_encoding(load, sign, encoding):
+    content = f"a {sign},b\n" + "1.5,2\n" * 30
+    assert load(content.encode(encoding)).names == (f"a {sign}", "b")
+
+
 def test_options(load):
     assert load("7,3\n1,2\n3,1\n", header=True).names == ("7", "3")
     assert len(load("2001,2002\n1,2\n3,1\n", header=False).values) == 3
@@ -466,6 +473,7 @@ def test_large_integers_are_not_rounded(load):
         ("", "is empty"),
         ("\n \n", "is empty"),
         ("a,b\n", "no rows"),
+        ("land,2001,2002\n", "no rows"),
         ("a,b\nx,y\n", "no table of numbers"),
         (gzip.compress(b"a,b\n1,2\n")[:-6], "cut short"),
         (RNG.bytes(3000), "not text"),
@@ -478,7 +486,7 @@ def test_large_integers_are_not_rounded(load):
         ("a\tb\n950\t1.200\n1.234\t870\n", "--decimal"),
         ("a,b\n" + "".join(f"({at}.5),1\n" for at in range(9)), "minus sign"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_refusals(load, content, message):
     with pytest.raises(FewdimsError, match=message):

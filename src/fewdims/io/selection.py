@@ -18,11 +18,11 @@ from fewdims.io.columns import Columns, counts_rows, extract
 from fewdims.io.names import as_text, counted, listing, positional_name, unique_names
 from fewdims.io.table import Column, Numbers, ReadOptions, RowStream, Table
 
-_AXIS = re.compile(
+_AXIS = (
     r"(?i)(wave ?(length|number)s?|(raman|chemical) shift|freq(uency)?|time|energy|angle|2 ?-?theta|lambda|λ|"
     r"m/?z|ppm|nm|cm-1|1/cm|k?ev|[kmg]?hz)([ _]*[(\[/].*|[ _.]\w{1,4})?"
 )
-_ATTRIBUTE = re.compile(r"(?i)(gene[ _]?)?(chr(om(osome)?)?|start|end|pos(ition)?|length)|m/?z|rt")
+_ATTRIBUTE = r"(?i)(gene[ _]?)?(chr(om(osome)?)?|start|end|pos(ition)?|length)|m/?z|rt"
 
 
 class _TableColumns(Columns):
@@ -123,7 +123,7 @@ def transpose(table: Table, *, find_axis: bool) -> Table:
         [f"Left out {counted(len(aside), 'column')} before transposing: {listing(aside)}."] if aside else []
     )
     values, titles = table.values, table.names
-    axes = [table.labels[name] for name in table.labels if _AXIS.fullmatch(name)]
+    axes = [table.labels[name] for name in table.labels if re.fullmatch(_AXIS, name)]
     if find_axis and (count := _count_descriptive_columns(table)):
         leading = listing((titles or [positional_name(0)])[:count])
         notes.append(f"{leading} describe{'s' * (count == 1)} the variables, and took no part in the fit.")
@@ -157,11 +157,11 @@ def _count_descriptive_columns(table: Table) -> int:
     if table.n_columns < 2 or not isinstance(table.values, np.ndarray | DiskArray):
         return 0
     titles = table.names or ("",)
-    attributes = next((at for at, title in enumerate(titles) if not _ATTRIBUTE.fullmatch(title)), 0)
+    attributes = next((at for at, title in enumerate(titles) if not re.fullmatch(_ATTRIBUTE, title)), 0)
     steps = np.diff(table.values[:, :2].astype(float), axis=0)
     ordered = [(column > 0).all() or (column < 0).all() for column in steps.T]
     even = len(steps) >= 7 and not ordered[1] and np.ptp(steps[:, 0]) <= 0.2 * np.abs(steps[:, 0]).min()
-    return attributes or int(ordered[0] and bool(even or _AXIS.fullmatch(titles[0])))
+    return attributes or int(ordered[0] and bool(even or re.fullmatch(_AXIS, titles[0])))
 
 
 def _without_first_columns(values: Numbers | DiskArray, count: int) -> Numbers | DiskArray:

@@ -22,9 +22,10 @@ class _UntidyError(Exception):
 
 
 def _parse(text: bytes, separator: str, n_cells: int, context: Context, **conversion: Any) -> Any:
-    if separator == SPACES and b'"' not in text:
+    quoted = b'"' in text
+    if separator == SPACES and not quoted:
         text = b"\n".join([b" ".join(line.split()) for line in text.splitlines()]) + b"\n"
-    if not separator.isascii() or (b'"' in text and (separator + ' "').encode() in text):
+    if not separator.isascii() or (quoted and (separator + ' "').encode() in text):
         raise _UntidyError
     if _may_repeat_header(text, separator, context):
         raise _UntidyError
@@ -34,7 +35,7 @@ def _parse(text: bytes, separator: str, n_cells: int, context: Context, **conver
             csv.ReadOptions(
                 column_names=list(map(str, range(n_cells))), use_threads=False, block_size=len(text) + 1
             ),
-            csv.ParseOptions(delimiter=separator),
+            csv.ParseOptions(delimiter=separator, quote_char=quoted and '"'),
             csv.ConvertOptions(
                 null_values=sorted(context.notation.seen_gaps),
                 decimal_point=context.notation.decimal or ".",
@@ -44,7 +45,7 @@ def _parse(text: bytes, separator: str, n_cells: int, context: Context, **conver
         )
     except pa.ArrowException:
         raise _UntidyError from None
-    if not table.num_rows or (b'"' in text and table.num_rows != count_lines(text)):
+    if not table.num_rows or (quoted and table.num_rows != count_lines(text)):
         raise _UntidyError
     return table.combine_chunks().to_batches()[0]
 

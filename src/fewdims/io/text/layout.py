@@ -398,8 +398,11 @@ class _Grid:
     def is_numeric_header(self, at: int, *, below_words: bool) -> bool:
         """Whether the first row of numbers is years, wavelengths or the like."""
         cells, later = self.cells(at), self._rows_below(at)
-        if not later:
-            return False
+        if not later:  # a file with no data but its years
+            head = self._values([at], at)[0]
+            return (
+                len(self.rows) == 1 and len(head) > 1 and _is_ordered(head) and bool(_are_years(head).all())
+            )
         short = len(cells) == self.width - 1 and self.extents[later].max() == self.width
         if not below_words and (short or all(is_flagged(cells[c]) for c in self.numeric if c < len(cells))):
             return True  # "10 s" is a name here, and not a number with a flag

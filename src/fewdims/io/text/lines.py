@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 
 import numpy as np
-from charset_normalizer import from_bytes
 
 from fewdims.errors import FewdimsError
 from fewdims.io.names import flag
@@ -18,27 +17,31 @@ from fewdims.io.text.notation import is_number
 SPACES = " "  # as a separator: any run of spaces and tabs
 MAX_LINE_BYTES = 64 * 2**20
 # A table has too few words to tell the other single-byte encodings apart.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _ENCODING_BYTES = 2**22
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES, "\\s+": SPACES}
 _HINT = re.compile(r'\ufeff?"?sep=(.)"?[,;\t]*\r?$', re.IGNORECASE | re.MULTILINE)
 
 
+def _detect_encoding(source: Source) -> str:
+    with source.open() as (handle, _):
+        start = handle.read(_ENCODING_BYTES + 1)
+    if start.isascii() and b"\0" not in start[:64]:  # the library takes longer to load than a small fit
+        return "utf-8"
+    import chardet
+
+    encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise FewdimsError(
+            f"{source.name} is not text, nor of a format that its name shows. "
+            f"If it is text, name its encoding with {flag('encoding')}."
+        )
+    return encoding
+
+
 class TextFile:
     def __init__(self, source: Source, encoding: str | None) -> None:
-        if encoding is None:
-            with source.open() as (handle, _):
-                start = handle.read(_ENCODING_BYTES)
-                if handle.read(1):  # not in the middle of a character
-                    start = start.rstrip(bytes(range(128, 256)))
-            match = from_bytes(start, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-            encoding = match.encoding if match else None
-        if encoding is None:
-            raise FewdimsError(
-                f"{source.name} is not text, nor of a format that its name shows. "
-                f"If it is text, name its encoding with {flag('encoding')}."
-            )
-        self.source, self.encoding = source, encoding
+        self.source, self.encoding = source, encoding or _detect_encoding(source)
 
     def pieces(self, size: int, first_line: int) -> Generator[tuple[bytes, float], None, None]:
         """Whole rows in UTF-8, about `size` bytes at a time, each with the share of the file read so far."""
@@ -64,11 +67,14 @@ class TextFile:
 def _whole_rows(reader: io.TextIOBase, size: int, source: str) -> Iterator[bytes]:
     rest = b""
     while block := reader.read(max(size, len(rest))):
-        text = b"".join((rest, block.encode(), reader.readline(size).encode()))
-        end = row_end(text) if len(block) >= size else len(text)
+        is_last = len(block) < size
+        block += reader.readline(size)
+        text = rest + block.encode()
+        end = len(text) if is_last else row_end(text)
         rest = text[end:]
         if len(rest) > MAX_LINE_BYTES:
             raise FewdimsError(f"{source} has a line of over {MAX_LINE_BYTES >> 20} MB, the limit.")
+        del block
         yield text[:end]
     yield rest
 
