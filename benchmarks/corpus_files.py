@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from fewdims import FewdimsError
-from fewdims.io import ReadOptions, RowStream, Table, read
-from fewdims.io.chunking import gather
+from fewdims.files import ReadOptions, RowStream, Table, read
+from fewdims.files.chunking import gather
 
 
 def _read(data: object, options: ReadOptions) -> Table | None:

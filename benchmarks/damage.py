@@ -25,7 +25,7 @@ import tifffile
 from scipy import io, sparse
 
 from fewdims import FewdimsError
-from fewdims.io import chunks, read
+from fewdims.files import chunks, read
 
 X = np.random.default_rng(0).normal(size=(60, 4)).round(3)
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(who=[f"n{row}" for row in range(60)])

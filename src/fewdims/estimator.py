@@ -13,13 +13,13 @@ from sklearn.utils.validation import check_array, validate_data
 
 from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
+from fewdims.files import ReadOptions, Table, read
+from fewdims.files.frames import frame_columns
 from fewdims.fitting.batches import Batches
 from fewdims.fitting.options import Options
 from fewdims.fitting.steps import fit_table
-from fewdims.io import ReadOptions, Table, read
-from fewdims.io.frames import frame_columns
 from fewdims.machine.arrays import HOST, Array, Floats, Precision, device_of, is_dask, is_on_device, to_host
-from fewdims.model import Diagnostics, Model, likelihood
+from fewdims.model import Diagnostics, Model, RowFormat, Totals, likelihood
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -214,7 +214,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         model, moments = fit_table(table, options)
         batches = None
         if moments is not None and model.n_features <= _KEPT_MOMENTS_COLUMNS:
-            batches = Batches(moments, model.backend)
+            batches = Batches(moments, model.rows.backend)
         self._remember_columns(X, table)
         self._start_over(batches, None)
         self._adopt(model)
@@ -231,7 +231,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         for name in _SOLVED:
             value = getattr(host, name.removesuffix("_"))
             if isinstance(value, np.ndarray):
-                value = model.backend.put(value.copy())
+                value = model.rows.backend.put(value.copy())
             elif isinstance(value, float):
                 value = np.float64(value)
             self.__dict__.setdefault(name, value)
@@ -249,14 +249,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             fitted,
             axes=axes,
             whiten=bool(self.whiten),
-            missing="mean" if self.missing == "mean" else "impute",
+            rows=replace(fitted.rows, missing="mean" if self.missing == "mean" else "impute"),
         )
         if (mean := self._edited("mean_", fitted)) is not None:
             model = replace(model, origin=mean, origin_remainder=np.zeros_like(mean))
         if (scale := self._edited("scale_", fitted)) is not None:
             model = replace(model, column_spread=scale, scaled=True)
         if (variances := self._edited("explained_variance_", fitted)) is not None:
-            model = replace(model, norms=np.sqrt(variances * model.divisor))
+            model = replace(model, norms=np.sqrt(variances * model.totals.divisor))
         if {model.origin.shape, model.column_spread.shape} != {axes.shape[1:]}:
             raise FewdimsError(
                 f"components_ has {axes.shape[1]:,} columns, which the other fitted attributes do not. "
@@ -289,16 +289,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             origin=np.zeros(width),
             origin_remainder=np.zeros(width),
             column_spread=np.ones(width),
-            n_samples=rows,
-            total_weight=rows,
-            ddof=1,
-            divisor=rows - 1,
-            sample_size=rows,
+            totals=Totals(rows, rows, 1, rows - 1, rows),
             centered=True,
             scaled=False,
             whiten=False,
             diagnostics=Diagnostics("none", "The components were assigned.", 0, 0.0),
-            backend=device_of(self.components_) if is_on_device(self.components_) else HOST,
+            rows=RowFormat(backend=device_of(self.components_) if is_on_device(self.components_) else HOST),
         )
 
     def _require(self, *names: str) -> None:

@@ -9,7 +9,7 @@ import fewdims
 from fewdims.analysis.limits import monitored, residual_moments
 from fewdims.analysis.outliers import outlier_columns
 from fewdims.analysis.training import Training
-from fewdims.io import read
+from fewdims.files import read
 
 
 def process(columns, rank, decay=0.0, seed=0):

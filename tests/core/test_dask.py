@@ -17,7 +17,7 @@ from scipy import sparse
 
 import fewdims
 from fewdims import FewdimsError
-from fewdims.io import cluster as clusters
+from fewdims.files import cluster as clusters
 from fewdims.solvers.policy import SOLVERS
 
 DATA = realistic(600, 12)

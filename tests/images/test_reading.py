@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 
 from fewdims import FewdimsError
-from fewdims.io.pictures import read_picture, read_stored, read_tiff, write_png, write_tiff
+from fewdims.files.pictures import read_picture, read_stored, read_tiff, write_png, write_tiff
 
 LINEAR_RGB = imagecodecs.cms_profile(
     "rgb", whitepoint=(0.3127, 0.329, 1), primaries=(0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1), gamma=1.0
@@ -205,5 +205,5 @@ def test_published_pictures(shared, name, shape, dtype):
 
 
 def test_importing_loads_no_codec():
-    code = "import sys, fewdims.io.pictures; print({'PIL', 'tifffile', 'imagecodecs'} & set(sys.modules))"
+    code = "import sys, fewdims.files.pictures; print({'PIL', 'tifffile', 'imagecodecs'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fewdims
-from fewdims.io.table import Table
+from fewdims.files.table import Table
 
 WINE = Path(__file__).parents[2] / "examples/wine.csv"
 

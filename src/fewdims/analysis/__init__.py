@@ -9,11 +9,11 @@ from fewdims.analysis.rotation import MOST_ROTATED
 from fewdims.analysis.supplementary import SUPPLEMENTARY
 from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
+from fewdims.files.alignment import frame_index
+from fewdims.files.choice import EXCLUDED
+from fewdims.files.names import NameIndex, positional_name
+from fewdims.files.table import ReadOptions, RowStream, Table
 from fewdims.fitting import read_input
-from fewdims.io.alignment import frame_index
-from fewdims.io.choice import EXCLUDED
-from fewdims.io.names import NameIndex, positional_name
-from fewdims.io.table import ReadOptions, RowStream, Table
 
 __all__ = ["Analysis", "analyze"]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.analysis.rotation import varimax
-from fewdims.io.names import positional_name
+from fewdims.files.names import positional_name
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 from fewdims.model.printing import percent

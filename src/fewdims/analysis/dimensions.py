@@ -66,7 +66,7 @@ class Dimensions:
 
         That strengthens chance correlations too, so a test of whether there are any fills them with means.
         """
-        return self.model.diagnostics.filled_cells > 0 and self.model.missing == "impute"
+        return self.model.diagnostics.filled_cells > 0 and self.model.rows.missing == "impute"
 
     @cached_property
     def reducible(self) -> bool:
@@ -134,7 +134,7 @@ def _evidence_of(model: Model) -> Evidence:
     unit = float(spreads.max())
     singular = model.norms if model.spectrum is None else model.spectrum
     return Evidence(
-        eigenvalues=(singular / unit) ** 2 / model.divisor,
+        eigenvalues=(singular / unit) ** 2 / model.totals.divisor,
         column_variances=(spreads / unit) ** 2,
         n_samples=model.sample_size,
         centered=model.centered,

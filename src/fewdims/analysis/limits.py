@@ -75,7 +75,7 @@ def _rounding(model: Model) -> float:
 
 def _divisor(model: Model) -> float:
     """Give the divisor of the variances, for weights that sum to the sample size."""
-    return model.sample_size * (model.divisor / model.total_weight)
+    return model.sample_size * (model.totals.divisor / model.totals.total_weight)
 
 
 def _t2_limit(model: Model, rank: int, spare: float, confidence: float, training: bool) -> float:
@@ -150,8 +150,8 @@ def monitored(model: Model, training: Training) -> Model:
     share = model.left_share
     if share < 1e-4 and 0 < model.total_variance < np.inf:  # a difference that has lost its digits
         errors = (np.nansum(model.reconstruction_error(chunk) * chunk.weights) for chunk in training.chunks())
-        share = float(sum(errors)) / model.divisor / model.total_variance
-    sketch = ratio(sketch, share * model.divisor)
+        share = float(sum(errors)) / model.totals.divisor / model.total_variance
+    sketch = ratio(sketch, share * model.totals.divisor)
     second = float(np.clip((sketch**2).sum(), 1 / model.n_features, 1))
     return replace(model, residual_moments=(share, second, float((sketch @ sketch * sketch).sum())))
 

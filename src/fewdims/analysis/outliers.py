@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from fewdims.analysis.components import column_scales, ratio, score_spreads, variable_names
 from fewdims.analysis.limits import CONFIDENCE, Limits, outlier_limits
 from fewdims.analysis.training import cells, plain_scores
-from fewdims.io.table import Table
+from fewdims.files.table import Table
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 
@@ -70,7 +70,7 @@ def outlier_columns(
     ----------
     model : Model
     chunk : Table
-        Rows in memory, with the model's columns, as `fewdims.io.chunks(model.read(data))` yields them.
+        Rows in memory, with the model's columns, as `fewdims.files.chunks(model.read(data))` yields them.
     confidence : float
         The share of Gaussian rows that each limit lets pass.
     training : bool

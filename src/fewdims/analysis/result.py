@@ -14,8 +14,8 @@ from fewdims.analysis.limits import CONFIDENCE, check_squares, monitored
 from fewdims.analysis.outliers import outlier_columns
 from fewdims.analysis.supplementary import Supplementary, relate
 from fewdims.analysis.training import Training, plain_scores
-from fewdims.io import chunks
-from fewdims.io.alignment import row_index
+from fewdims.files import chunks
+from fewdims.files.alignment import row_index
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 
@@ -191,7 +191,7 @@ class Analysis:
     @cached_property
     def related(self) -> Supplementary:
         """The supplementary results as plain arrays."""
-        mean_weight = self.model.total_weight / self.model.n_samples
+        mean_weight = self.model.totals.total_weight / self.model.n_samples
         return relate(self.training, self._categorical, self.project, mean_weight)
 
     @cached_property

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from fewdims.analysis.components import ratio
 from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
-from fewdims.io.names import as_text, natural_key
-from fewdims.io.table import Column, Table
+from fewdims.files.names import as_text, natural_key
+from fewdims.files.table import Column, Table
 from fewdims.machine.arrays import Floats
 
 SUPPLEMENTARY = "supplementary"  # why such a column is set aside

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from fewdims.data import Data
 from fewdims.data.local import is_sparse
+from fewdims.files.access import data_of
+from fewdims.files.chunking import chunks
+from fewdims.files.table import Table
 from fewdims.fitting import covariance, fit
-from fewdims.io.access import data_of
-from fewdims.io.chunking import chunks
-from fewdims.io.table import Table
 from fewdims.machine.arrays import Floats, to_host
 from fewdims.missing import complete_rows
 from fewdims.model import Model

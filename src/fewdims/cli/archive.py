@@ -10,8 +10,8 @@ from fewdims.cli.guard import check_outputs
 from fewdims.cli.inputs import Reading
 from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError
-from fewdims.io import ReadOptions
-from fewdims.io.atomic import replacing
+from fewdims.files import ReadOptions
+from fewdims.files.atomic import replacing
 
 
 def compress(

@@ -15,10 +15,10 @@ from fewdims.cli.guard import check_outputs
 from fewdims.cli.inputs import Reading, opened, origin_of
 from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError
-from fewdims.io import chunks
-from fewdims.io.atomic import replacing
-from fewdims.io.folders import expand_paths
-from fewdims.io.writers import STANDARD_OUTPUT, Results, is_array_file, write_rows
+from fewdims.files import chunks
+from fewdims.files.atomic import replacing
+from fewdims.files.folders import expand_paths
+from fewdims.files.writers import STANDARD_OUTPUT, Results, is_array_file, write_rows
 
 _OUTPUT = Parameter(group="Output")
 

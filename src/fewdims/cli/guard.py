@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fewdims.errors import FewdimsError
-from fewdims.io.folders import PathLike, tables_in
+from fewdims.files.folders import PathLike, tables_in
 
 
 def check_outputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:

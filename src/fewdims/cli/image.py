@@ -9,7 +9,7 @@ from fewdims.cli.archive import describe_size
 from fewdims.cli.count import parse_count
 from fewdims.cli.guard import check_outputs
 from fewdims.cli.progress import showing_progress
-from fewdims.io.atomic import replacing
+from fewdims.files.atomic import replacing
 
 
 def image(

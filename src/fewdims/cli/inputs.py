@@ -10,9 +10,9 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from fewdims.errors import FewdimsError
-from fewdims.io import ReadOptions, Table
-from fewdims.io.sources import Source
-from fewdims.io.writers import Origin
+from fewdims.files import ReadOptions, Table
+from fewdims.files.sources import Source
+from fewdims.files.writers import Origin
 
 
 @Parameter(name="*", group="Reading")
@@ -73,7 +73,7 @@ def opened(paths: Sequence[str], scheduler: str | None, options: dict[str, Any])
     if scheduler is None:
         yield [path if os.path.isfile(path) or os.path.isdir(path) else Source(path) for path in paths]
         return
-    from fewdims.io.cluster import connected, read_on_workers
+    from fewdims.files.cluster import connected, read_on_workers
 
     with connected(scheduler):
         table = read_on_workers(paths, ReadOptions(**options))

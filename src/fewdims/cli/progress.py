@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from fewdims.io import sources
+from fewdims.files import sources
 from fewdims.model.printing import printable
 
 _DELAY_SECONDS = 0.7

@@ -15,11 +15,11 @@ from fewdims.cli.guard import check_outputs
 from fewdims.cli.inputs import Reading, opened, origin_of
 from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError
-from fewdims.io import ReadOptions, Table, chunks, read
-from fewdims.io.chunking import gather
-from fewdims.io.folders import expand_paths
-from fewdims.io.names import positional_name
-from fewdims.io.writers import STANDARD_OUTPUT, Results, is_array_file, write_rows
+from fewdims.files import ReadOptions, Table, chunks, read
+from fewdims.files.chunking import gather
+from fewdims.files.folders import expand_paths
+from fewdims.files.names import positional_name
+from fewdims.files.writers import STANDARD_OUTPUT, Results, is_array_file, write_rows
 from fewdims.model import Model, load
 from fewdims.model.projection import refuse_rotated
 
@@ -58,7 +58,9 @@ def transform(
     check_outputs([model, *paths], [output])
     fitted = load(model)
     piped = str(output) == STANDARD_OUTPUT
-    as_pictures = inverse and fitted.picture_shape and not piped and (output.is_dir() or not output.suffix)
+    as_pictures = (
+        inverse and fitted.rows.picture_shape and not piped and (output.is_dir() or not output.suffix)
+    )
     labelled = as_pictures or not is_array_file(output)
     if outliers and inverse:
         raise FewdimsError("--outliers judges rows of data, and --inverse takes scores. Use one at a time.")
@@ -67,7 +69,7 @@ def transform(
     options, notes = reading.options(), list[str]()
     if reading.scheduler and not inverse:  # the workers read the files before the model sees them
         given = {name: value for name, value in options.items() if value is not None}
-        options = {**fitted.reading, **given, "expect": fitted.feature_names}
+        options = {**fitted.rows.reading, **given, "expect": fitted.feature_names}
     with showing_progress("Transforming", unless=piped), opened(paths, reading.scheduler, options) as source:
         if not inverse:
             table = fitted.read(source, **options)
@@ -129,7 +131,7 @@ def _rows(model: Model, scores: Iterable[Table], memory: int, labelled: bool) ->
 
 
 def _write_pictures(model: Model, scores: Table, folder: Path) -> None:
-    from fewdims.io.pictures import write_pictures
+    from fewdims.files.pictures import write_pictures
 
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FewdimsError(
@@ -139,5 +141,7 @@ def _write_pictures(model: Model, scores: Table, folder: Path) -> None:
     folder = folder.resolve()
     with TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         pictures = Path(scratch, "pictures")
-        write_pictures(pictures, rows, scores.row_names, model.picture_shape or (), model.picture_bits)
+        write_pictures(
+            pictures, rows, scores.row_names, model.rows.picture_shape or (), model.rows.picture_bits
+        )
         os.replace(pictures, folder)

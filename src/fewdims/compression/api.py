@@ -12,12 +12,12 @@ from fewdims.compression.arrays import Count, check_quality, compress_array
 from fewdims.compression.ranges import Numbers, measure_psnr
 from fewdims.compression.tiles import Layout
 from fewdims.errors import FewdimsError
-from fewdims.io import ReadOptions, Table, chunks
-from fewdims.io.atomic import replacing
-from fewdims.io.frames import frame_columns
-from fewdims.io.names import positional_name
-from fewdims.io.pictures import PICTURE_SUFFIXES, TIFF_SUFFIXES, read_stored, write_png, write_tiff
-from fewdims.io.writers import Results, write_rows
+from fewdims.files import ReadOptions, Table, chunks
+from fewdims.files.atomic import replacing
+from fewdims.files.frames import frame_columns
+from fewdims.files.names import positional_name
+from fewdims.files.pictures import PICTURE_SUFFIXES, TIFF_SUFFIXES, read_stored, write_png, write_tiff
+from fewdims.files.writers import Results, write_rows
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,9 +16,9 @@ from fewdims.compression.codec import TiledArray, Truncation, all_rows_equal, qu
 from fewdims.compression.ranges import Numbers, Range, Reals, measure_psnr
 from fewdims.compression.tiles import TileGrid
 from fewdims.errors import FewdimsError
-from fewdims.io import Table
-from fewdims.io.pictures import is_picture, read_picture, write_png
-from fewdims.io.pictures.colour import on_white, split_alpha, to_grey
+from fewdims.files import Table
+from fewdims.files.pictures import is_picture, read_picture, write_png
+from fewdims.files.pictures.colour import on_white, split_alpha, to_grey
 
 PICTURE_FILES = ("grey.png", "reduced.png", "recovered.png")
 

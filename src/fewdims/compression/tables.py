@@ -33,12 +33,12 @@ from fewdims.compression.arrays import (
 from fewdims.compression.ranges import Numbers, Range
 from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
-from fewdims.io import ReadOptions, Table, read
-from fewdims.io.atomic import replacing
-from fewdims.io.chunking import gather
-from fewdims.io.names import ROW_NAME, listing, positional_name, unique_names
-from fewdims.io.writers import Results, write_rows
-from fewdims.io.written import as_written
+from fewdims.files import ReadOptions, Table, read
+from fewdims.files.atomic import replacing
+from fewdims.files.chunking import gather
+from fewdims.files.names import ROW_NAME, listing, positional_name, unique_names
+from fewdims.files.writers import Results, write_rows
+from fewdims.files.written import as_written
 
 if TYPE_CHECKING:
     from narwhals.typing import IntoFrame

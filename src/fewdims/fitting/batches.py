@@ -8,11 +8,11 @@ import numpy as np
 from fewdims.data import Block, Data
 from fewdims.data.streams import Gatherer
 from fewdims.errors import FewdimsError
+from fewdims.files import Table
+from fewdims.files.access import data_of
 from fewdims.fitting.incomplete import with_means
 from fewdims.fitting.options import Options
 from fewdims.fitting.steps import fit_completed
-from fewdims.io import Table
-from fewdims.io.access import data_of
 from fewdims.linalg.moments import Moments, measure_finite
 from fewdims.linalg.operator import Operator
 from fewdims.machine.arrays import HOST, Backend

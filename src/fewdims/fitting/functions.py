@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fewdims.files import ReadOptions, Table, read
+from fewdims.files.access import data_of
 from fewdims.fitting.options import Options
 from fewdims.fitting.steps import fit_table, read_rows
-from fewdims.io import ReadOptions, Table, read
-from fewdims.io.access import data_of
 from fewdims.machine.arrays import Array, Precision
 from fewdims.model import Model
 from fewdims.solvers.policy import Plan, check_square_fits
@@ -23,7 +23,7 @@ def read_input(data: object, *, weights: Array = None, **read_options: Any) -> T
         read_options["weights"], weights = weights, None
     table = read(data, ReadOptions(**read_options))
     if hasattr(weights, "reindex") and data_of(table).repeatable:
-        from fewdims.io.alignment import aligned, frame_index
+        from fewdims.files.alignment import aligned, frame_index
 
         weights = aligned(
             weights, table, None if read_options.get("transpose") else frame_index(data), "weights"

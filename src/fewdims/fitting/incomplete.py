@@ -7,9 +7,9 @@ from functools import cache, partial
 from fewdims.data import Data, Rows, as_block
 from fewdims.data.parts import Parts
 from fewdims.errors import FewdimsError
+from fewdims.files import Table
+from fewdims.files.names import column_listing, counted
 from fewdims.fitting.options import Options
-from fewdims.io import Table
-from fewdims.io.names import column_listing, counted
 from fewdims.linalg.moments import Moments, measure_finite
 from fewdims.linalg.operator import Operator
 from fewdims.machine.arrays import Floats

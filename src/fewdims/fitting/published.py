@@ -7,11 +7,11 @@ from numbers import Integral
 import numpy as np
 
 from fewdims.errors import FewdimsError
+from fewdims.files import Table
+from fewdims.files.access import data_of
 from fewdims.fitting.incomplete import Completed
 from fewdims.fitting.options import Options
 from fewdims.fitting.steps import fit_completed
-from fewdims.io import Table
-from fewdims.io.access import data_of
 from fewdims.linalg.moments import Moments, power_of_two, scale_both_sides
 from fewdims.linalg.operator import Operator
 from fewdims.machine.arrays import Array, Floats, Precision, to_host
@@ -45,7 +45,7 @@ def fit_published(
         moments = Moments(count, float(n_samples), origin, zeros, scatter, zeros, unit, due_in=due_in)
     completed = Completed(Operator(None, moments, options.scaling), passes=0, notes=notes, given_exactly=True)
     model = fit_completed(completed, options, table)[0]
-    return replace(model, n_samples=int(n_samples))
+    return replace(model, totals=replace(model.totals, n_samples=int(n_samples)))
 
 
 def _symmetric(matrix: Floats) -> Floats:

@@ -8,17 +8,17 @@ import numpy as np
 
 from fewdims.data import Data
 from fewdims.errors import AccuracyWarning
+from fewdims.files import Table
+from fewdims.files.access import data_of
+from fewdims.files.names import column_listing
 from fewdims.fitting.counting import check_count, choose_count, request_for
 from fewdims.fitting.incomplete import Completed, complete
 from fewdims.fitting.options import Options
-from fewdims.io import Table
-from fewdims.io.access import data_of
-from fewdims.io.names import column_listing
 from fewdims.linalg.moments import measure, measure_slabs
 from fewdims.linalg.operator import Operator
 from fewdims.machine.arrays import Floats
 from fewdims.missing.observed import MeanFilled
-from fewdims.model import Diagnostics, Model
+from fewdims.model import Diagnostics, Model, RowFormat, Totals
 from fewdims.solvers import policy
 from fewdims.solvers.components import components
 from fewdims.solvers.policy import Plan
@@ -86,23 +86,21 @@ def _model(
         origin=origin,
         origin_remainder=operator.standardizer.remainder,
         column_spread=operator.spread,
-        n_samples=moments.count,
-        total_weight=moments.weight,
-        ddof=options.ddof,
-        divisor=operator.divisor,
-        sample_size=completed.sample_size,
         centered=options.center,
         scaled=options.scale,
         whiten=options.whiten,
+        totals=Totals(moments.count, moments.weight, options.ddof, operator.divisor, completed.sample_size),
+        rows=RowFormat(
+            feature_names=table.names,
+            reading=dict(table.reading),
+            missing="mean" if options.missing == "mean" else "impute",
+            picture_shape=table.picture_shape,
+            picture_bits=table.picture_bits,
+            backend=operator.backend,
+        ),
         diagnostics=_diagnostics(solution, completed, options, table),
-        feature_names=table.names,
         choice=choice,
         spectrum=None if solution.spectrum is None else singular_values,
-        missing="mean" if options.missing == "mean" else "impute",
-        reading=dict(table.reading),
-        picture_shape=table.picture_shape,
-        picture_bits=table.picture_bits,
-        backend=operator.backend,
     )
 
 

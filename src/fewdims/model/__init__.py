@@ -1,6 +1,5 @@
 """The result of a fit: a frozen value that holds no training rows."""
 
-from fewdims.model.diagnostics import Diagnostics
-from fewdims.model.model import Model, load
+from fewdims.model.model import Diagnostics, Model, RowFormat, Totals, load
 
-__all__ = ["Diagnostics", "Model", "load"]
+__all__ = ["Diagnostics", "Model", "RowFormat", "Totals", "load"]

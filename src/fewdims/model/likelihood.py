@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fewdims.io import Table
-from fewdims.io.access import data_of
+from fewdims.files import Table
+from fewdims.files.access import data_of
 from fewdims.linalg.moments import scale_both_sides
 from fewdims.machine.arrays import Floats, is_dask, to_host
 from fewdims.model.model import Model
@@ -65,7 +65,7 @@ class ProbabilisticPCA:
         matrix = (model.axes.T * (leading - others)) @ model.axes
         matrix[np.diag_indices_from(matrix)] += others
         matrix = scale_both_sides(matrix, stretch).astype(model.axes.dtype, copy=False)
-        return model.backend.put(matrix)
+        return model.rows.backend.put(matrix)
 
 
 def _why_singular(model: Model) -> str:

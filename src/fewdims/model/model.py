@@ -10,13 +10,72 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fewdims.errors import FewdimsError
-from fewdims.io import ReadOptions, Table, read
-from fewdims.io.names import refuse_shuffled_positions
+from fewdims.files import ReadOptions, Table, read
+from fewdims.files.names import refuse_shuffled_positions
 from fewdims.machine.arrays import HOST, Array, Backend, Floats
-from fewdims.model.diagnostics import Diagnostics
 
 if TYPE_CHECKING:
     from fewdims.model.projection import Projection
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What ran, why, and how well.
+
+    Attributes
+    ----------
+    solver, reason : str
+        The algorithm that gave the result, and why it ran.
+    passes : int
+        How often the data was read.
+    estimated_error : float
+        The largest estimated relative error of a singular value that is not null. Where cells were filled it
+        is at least their share of all cells, which is a rough scale and no bound.
+    meets_contract : bool
+        Whether every component is estimated to be within the accuracy contract. Never where cells were
+        filled, since the contract is about complete data.
+    notes : tuple of str
+        What a reader of the result should know.
+    filled_cells : int
+        Gaps that were estimated, or filled with the mean.
+    converged : bool
+        False if that estimate did not pass its test of optimality.
+    set_aside : mapping
+        For each column that is not a variable, why.
+    """
+
+    solver: str
+    reason: str
+    passes: int
+    estimated_error: float
+    meets_contract: bool = True
+    notes: tuple[str, ...] = ()
+    filled_cells: int = 0
+    converged: bool = True
+    set_aside: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """How much data a model rests on."""
+
+    n_samples: int
+    total_weight: float
+    ddof: float
+    divisor: float  # of the variances
+    sample_size: float  # the number of independent rows that the fit is worth
+
+
+@dataclass(frozen=True)
+class RowFormat:
+    """How rows come in and go out."""
+
+    feature_names: tuple[str, ...] | None = None
+    reading: Mapping[str, object] = field(default_factory=dict)  # reading options that later data inherits
+    missing: str = "impute"  # how a gap in later rows is filled: "impute" or "mean"
+    picture_shape: tuple[int, ...] | None = None
+    picture_bits: int | None = None
+    backend: Backend = HOST  # where a model's properties are
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,24 +91,15 @@ class Model:
     origin: Floats  # what is subtracted from a row; NaN for a column that was wholly empty
     origin_remainder: Floats  # the digits of the mean that a float64 cannot hold
     column_spread: Floats  # standard deviations, or root mean squares if not centred
-    n_samples: int
-    total_weight: float
-    ddof: float
-    divisor: float  # of the variances
-    sample_size: float  # the number of independent rows that the fit is worth
     centered: bool
     scaled: bool
     whiten: bool
+    totals: Totals
+    rows: RowFormat
     diagnostics: Diagnostics
-    feature_names: tuple[str, ...] | None = None
     choice: str | None = None  # how the number of components was chosen
     spectrum: Floats | None = None  # every singular value, where the solver had them
     residual_moments: tuple[float, ...] | None = None  # for the limit of the prediction error
-    missing: str = "impute"  # how a gap in later rows is filled: "impute" or "mean"
-    reading: Mapping[str, Any] = field(default_factory=dict)  # reading options that later data inherits
-    picture_shape: tuple[int, ...] | None = None
-    picture_bits: int | None = None
-    backend: Backend = HOST  # where the properties are
 
     def __post_init__(self) -> None:
         for array in (self.axes, self.norms, self.origin, self.origin_remainder, self.column_spread):
@@ -61,8 +111,8 @@ class Model:
         return Model, tuple(getattr(self, each.name) for each in fields(self))
 
     def _given(self, array: Floats) -> Array:
-        if self.backend != HOST:
-            return self.backend.put(array, self.axes.dtype)
+        if self.rows.backend != HOST:
+            return self.rows.backend.put(array, self.axes.dtype)
         with np.errstate(over="ignore"):
             array = array.astype(self.axes.dtype, copy=False)
         array.setflags(write=False)
@@ -71,6 +121,19 @@ class Model:
     @property
     def n_components(self) -> int:
         return len(self.axes)
+
+    @property
+    def n_samples(self) -> int:
+        return self.totals.n_samples
+
+    @property
+    def sample_size(self) -> float:
+        """The number of independent rows that the fit is worth: Kish's, if they were weighted."""
+        return self.totals.sample_size
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.rows.feature_names
 
     @property
     def n_features(self) -> int:
@@ -88,7 +151,7 @@ class Model:
     @cached_property
     def deviations(self) -> Floats:
         """The standard deviation of each component's scores, in float64 on the host."""
-        deviations: Floats = self.norms / np.sqrt(self.divisor)
+        deviations: Floats = self.norms / np.sqrt(self.totals.divisor)
         return deviations
 
     @cached_property
@@ -133,7 +196,7 @@ class Model:
         """The share of the variance that the components leave out."""
         if self.spectrum is None:
             return max(0.0, 1 - float(self.shares.sum()))
-        rest = self.spectrum[self.n_components :] / np.sqrt(self.divisor)
+        rest = self.spectrum[self.n_components :] / np.sqrt(self.totals.divisor)
         return float(np.square(rest / self.total_deviation).sum())
 
     @property
@@ -144,7 +207,7 @@ class Model:
 
     def on_host(self) -> "Model":
         """The same model with NumPy arrays for its properties."""
-        return self if self.backend == HOST else replace(self, backend=HOST)
+        return self if self.rows.backend == HOST else replace(self, rows=replace(self.rows, backend=HOST))
 
     def truncate(self, n_components: int) -> "Model":
         """The model of the first `n_components` components."""
@@ -160,7 +223,7 @@ class Model:
     def read(self, data: object, **read_options: Any) -> Table:
         """Read data as `fewdims.fit` would, with its columns matched to this model's."""
         given = {name: value for name, value in read_options.items() if value is not None}
-        read_options = {**self.reading, **given}
+        read_options = {**self.rows.reading, **given}
         plain = self.feature_names is None and not read_options
         table = read(data, None if plain else ReadOptions(expect=self.feature_names, **read_options))
         if self.feature_names is None:
@@ -208,7 +271,7 @@ class Model:
         Returns a data frame for a data frame, with all its columns, and otherwise an array.
         Observed cells are untouched.
         """
-        from fewdims.io.frames import like_input
+        from fewdims.files.frames import like_input
 
         table = self.read(data, **read_options)
         return like_input(data, table, self.projection.over(table, "filled"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.io.names import positional_name
+from fewdims.files.names import positional_name
 
 if TYPE_CHECKING:
     from fewdims.model.model import Model
@@ -89,9 +89,9 @@ def _header(model: "Model") -> Iterator[str]:
     steps = ["centred" if model.centered else "not centred", "scaled" if model.scaled else "not scaled"]
     if model.whiten:
         steps.append("whitened")
-    if model.total_weight != model.n_samples:
-        steps.append(f"weights adding up to {model.total_weight:,.6g}")
-    if round(model.sample_size) not in (model.n_samples, round(model.total_weight)):
+    if model.totals.total_weight != model.n_samples:
+        steps.append(f"weights adding up to {model.totals.total_weight:,.6g}")
+    if round(model.sample_size) not in (model.n_samples, round(model.totals.total_weight)):
         steps.append(f"worth {model.sample_size:,.0f} equal rows")
     yield f"PCA of {model.n_samples:,} rows × {model.n_features:,} variables ({', '.join(steps)})"
     if model.feature_names is not None:
@@ -162,7 +162,7 @@ def dominant(model: "Model") -> list[int]:
     A few columns dominate if the others have under a tenth of their part. It takes a thousandth where the
     wide columns are many, or most.
     """
-    if model.scaled or model.picture_shape is not None:
+    if model.scaled or model.rows.picture_shape is not None:
         return []
     varying = np.count_nonzero(model.column_spread)
     order = np.argsort(-model.column_spread, kind="stable")[:varying]

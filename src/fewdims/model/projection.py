@@ -10,8 +10,8 @@ import numpy as np
 
 from fewdims.data import Block, Rows, as_data
 from fewdims.errors import FewdimsError
-from fewdims.io import ReadOptions, Table, read
-from fewdims.io.access import data_of
+from fewdims.files import ReadOptions, Table, read
+from fewdims.files.access import data_of
 from fewdims.linalg import products
 from fewdims.linalg.standardizer import Standardizer
 from fewdims.machine.arrays import Array, Floats, Mask
@@ -72,7 +72,7 @@ class Projection:
     def _fill(self) -> Callable[[Rows], Rows]:
         """Nothing is known of a column that was wholly empty, so its gaps stay."""
         model = self._model
-        if model.missing == "mean":
+        if model.rows.missing == "mean":
             return partial(filled_with, fills=model.origin)
         about, rows = replace(self.standardizer, mean=model.origin), model.n_samples
         return Regression.of(about, model.axes, model.deviations, rows, rows - model.centered).fill

@@ -3,15 +3,18 @@
 import json
 import os
 import zipfile
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from fewdims.errors import FewdimsError
-from fewdims.io.atomic import replacing
-from fewdims.model.diagnostics import Diagnostics
-from fewdims.model.model import Model
+from fewdims.files.atomic import replacing
+from fewdims.machine.arrays import Floats
+from fewdims.model.model import Diagnostics, Model, RowFormat, Totals
+
+T = TypeVar("T")
 
 FORMAT = "fewdims-model"
 VERSION = 2
@@ -25,31 +28,17 @@ _ARRAYS = {
     "column_spread": "column_spread",
     "spectrum": "spectrum",
 }
-_VALUES: dict[str, Any] = {
-    "n_samples": int,
-    "total_weight": float,
-    "ddof": float,
-    "divisor": float,
-    "sample_size": float,
-    "missing": str,
-    "reading": dict,
-    "centered": bool,
-    "scaled": bool,
-    "whiten": bool,
-}
-_OPTIONAL: dict[str, Any] = {"feature_names": str, "residual_moments": float, "picture_shape": int}
 
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
-    header = {"format": FORMAT, "version": VERSION, "choice": model.choice}
-    header["picture_bits"] = model.picture_bits
-    header |= {name: kind(getattr(model, name)) for name, kind in _VALUES.items()}
-    for name, kind in _OPTIONAL.items():
-        items = getattr(model, name)
-        header[name] = None if items is None else [kind(item) for item in items]
+    header = {"format": FORMAT, "version": VERSION, **vars(model.totals), **vars(model.rows)}
+    header |= {
+        name: getattr(model, name) for name in ("centered", "scaled", "whiten", "choice", "residual_moments")
+    }
     header["diagnostics"] = asdict(model.diagnostics)
+    del header["backend"]
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, default=np.generic.item))
         for name, field in _ARRAYS.items():
             if (array := getattr(model, field)) is not None:
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
@@ -84,36 +73,53 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
             "Upgrade fewdims to open it."
         )
     if header["version"] == 1:
-        header |= _absent_from_format_1(header)
-    values = {name: kind(header[name]) for name, kind in _VALUES.items()}
-    for name, kind in _OPTIONAL.items():
-        values[name] = None if header[name] is None else tuple(map(kind, header[name]))
-    for name, field in _ARRAYS.items():
-        absent = name == "spectrum" and "spectrum.npy" not in archive.namelist()
-        values[field] = None if absent else _array(archive, f"{name}.npy")
-    diagnostics = Diagnostics(**header["diagnostics"] | {"notes": tuple(header["diagnostics"]["notes"])})
-    bits = {None: None, 8: 8, 16: 16}[header["picture_bits"]]
-    model = Model(**values, choice=header["choice"], diagnostics=diagnostics, picture_bits=bits)
+        # It took all weights for repeats, and did not store what Kish's sample size needs.
+        divisor, sample_size = header["total_weight"] - header["ddof"], header["n_samples"]
+        header |= {"divisor": divisor, "sample_size": sample_size, "missing": "impute", "reading": {}}
+
+    def listed(name: str, kind: Callable[..., T]) -> tuple[T, ...] | None:
+        return None if header[name] is None else tuple(map(kind, header[name]))
+
+    model = Model(
+        axes=_array(archive, "components"),
+        norms=_array(archive, "singular_values"),
+        origin=_array(archive, "mean"),
+        origin_remainder=_array(archive, "mean_remainder"),
+        column_spread=_array(archive, "column_spread"),
+        centered=bool(header["centered"]),
+        scaled=bool(header["scaled"]),
+        whiten=bool(header["whiten"]),
+        totals=Totals(
+            int(header["n_samples"]),
+            *(float(header[name]) for name in ("total_weight", "ddof", "divisor", "sample_size")),
+        ),
+        rows=RowFormat(
+            feature_names=listed("feature_names", str),
+            reading=dict(header["reading"]),
+            missing=str(header["missing"]),
+            picture_shape=listed("picture_shape", int),
+            picture_bits={None: None, 8: 8, 16: 16}[header["picture_bits"]],
+        ),
+        diagnostics=Diagnostics(**header["diagnostics"] | {"notes": tuple(header["diagnostics"]["notes"])}),
+        choice=header["choice"],
+        spectrum=_array(archive, "spectrum") if "spectrum.npy" in archive.namelist() else None,
+        residual_moments=listed("residual_moments", float),
+    )
     count, width = model.axes.shape
     columns = [model.origin, model.origin_remainder, model.column_spread]
     if model.norms.shape != (count,) or any(array.shape != (width,) for array in columns):
         raise ValueError("the arrays do not fit together")
-    if len(model.feature_names or model.origin) != width or not model.divisor > 0:
+    if len(model.feature_names or model.origin) != width or not model.totals.divisor > 0:
         raise ValueError("the header does not fit the arrays")
     return model
 
 
-def _absent_from_format_1(header: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 took all weights for repeats, and did not store what Kish's sample size needs."""
-    divisor = header["total_weight"] - header["ddof"]
-    return {"divisor": divisor, "sample_size": header["n_samples"], "missing": "impute", "reading": {}}
-
-
-def _array(archive: zipfile.ZipFile, name: str) -> Any:
+def _array(archive: zipfile.ZipFile, name: str) -> Floats:
+    name += ".npy"
     if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:  # so a small file cannot fill memory
         raise ValueError("an array is compressed")
     with archive.open(name) as member:
-        array = np.lib.format.read_array(member, allow_pickle=False)
+        array: Floats = np.lib.format.read_array(member, allow_pickle=False)
         if member.read(1) or array.dtype.kind != "f":  # reading to the end verifies the checksum
             raise ValueError("an array is not what its header says")
     return array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -61,7 +61,11 @@ def curve_positions(model: Model) -> Floats | None:
     They do if there are many and the first component changes little from each to the next. The places are
     the numbers in their names, such as wavelengths or years, if those are in order.
     """
-    if model.n_features < _FEWEST_IN_A_CURVE or not model.n_components or model.picture_shape is not None:
+    if (
+        model.n_features < _FEWEST_IN_A_CURVE
+        or not model.n_components
+        or model.rows.picture_shape is not None
+    ):
         return None
     first = model.axes[0] - model.axes[0].mean()
     if 2 * (first[1:] @ first[:-1]) + first[0] ** 2 + first[-1] ** 2 <= 1.7 * (first @ first):

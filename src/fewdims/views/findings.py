@@ -102,7 +102,7 @@ def _bartlett(analysis: Analysis) -> Iterator[str]:
 
 def _meaning(analysis: Analysis) -> Finding | None:
     model, components = analysis.model, analysis.components
-    if not model.n_components or model.picture_shape is not None:
+    if not model.n_components or model.rows.picture_shape is not None:
         return None
     describe = _variables if curve_positions(model) is None else _stretches
     names, sentences = variable_names(model), []
@@ -180,7 +180,7 @@ def _outliers(analysis: Analysis) -> Finding:
         details[0] += " These have heavier tails: trust the ranking more than the count."
     names = (shortened(sample.names[at]) for at in sample.worst[:3])
     worst = [f"row {name}" if name.isdecimal() else name for name in names]
-    if analysis.model.picture_shape is None:
+    if analysis.model.rows.picture_shape is None:
         worst[0] += f" (mostly through {sample.drivers[sample.worst[0]][:90]})"
     details.append(f"The most extreme {'are' if len(worst) > 1 else 'is'} {listed(worst)}.")
     verb = "lies" if sample.n_outliers == 1 else "lie"
@@ -202,18 +202,18 @@ def treatment(analysis: Analysis) -> list[str]:
         steps.append(f"Set aside: {listed(aside, 30)}.")
     centred = "centred on its mean" if model.centered else "left uncentred"
     scaled = "divided by its spread" if model.scaled else "not scaled"
-    divisor = f"n − {model.ddof:g}" if model.ddof else "n"
-    if not math.isclose(model.divisor, model.n_samples - model.ddof):
-        divisor = f"{model.divisor:,.6g}"
+    divisor = f"n − {model.totals.ddof:g}" if model.totals.ddof else "n"
+    if not math.isclose(model.totals.divisor, model.n_samples - model.totals.ddof):
+        divisor = f"{model.totals.divisor:,.6g}"
     steps.append(f"Each variable was {centred} and {scaled}. Variances have the divisor {divisor}.")
-    if (model.total_weight, model.sample_size) != (model.n_samples, model.n_samples):
+    if (model.totals.total_weight, model.sample_size) != (model.n_samples, model.n_samples):
         basis = (
             "that many rows"
             if analysis.training.counts
             else f"an effective {model.sample_size:,.0f} rows (Kish)"
         )
         steps.append(
-            f"Rows count by their weights, which sum to {model.total_weight:,.6g}. "
+            f"Rows count by their weights, which sum to {model.totals.total_weight:,.6g}. "
             f"Tests and limits go by {basis}."
         )
     if analysis.rotation:

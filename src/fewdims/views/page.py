@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fewdims.analysis import Analysis
 from fewdims.analysis.components import variable_names
-from fewdims.io.atomic import replacing
+from fewdims.files.atomic import replacing
 from fewdims.model.printing import counted
 from fewdims.views import figures, tables
 from fewdims.views.figures import (

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from fewdims.compression.reduction import ImageReduction, percent, reduce_image
-from fewdims.io import chunks
-from fewdims.io.names import as_text
-from fewdims.io.pictures.colour import split_alpha
-from fewdims.io.table import Table
+from fewdims.files import chunks
+from fewdims.files.names import as_text
+from fewdims.files.pictures.colour import split_alpha
+from fewdims.files.table import Table
 from fewdims.model import Model
 from fewdims.views.templates import templates
 

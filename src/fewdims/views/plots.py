@@ -192,8 +192,8 @@ class Plotter:
         loadings = self._components.loadings[:, chosen]
         titles = [self._components.titles[at] for at in chosen]
         colours = [GROUP_COLOURS[at % len(GROUP_COLOURS)] for at in range(len(chosen))]
-        if self._model.picture_shape is not None:
-            return _draw_pictures(loadings, self._model.picture_shape, titles, ax)
+        if self._model.rows.picture_shape is not None:
+            return _draw_pictures(loadings, self._model.rows.picture_shape, titles, ax)
         if (places := curve_positions(self._model)) is not None:
             ax = prepare(ax, "Variable", "Loading", (7.4, 4.2))
             ax.axhline(0, color=PALE, linewidth=0.9)

@@ -12,11 +12,11 @@ from fewdims.analysis.outliers import Distances
 from fewdims.analysis.supplementary import SUPPLEMENTARY, as_categories, as_instants, as_measure
 from fewdims.analysis.training import Training, cells
 from fewdims.errors import FewdimsError
-from fewdims.io.alignment import aligned
-from fewdims.io.choice import DATES, EMPTY, EXCLUDED, HEADER_ROW, TEXT
-from fewdims.io.dates import as_dates, is_date, possible_orders
-from fewdims.io.names import NameIndex, as_text, listing, positional_name
-from fewdims.io.table import Column
+from fewdims.files.alignment import aligned
+from fewdims.files.choice import DATES, EMPTY, EXCLUDED, HEADER_ROW, TEXT
+from fewdims.files.dates import as_dates, is_date, possible_orders
+from fewdims.files.names import NameIndex, as_text, listing, positional_name
+from fewdims.files.table import Column
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 

@@ -1,0 +1,80 @@
+"""Row names: as text, for a whole table, and as the key that matches other values to its rows."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.errors import FewdimsError
+from fewdims.files.chunking import chunks
+from fewdims.files.names import as_text, listing
+from fewdims.files.table import Column, Table
+
+if TYPE_CHECKING:
+    from pandas import Index
+
+
+def row_index(pieces: Iterable["Index | Column | None"]) -> "Index | None":
+    """Join the row names of a table's chunks, if they have any."""
+    import pandas as pd
+
+    parts = [part if isinstance(part, pd.Index) else pd.Index(part) for part in pieces if part is not None]
+    return parts[0].append(parts[1:]) if parts else None
+
+
+def frame_index(data: object) -> "Index | None":
+    """Give the index of a pandas frame. Its other columns share that, even where a column names the rows."""
+    return getattr(data, "index", None) if _is_pandas(data, "DataFrame") else None
+
+
+def aligned(values: object, table: Table, index: "Index | None", option: str) -> Column:
+    """Put values in the order of a table's rows. `index` is that of the frame that it was read from.
+
+    A Series or a mapping is matched by name, and may hold more rows. Anything else goes by position, as does
+    a Series with the default index, or one for rows that have no names.
+    """
+    if not (isinstance(values, Mapping) or _is_pandas(values, "Series")):
+        return np.asarray(values)
+    import pandas as pd
+
+    series = pd.Series(dict(values) if isinstance(values, Mapping) else values)
+    given, numbers = series.index, pd.RangeIndex(len(series))
+    numbered = given.equals(numbers) and given.name is None
+    names = None if numbered else row_index(piece.row_names for piece in chunks(table, labels=True))
+    if index is None and table.source is not None:
+        keys = [names, numbers]  # pandas would have numbered the rows of the file
+    else:
+        keys = [index, names] if given.name is None else [names, index]
+    for rows in keys:
+        if rows is not None and (places := _places(rows, given)).min(initial=0) >= 0:
+            return np.asarray(series)[places]
+    if names is None:
+        return np.asarray(series)
+    if not given.is_unique:
+        repeated = [as_text(name) for name in given[given.duplicated()].unique()]
+        raise FewdimsError(f"{option} is matched to the rows by name, and repeats {listing(repeated, 3)}.")
+    absent = [as_text(name) for name in names[_places(names, given) < 0]]
+    raise FewdimsError(
+        f"{option} is matched to the rows by name, and lacks {len(absent):,} of their {len(names):,} names: "
+        f"{listing(absent, 3)}. Add those, or pass an array to match by position."
+    )
+
+
+def _places(rows: "Index", given: "Index") -> NDArray[np.intp]:
+    """Give the position of each row among the given names, or -1."""
+    import pandas as pd
+
+    if rows.equals(given):
+        return np.arange(len(rows))
+    if rows.dtype != given.dtype or rows.dtype == object:  # a file's 7 or 2020-01-31 may be text or not
+        rows, given = (pd.Index([as_text(name) for name in index]) for index in (rows, given))
+        if rows.equals(given):
+            return np.arange(len(rows))
+    return np.asarray(given.get_indexer(rows)) if given.is_unique else np.full(len(rows), -1)
+
+
+def _is_pandas(value: object, kind: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, getattr(pandas, kind))
