@@ -12,10 +12,14 @@ from fewdims.files.names import column_listing, counted
 from fewdims.fitting.options import Options
 from fewdims.linalg.moments import Moments, measure_finite
 from fewdims.linalg.operator import Operator
-from fewdims.machine.arrays import Floats
 from fewdims.missing.estimation import estimate
 from fewdims.missing.expected import Expected, GapCovariance, rows_with
-from fewdims.missing.locations import complete_rows, filled_with, locate, rows_that_count, without_columns
+from fewdims.missing.locations import (
+    complete_rows,
+    locate,
+    mean_filled,
+    without_columns,
+)
 from fewdims.missing.observed import MeanFilled, Survey, survey
 from fewdims.solvers import policy
 
@@ -114,7 +118,7 @@ def _dropping(data: Data, found: Survey, full: bool, options: Options, table: Ta
 def _filling_with_means(
     data: Data, observed: MeanFilled, full: bool, options: Options, table: Table
 ) -> Completed:
-    fill = partial(_mean_filled, fills=observed.mean)
+    fill = partial(mean_filled, means=observed.mean)
     if full:
         filled, gaps = cache(lambda: data.changed(fill)), GapCovariance.none(data.n_columns)
         operator: Operator = _expected(data, observed.moments, filled, gaps, options)
@@ -126,10 +130,6 @@ def _filling_with_means(
 def with_means(operator: Operator, observed: MeanFilled, table: Table) -> Completed:
     """For an operator whose gaps hold the means of the observed cells."""
     return _filled(Completed(operator, mean_filled=observed), observed, "with the mean of the column", table)
-
-
-def _mean_filled(rows: Rows, fills: Floats) -> Rows:
-    return filled_with(rows_that_count(rows), fills)
 
 
 def _estimating(
@@ -146,9 +146,7 @@ def _estimating(
             filled, moments = cache(partial(rows_with, moments)), replace(moments, scatter=moments.diagonal)
     operator = _expected(data, result.gaps.added_to(moments), filled, result.gaps, options)
     completed = Completed(operator, 2 - full, converged=result.converged, information=result.information)
-    return _filled(
-        completed, observed, f"by EM with {result.method}, in {counted(result.steps, 'step')}", table
-    )
+    return _filled(completed, observed, result.method, table)
 
 
 def _measured(fill: Callable[[Rows], Rows], rows: Rows) -> Moments:

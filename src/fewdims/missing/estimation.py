@@ -9,15 +9,13 @@ import numpy as np
 
 from fewdims.data import Data, Rows
 from fewdims.data.parts import Parts
+from fewdims.io.names import counted
 from fewdims.machine.threads import own_threads
 from fewdims.missing.expected import GapCovariance
 from fewdims.missing.factors import FactorModel, fit_factors
 from fewdims.missing.gaussian import Gaussian, fit_gaussian
 from fewdims.missing.iteration import Optimum
-from fewdims.missing.locations import (
-    complete_rows,
-    rows_that_count,
-)
+from fewdims.missing.locations import complete_rows, mean_filled, rows_that_count
 from fewdims.missing.observed import Survey
 from fewdims.missing.sample import Sample, StandardizedRows, Units
 
@@ -27,13 +25,16 @@ class Estimate:
     fill: Callable[[Rows], Rows]  # also drops the rows that take no part
     gaps: GapCovariance
     method: str
-    steps: int
     converged: bool
     information: float  # the share of the rows that the covariances are worth
 
 
 def estimate(data: Data, found: Survey, incomplete: Parts[Rows], full: bool, count: int | None) -> Estimate:
     """`full` is as in the survey. `count` components will be kept, if that is known."""
+    observed = found.observed
+    if (observed.cells == observed.moments.count)[observed.spread > 0].all():
+        fill = partial(mean_filled, means=observed.mean)
+        return Estimate(fill, GapCovariance.none(data.n_columns), "with the column's only value", True, 1.0)
     sample = sample_of(data, found, incomplete, full)
     optimum: Optimum[Gaussian] | Optimum[FactorModel]
     with own_threads():
@@ -42,13 +43,11 @@ def estimate(data: Data, found: Survey, incomplete: Parts[Rows], full: bool, cou
         else:
             # Beside its factors this model shrinks the covariances, so noise is no wider than without gaps.
             optimum = factors = fit_factors(sample, most_factors(sample, count))
-            method, information = (
-                f"{factors.parameters.rank} factor{'s' * (factors.parameters.rank != 1)}",
-                1.0,
-            )
+            method, information = counted(factors.parameters.rank, "factor"), 1.0
         gaps = optimum.parameters.gap_covariance(sample).spread_out(sample.units.spread)
     fill = partial(_filled, sample.units, optimum.parameters)
-    return Estimate(fill, gaps, method, optimum.steps, optimum.converged, information)
+    method = f"by EM with {method}, in {counted(optimum.steps, 'step')}"
+    return Estimate(fill, gaps, method, optimum.converged, information)
 
 
 def _paired(sample: Sample) -> float:

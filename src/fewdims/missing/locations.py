@@ -28,6 +28,10 @@ def rows_that_count(block: Rows) -> Rows:
     return take_rows(block, has_cells & (weights_of(block) > 0))
 
 
+def mean_filled(block: Rows, means: Floats) -> Rows:
+    return filled_with(rows_that_count(block), means)
+
+
 def without_columns(block: Rows, columns: Sequence[int]) -> Rows:
     """The block with 0 in some empty columns, and without the rows that have no cell."""
     fills = np.full(block.values.shape[1], np.nan)
