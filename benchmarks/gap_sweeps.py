@@ -81,7 +81,7 @@ def planted_case(shape, share, even, seed):
 
 def planted(quick):
     for shape, share in product(SHAPES[:1] if quick else SHAPES, (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)):
-        if round(min(shape) * (1 - share), 6) <= FACTORS:
+        if round(shape[1] * (1 - share), 6) <= FACTORS:
             continue
         ratios, converged = [], 0
         for even, seed in product((True, False), range(1 if quick else 2)):

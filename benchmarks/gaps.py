@@ -28,7 +28,7 @@ def cases(quick):
         return
     yield "planted 10,000 × 200", planted(10_000, 200, 10), 10
     yield "planted 200 × 3,000", planted(200, 3000, 5), 5
-    yield "digits", load_digits().data, 10
+    yield "digits", load_digits().data, 12
     if SHARED.is_dir():
         yield (
             "bfi items",
@@ -63,7 +63,7 @@ def main():
     rows = (
         [name, k, f"{share:.0%}", *compare(data, k, share, 0.01 if quick else 0.5)]
         for name, data, k in cases(quick)
-        for share in (0.1, 0.2, 0.4)
+        for share in (0.1, 0.25, 0.4)
     )
     harness.print_table(header, rows)
 

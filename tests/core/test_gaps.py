@@ -26,13 +26,13 @@ def textbook_em(data, iterations=60):
     gaps = np.isnan(data)
     mean, covariance = np.nanmean(data, axis=0), np.diag(np.nanvar(data, axis=0))
     for _ in range(iterations):
-        filled, doubt = data.copy(), np.zeros_like(covariance)
+        filled, uncertainty = data.copy(), np.zeros_like(covariance)
         for row, m in zip(filled, gaps, strict=True):
             if m.any():
                 slopes = np.linalg.solve(covariance[~m][:, ~m], covariance[~m][:, m]).T
                 row[m] = mean[m] + slopes @ (row[~m] - mean[~m])
-                doubt[np.ix_(m, m)] += covariance[m][:, m] - slopes @ covariance[~m][:, m]
-        mean, covariance = filled.mean(axis=0), np.cov(filled.T, ddof=0) + doubt / len(data)
+                uncertainty[np.ix_(m, m)] += covariance[m][:, m] - slopes @ covariance[~m][:, m]
+        mean, covariance = filled.mean(axis=0), np.cov(filled.T, ddof=0) + uncertainty / len(data)
     return filled, covariance
 
 

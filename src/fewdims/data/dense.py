@@ -30,7 +30,13 @@ class Sliceable(Block):
         return np.concatenate([self.read(slice(row, row + 1)) for row in rows[:: 1 + len(rows) // 256]])
 
     def stack(self, runs: Iterator[Numbers]) -> Array:
-        return np.concatenate(list(runs))
+        """Written into place as they come, so that the rows are not held twice."""
+        stacked, stop = np.empty(self.values.shape, self.values.dtype), 0
+        for run in runs:
+            stacked = stacked.astype(np.result_type(stacked, run), copy=False)
+            stacked[stop : stop + len(run)] = run
+            stop += len(run)
+        return stacked[:stop]
 
     def tiles(self, form: TileFormat) -> Tiles:
         values, dtype, shift, unit = self.values, form.dtype, form.shift, form.unit

@@ -174,7 +174,8 @@ class Block(Data):
         return Costs.dense(self.n_rows, self.n_columns, precision)
 
     def runs(self) -> Iterator[Rows]:
-        for rows in spans(self.n_rows, max(16, 2**19 // self.n_columns, min(self.n_columns, 256))):
+        width = self.n_columns
+        for rows in spans(self.n_rows, max(16, 2**19 // width, min(width, 256, 2**21 // width))):
             yield Rows(self.read(rows), None if self.weights is None else self.weights[rows])
 
     def stored_runs(self) -> Iterator[Rows]:

@@ -11,6 +11,7 @@ It also decides the number of factors.
 
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
@@ -32,9 +33,7 @@ from fewdims.missing.sample import (
     invert,
 )
 
-# For each parameter. Sampling error alone is worth 0.5.
-TOLERANCE = 1e-2
-_ROUGHLY = 0.3  # while the number of factors is still open
+_ROUGHLY = 10  # times the tolerance, while factors are still being added
 _FEWEST_AT_FIRST = 3
 _POWER_STEPS = 4
 
@@ -165,26 +164,50 @@ def _inner(first: Floats, second: Floats) -> Floats:
 
 
 def fit_factors(sample: Sample, most: int) -> Optimum[FactorModel]:
-    """From the spectrum of the observed cells, add up to `most` factors while the objective rises."""
+    """Start from the observed cells' spectrum. Add factors, then remove some, while the objective rises."""
     width, counts = sample.width, sample.observed
     plain = FactorModel(np.zeros((width, 1)), 1 / counts[:, None], -np.log(counts).sum(), np.ones(width))
-    # Factors that are not needed shrink to nothing, but none can grow from nothing.
-    best = _fitted(sample, _enlarged(sample, plain, most, _FEWEST_AT_FIRST) or plain, _ROUGHLY)
-    while (larger := _enlarged(sample, best.parameters, most, 0)) is not None:
-        trial = _fitted(sample, larger, _ROUGHLY)
+    # A factor that the spectrum hides may still prove itself, but none can grow from nothing.
+    start, standing_out = _enlarged(sample, plain, most, _FEWEST_AT_FIRST)
+    best = _fitted(sample, start, _ROUGHLY)
+    best = _changed(sample, best, lambda model: _enlarged(sample, model, most, 0)[0], _ROUGHLY)
+    last = _fitted(sample, best.parameters, 1)
+    best = replace(last, objectives=best.objectives + last.objectives[1:], steps=best.steps + last.steps)
+    # The bound understates the evidence of very gappy data, so a last factor that stood out is kept.
+    return _changed(sample, best, partial(_reduced, fewest=min(standing_out, 1)), 1)
+
+
+def _changed(
+    sample: Sample, best: Optimum[FactorModel], change: Callable[[FactorModel], FactorModel], slack: float
+) -> Optimum[FactorModel]:
+    """Change the number of factors and fit again, for as long as the objective rises."""
+    while (changed := change(best.parameters)).rank != best.parameters.rank:
+        trial = _fitted(sample, changed, slack)
         steps = best.steps + trial.steps
         if trial.objectives[-1] <= best.objectives[-1]:
-            best = replace(best, steps=steps)
-            break
+            return replace(best, steps=steps)
         best = replace(trial, objectives=(*best.objectives, trial.objectives[-1]), steps=steps)
-    last = _fitted(sample, best.parameters, TOLERANCE)
-    return replace(last, objectives=best.objectives + last.objectives[1:], steps=best.steps + last.steps)
+    return best
 
 
-def _fitted(sample: Sample, start: FactorModel, tolerance: float) -> Optimum[FactorModel]:
-    return maximize(
-        partial(_step, sample), start, sample.tolerance(tolerance * sample.width * (start.rank + 2))
-    )
+def _reduced(model: FactorModel, fewest: int) -> FactorModel:
+    """The model without its least certain factor, if that one's loadings are mostly uncertainty."""
+    if model.rank <= fewest:
+        return model
+    means, unknown = model.loadings[:, :-1], _unpacked(model.covariances.sum(axis=0))[:-1, :-1]
+    directions = np.linalg.eigh(means.T @ means + unknown)[1]
+    known = np.square(means @ directions).sum(axis=0) / np.vecdot(directions.T @ unknown, directions.T)
+    if known.min() > 1:
+        return model
+    kept = np.pad(np.delete(directions, known.argmin(), axis=1), (0, 1))
+    kept[-1, -1] = 1
+    covariances = kept.T @ _unpacked(model.covariances) @ kept
+    log_determinant = float(np.linalg.slogdet(covariances)[1].sum())
+    return FactorModel(model.loadings @ kept, _packed(covariances), log_determinant, model.noise)
+
+
+def _fitted(sample: Sample, start: FactorModel, slack: float) -> Optimum[FactorModel]:
+    return maximize(partial(_step, sample), start, slack * sample.tolerance(sample.width * (start.rank + 2)))
 
 
 def _complete_statistics(sample: Sample, model: FactorModel) -> tuple[Floats, ...]:
@@ -240,17 +263,21 @@ def _expansion(moments: Floats) -> Floats:
     return change
 
 
-def _enlarged(sample: Sample, model: FactorModel, most: int, fewest: int) -> FactorModel | None:
-    """The model with a factor for each direction in which its residuals vary more than noise would."""
+def _enlarged(sample: Sample, model: FactorModel, most: int, fewest: int) -> tuple[FactorModel, int]:
+    """The model with a factor for each direction in which its residuals vary more than noise would.
+
+    Also gives the number of such directions.
+    """
     rank, width, noise = model.rank, sample.width, model.noise
     room = min(most - rank, max(rank, 32))
     if room <= 0:
-        return None
+        return model, 0
     values, vectors = _residual_spectrum(sample, model, min(room + 4, width - rank))
     edge = (1 + (width / sample.size) ** 0.5) ** 2  # of the Marchenko–Pastur law
-    count = min(max(int(np.count_nonzero(values > edge)), fewest), room)
+    standing_out = int(np.count_nonzero(values > edge))
+    count = min(max(standing_out, fewest), room)
     if not count:
-        return None
+        return model, 0
     strengths = np.maximum(values[:count] - edge**0.5, 0.1) * sample.size / sample.observed.mean()
     new = vectors[:, :count] * np.sqrt(np.outer(noise, strengths))
     variances = 1 / ((sample.observed / noise)[:, None] + 1 / np.square(new).mean(axis=0))
@@ -258,12 +285,9 @@ def _enlarged(sample: Sample, model: FactorModel, most: int, fewest: int) -> Fac
     covariances = np.zeros((width, places.max() + 1))
     covariances[:, places.diagonal()[:count]] = variances
     covariances[:, _packed(places[None, count:, count:])[0]] = model.covariances
-    return FactorModel(
-        np.hstack([new, model.loadings]),
-        covariances,
-        model.log_determinant + float(np.log(variances).sum()),
-        np.maximum(noise - np.square(new).sum(axis=1), noise / 4),
-    )
+    log_determinant = model.log_determinant + float(np.log(variances).sum())
+    noise = np.maximum(noise - np.square(new).sum(axis=1), noise / 4)
+    return FactorModel(np.hstack([new, model.loadings]), covariances, log_determinant, noise), standing_out
 
 
 def _residual_spectrum(sample: Sample, model: FactorModel, count: int) -> tuple[Floats, Floats]:

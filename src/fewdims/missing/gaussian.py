@@ -1,11 +1,12 @@
 """The working model with a full covariance matrix, fitted by EM under a weak prior.
 
-With n rows, κ = PRIOR_ROWS, ε = LEAST_VARIANCE and P = Σ⁻¹, the objective is
+With n rows, κ = PRIOR_ROWS, a least variance εⱼ for each column and P = Σ⁻¹, the objective is
 
-    log-likelihood of the observed cells − κ/2 · (log det Σ + Σⱼ log Pⱼⱼ + trace Σ) − nε/2 · trace P.
+    log-likelihood of the observed cells − κ/2 · (log det Σ + Σⱼ log Pⱼⱼ + trace Σ) − n/2 · Σⱼ εⱼPⱼⱼ.
 
 The prior is worth κ rows of independent columns, each with the variance 1/Pⱼⱼ that the others leave it.
 So it outweighs a dependence that few rows show by chance, and gives way to one that many rows confirm.
+The trace keeps a column that is mostly extrapolated near its observed spread.
 """
 
 from dataclasses import dataclass
@@ -20,9 +21,6 @@ from fewdims.machine.arrays import Floats
 from fewdims.missing.expected import GapCovariance
 from fewdims.missing.iteration import Optimum, maximize
 from fewdims.missing.sample import LEAST_VARIANCE, PRIOR_ROWS, Sample, StandardizedRows, add_each, invert
-
-# For each parameter. Sampling error alone is worth 0.5.
-TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -90,9 +88,7 @@ def fit_gaussian(sample: Sample) -> Optimum[Gaussian]:
             prior = np.diag(PRIOR_ROWS / count * variances + 1e-6)
             start = Gaussian(mean, np.linalg.cholesky(scatter / count + prior))
             variances = 1 / start.precision.diagonal()
-    return maximize(
-        partial(_step, sample, scatter), start, sample.tolerance(TOLERANCE * width * (width + 3) / 2)
-    )
+    return maximize(partial(_step, sample, scatter), start, sample.tolerance(width * (width + 3) // 2))
 
 
 def _step(sample: Sample, complete_scatter: Floats, model: Gaussian) -> tuple[float, Gaussian]:
@@ -101,6 +97,7 @@ def _step(sample: Sample, complete_scatter: Floats, model: Gaussian) -> tuple[fl
     size, away, precision = sample.size, sample.complete_mean - model.mean, model.precision
     sums += sample.complete_size * away
     scatter += complete_scatter + sample.complete_size * np.outer(away, away)
+    # EM only creeps along an exact dependence among columns that are mostly gaps, so theirs is blurred.
     scatter += size * np.diag(LEAST_VARIANCE + 0.002 * (1 - sample.observed / size) ** 4)
     deviance = (
         np.vdot(precision, scatter)

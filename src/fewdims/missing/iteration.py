@@ -34,7 +34,8 @@ def maximize(step: Callable[[P], tuple[float, P]], start: P, tolerance: float) -
     """Climb to a stationary point. `step` gives the objective at a point, and the EM step from it.
 
     An EM step gains at least the squared gradient, measured by the information of complete data. The test
-    of optimality is that two such steps and a leap along their path together gain at most `tolerance`.
+    of optimality is that two such steps and a leap along their path together gain at most `tolerance`, or
+    that one step gains a small part of it.
     """
     point, (objective, first) = start, step(start)
     objectives, steps, reach = [objective], 1, 4.0
@@ -43,6 +44,7 @@ def maximize(step: Callable[[P], tuple[float, P]], start: P, tolerance: float) -
         objective, second = step(first)
         objectives.append(objective)
         steps += 1
+        # Before any leap has been tried, a short step may only mean that EM is slow.
         if objective - before <= tolerance / (1000 if steps == 2 else 10):
             return Optimum(first, tuple(objectives), steps, True)
         origin, middle = point.vector(), first.vector()

@@ -158,8 +158,10 @@ class Sample:
         away = (moments.shift - units.mean) + (moments.offset - units.remainder)
         return away[units.used] / units.spread[units.used] if moments.count else np.zeros(self.width)
 
-    def tolerance(self, wanted: float) -> float:
-        """Beside the least variance, rounding leaves each cell's term of an objective uncertain by 1e-7."""
+    def tolerance(self, parameters: int) -> float:
+        """A gain in the objective that is small beside sampling error, which is worth 0.5 a parameter."""
+        wanted = parameters * (0.01 if parameters < 300 else 0.05)  # small models can afford more steps
+        # Beside the least variance, rounding leaves each cell's term uncertain by about 1e-7.
         return max(wanted, 1e-7 * self.size * self.width)
 
     def complete_product(self, matrix: Floats) -> Floats:
