@@ -9,7 +9,7 @@ import numpy as np
 
 from fewdims.data import Data, Rows
 from fewdims.data.parts import Parts
-from fewdims.io.names import counted
+from fewdims.files.names import counted
 from fewdims.machine.threads import own_threads
 from fewdims.missing.expected import GapCovariance
 from fewdims.missing.factors import FactorModel, fit_factors

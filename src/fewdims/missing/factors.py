@@ -51,7 +51,7 @@ def _packed(matrices: Numbers) -> Numbers:
     """Symmetric matrices as their lower triangles, which halves the largest products and arrays."""
     size = matrices.shape[-1]
     rows, columns, _ = _triangle(size)
-    return matrices.reshape(len(matrices), -1).take(rows * size + columns, axis=1)
+    return np.asarray(matrices.reshape(len(matrices), -1).take(rows * size + columns, axis=1))
 
 
 def _unpacked(triangles: Floats) -> Floats:
