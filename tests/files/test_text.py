@@ -98,6 +98,8 @@ MESS = {
     "second table": lambda v: text([*lines(v), "", "By year", *lines(v[:20] * 2)]),
     "long second table": lambda v: text([*lines(v), ",,,", "By year,,,", *lines(v * 2)]),
     "second table of other names": lambda v: text([*lines(v), "", "x,y", *["1,2", "3,4"] * 4]),
+    "second table of statistics": lambda v: text([*lines(v), "", "what,x,y,z", "Mean,1,2,3", "SD,1,1,1"]),
+    "keys below": lambda v: text([*lines(v), "", "Gain,3", "Offset,4"]),
     "total and notes": lambda v: text([*lines(v), summary(v, "Total", np.sum), *["A note, too."] * 3000]),
     "statistics": lambda v: text([*lines(v), ",,,", summary(v, "Mean", np.mean), summary(v, "SD", np.std)]),
     "total without a name": lambda v: text([*lines(v), summary(v, "", np.sum)]),
@@ -214,7 +216,7 @@ def test_a_row_that_is_only_named_like_a_summary_is_data(load, name):
 
 
 @pytest.mark.parametrize("n_rows", [30, 3000])
-@pytest.mark.parametrize("last", ["Total,1,2,3", "Average,0.9,100,2500", "average"])
+@pytest.mark.parametrize("last", ["Total,1,2,3", "Average,0.9,100,2500", "Mean,1,2,3", "average"])
 def test_only_true_totals_are_dropped(load, n_rows, last):
     rows = lines(VALUES[:n_rows])
     if last == "average":  # a group, which ends in a row that happens to be the mean
@@ -256,6 +258,16 @@ def test_a_header_of_numbers_is_not_data_where_it_recurs(load, n_rows):
     later = load(text([*rows, "", "who,2004,2005,2006", *rows[1:]]))
     assert_array_equal(later.values, VALUES[:n_rows])
     assert f"--skip {n_rows + 2}" in later.notes[-1]
+
+
+def test_a_mean_is_not_confirmed_by_a_small_sum(load):
+    assert len(load("who,a,b\n" + "x,0.51,-0.25\ny,-0.49,0.27\n" * 8 + "Total,2,3\nMean,1,2\n").values) == 18
+
+
+@pytest.mark.parametrize(("last", "samples"), [(6, "ab"), (60, ["a", "b", "Total"])])
+def test_a_column_of_totals_is_no_sample(load, last, samples):
+    table = load(f"who,a,b,Total\nx,1,2,3\ny,3,4,7\nz,5,1,{last}\n", transpose=True)
+    assert list(table.row_names) == list(samples)
 
 
 def test_a_small_table_above_a_large_one_needs_skip(load):

@@ -14,7 +14,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.arrays import as_numbers, side_by_side, take_columns
 from fewdims.files.choice import EMPTY, HEADER_ROW, ColumnChoice, choose_columns, selects
 from fewdims.files.chunking import chunks, gather
-from fewdims.files.columns import Columns, counts_rows, extract
+from fewdims.files.columns import SAMPLE_ROWS, Columns, counts_rows, extract
 from fewdims.files.names import as_text, counted, listing, positional_name, unique_names
 from fewdims.files.table import Column, Numbers, ReadOptions, RowStream, Table
 
@@ -128,7 +128,10 @@ def transpose(table: Table, *, find_axis: bool) -> Table:
         leading = listing((titles or [positional_name(0)])[:count])
         notes.append(f"{leading} describe{'s' * (count == 1)} the variables, and took no part in the fit.")
         axes.append(values[:, :1][:, 0])
-        values, titles = _without_first_columns(values, count), titles and titles[count:]
+        values, titles = _some_columns(values, slice(count, None)), titles and titles[count:]
+    if find_axis and titles and _ends_in_totals(values, titles[-1]):
+        notes.append(f"Skipped the column {titles[-1]!r}, which holds the totals of the others.")
+        values, titles = _some_columns(values, slice(-1)), titles[:-1]
     if names is None or counts_rows(names):
         candidates = (_names(axis, exact=False) for axis in axes)
         names = next((each for each in candidates if len(set(each)) == len(each)), names)
@@ -164,10 +167,19 @@ def _count_descriptive_columns(table: Table) -> int:
     return attributes or int(ordered[0] and bool(even or re.fullmatch(_AXIS, titles[0])))
 
 
-def _without_first_columns(values: Numbers | DiskArray, count: int) -> Numbers | DiskArray:
+def _ends_in_totals(values: object, title: str) -> bool:
+    if not re.fullmatch(r"(?i)(grand )?(totals?|sum)", title) or not isinstance(
+        values, np.ndarray | DiskArray
+    ):
+        return False
+    rows = values[:SAMPLE_ROWS, :]
+    return rows.shape[1] > 2 and np.allclose(np.nansum(rows[:, :-1], axis=1), rows[:, -1], rtol=0.01)
+
+
+def _some_columns(values: Numbers | DiskArray, columns: slice) -> Numbers | DiskArray:
     if isinstance(values, DiskArray):
-        return spool(chunk.values[:, count:] for chunk in chunks(Table(values)))
-    return values[:, count:]
+        return spool(chunk.values[:, columns] for chunk in chunks(Table(values)))
+    return values[:, columns]
 
 
 def _label(cells: Mapping[str, str], titles: Sequence[str]) -> Column:

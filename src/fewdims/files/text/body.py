@@ -10,9 +10,10 @@ from fewdims.errors import FewdimsError
 from fewdims.files.names import counted, flag
 from fewdims.files.table import Numbers
 from fewdims.files.text.layout import Layout, Row, extent, is_comment
-from fewdims.files.text.notation import NUMBER, WORD, Notation, is_number, last_place
+from fewdims.files.text.notation import NUMBER, WORD, Notation, is_number
 
-_SUM_OR_MEAN = r"(grand |overall )?(totals?|sums?|summe|gesamt|mean|average|avg|mittelwert|moyenne)"
+_MEAN = "mean|average|avg|mittelwert|moyenne"
+_SUM_OR_MEAN = rf"(grand |overall )?(totals?|sums?|summe|gesamt|{_MEAN})"
 _TOTAL = re.compile(rf"(?i){_SUM_OR_MEAN}[.:]?")
 _SUMMARY = re.compile(
     rf"(?i)({_SUM_OR_MEAN}|all|overall)\b.*|"
@@ -109,6 +110,8 @@ class Body:
 
     def close(self) -> list[Row]:
         """The last rows of data, but for `summaries`."""
+        if self._held and self._count((last := self._held[-1]).cells, NUMBER):
+            self._end_at_second_table(last)
         held, self._held = self._held, []
         if (end := self._start_of_notes(held)) < len(held):
             self._end, held = held[end], held[:end]
@@ -173,12 +176,15 @@ class Body:
 
     def _release(self, row: Row) -> list[Row]:
         """The held rows and `row`, which is data unless a second table has begun."""
-        start = self._start_of_second_table(row)
-        if start is None:
-            held, self._held = self._held, []
-            return self._as_data([*held, row])
-        self._end, self._held, self._second_table = self._held[start], self._held[:start], True
-        return []
+        self._end_at_second_table(row)
+        if self._end:
+            return []
+        held, self._held = self._held, []
+        return self._as_data([*held, row])
+
+    def _end_at_second_table(self, following: Row) -> None:
+        if not self._end and (start := self._start_of_second_table(following)) is not None:
+            self._end, self._held, self._second_table = self._held[start], self._held[:start], True
 
     def _start_of_second_table(self, following: Row) -> int | None:
         """A second table is set off, and has other names or a title of its own. Else files were joined."""
@@ -239,7 +245,7 @@ class Body:
             )
             reads_as_note = _FOOTNOTE.match(filled[0]) and (not numbers or words > 2 * numbers)
             alone = len(filled) <= 2 or self._count(row.cells, WORD) > numbers
-            is_note = (row.set_off and not numbers) or (
+            is_note = (row.set_off and (not numbers or len(row.cells) <= self._layout.numeric[-1])) or (
                 end == at + 1 and (out_of_shape or (reads_as_note and alone))
             )
             if (words and is_note) or row.empty_above >= _FAR_BELOW:
@@ -269,11 +275,17 @@ class Body:
         claims = np.array([self._notation.value(cell) for cell in cells], dtype=float)
         telling = np.isfinite(claims) & np.isfinite(above.sums) & (above.counts > 1)
         telling &= (claims != 0) | (above.sums != 0)
-        places = np.array([last_place(cells[at], claims[at]) for at in np.flatnonzero(telling)])
+        places, cell_places = (
+            np.array([self._notation.last_place(each, variables[at]) for at in np.flatnonzero(telling)])
+            for each in (row.cells, self._layout.first.cells)
+        )
         claims, sums, counts = claims[telling], above.sums[telling], above.counts[telling]
-        slack = places + 1e-9 * np.abs(claims)
-        is_sum = np.abs(claims - sums) <= slack * np.sqrt(counts)  # each cell above was rounded too
-        is_mean = np.abs(claims - sums / counts) <= 0.6 * slack
+        slack = 0.6 * places + 1e-9 * np.abs(claims)
+        # Each cell above may have been rounded after it was added.
+        is_sum = np.abs(claims - sums) <= slack + np.minimum(places, cell_places) * np.sqrt(counts)
+        is_mean = np.abs(claims - sums / counts) <= slack
+        if re.search(_MEAN, _title(row).lower()):
+            return bool(len(claims) and is_mean.mean() > 0.75 and _TOTAL.fullmatch(_title(row)))
         if not _TOTAL.fullmatch(_title(row)):
             return len(claims) > 1 and counts.min() > 2 and bool(is_sum.all())
         return bool(len(claims) and (is_sum.mean() >= 0.5 or (is_sum | is_mean).mean() > 0.75))

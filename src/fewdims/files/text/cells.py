@@ -73,6 +73,8 @@ def read_rows(rows: Sequence[Row], options: ReadOptions, source: str, separator:
 
 def find_context(rows: Sequence[Row], options: ReadOptions, source: str, separator: str | None) -> Context:
     notation = Notation(options, separator)
+    if options.skip and not any(row.cells for row in rows):
+        raise NoRowsError(f"{source} has nothing below {notation.unit} {options.skip:,}. Skip fewer.")
     context = Context(source, find_layout(rows, notation, options, source), notation, options)
     if options.skip:
         context.notes.append(f"Skipped the first {options.skip:,} of the {notation.unit}s, as asked.")

@@ -387,7 +387,11 @@ class _Grid:
         if len(head) < 4 or not _is_ordered(head) or not _is_far(head, self._values(later, at)):
             return False
         like_names = len(own) > 4 and (own[:5] == self.cells(title)[0][:5] or own.endswith((")", "]")))
-        return like_names or _is_even(head, 1e-3) or (self.numeric[0] > 0 and not self.cells(at)[0])
+        return (
+            like_names
+            or (len(head) > 5 and _is_even(head, 1e-3))
+            or (self.numeric[0] > 0 and not self.cells(at)[0])
+        )
 
     def _rows_below(self, at: int) -> list[int]:
         """Some rows of numbers further down. The nearest may be header too, so they are left if possible."""

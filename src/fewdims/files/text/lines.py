@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
+from typing import IO
 
 import numpy as np
 
@@ -48,8 +49,11 @@ class TextFile:
         name, skip = self.source.name, first_line - 1
         with self.source.open() as (handle, position):
             try:
-                reader = io.TextIOWrapper(handle, self.encoding, newline="\n")
+                as_it_is = self.encoding == "utf-8"
+                reader = handle if as_it_is else io.TextIOWrapper(handle, self.encoding, newline="\n")
                 for text in _whole_rows(reader, size, name):
+                    if as_it_is and not text.isascii():
+                        text.decode()  # raises if it is not UTF-8
                     if skip:
                         lines = text.splitlines(keepends=True)
                         text, skip = b"".join(lines[skip:]), max(0, skip - len(lines))
@@ -64,17 +68,16 @@ class TextFile:
                 ) from None
 
 
-def _whole_rows(reader: io.TextIOBase, size: int, source: str) -> Iterator[bytes]:
+def _whole_rows(reader: IO[bytes] | IO[str], size: int, source: str) -> Iterator[bytes]:
     rest = b""
     while block := reader.read(max(size, len(rest))):
         is_last = len(block) < size
-        block += reader.readline(size)
-        text = rest + block.encode()
+        parts = (block, reader.readline(size))
+        text = b"".join([rest, *(part.encode() if isinstance(part, str) else part for part in parts)])
         end = len(text) if is_last else row_end(text)
         rest = text[end:]
         if len(rest) > MAX_LINE_BYTES:
             raise FewdimsError(f"{source} has a line of over {MAX_LINE_BYTES >> 20} MB, the limit.")
-        del block
         yield text[:end]
     yield rest
 

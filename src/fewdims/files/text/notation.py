@@ -57,13 +57,6 @@ def is_flagged(cell: str) -> bool:
     return bool(_FLAGGED.fullmatch(cell)) and is_number(cell)
 
 
-def last_place(cell: str, value: float) -> float:
-    """What a one in the last written digit of a number is worth."""
-    mantissa = re.sub(r"[eEdD][-+−]?\d+", "", cell)
-    digits = "".join(filter(str.isdecimal, mantissa))[:300]
-    return abs(value) / int(digits) if int(digits) else 10.0 ** (1 - len(digits))
-
-
 def loose_value(cell: str) -> float:
     """The value of a cell for which `is_number` holds, taking a comma as decimal where it can be."""
     value = _value(cell, "," if "," in cell else ".")
@@ -188,6 +181,14 @@ class Notation:
                 self.seen_gaps = self.seen_gaps | {cell}
             return np.nan
         return TRUTH[text.casefold()] if truth and text.casefold() in TRUTH else self.value(cell)
+
+    def last_place(self, cells: list[str], at: int) -> float:
+        """What a one in the last written digit of a cell is worth; infinite if it holds no number."""
+        cell = "".join(cells[at : at + 1])
+        digits = "".join(filter(str.isdecimal, re.sub(r"[eEdD][-+−]?\d+", "", cell)))[:300]
+        if (value := self.value(cell)) is None or not digits:
+            return np.inf
+        return abs(value) / int(digits) if int(digits) else 10.0 ** (1 - len(digits))
 
     def value(self, cell: str) -> float | None:
         if isinstance(cell, StoredNumber):
