@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import shutil
 import sys
 
 import dask.array as da
@@ -537,3 +538,14 @@ def test_any_table_that_pandas_writes_comes_back(load, seed):
         index=header and bool(rng.random() < 0.5),
     )
     assert_array_equal(load(content).values, values)
+
+
+@pytest.mark.parametrize("n_rows", [30, 9000])
+@pytest.mark.parametrize("options", [{}, {"transpose": True}, {"exclude": "a"}, {"copies": 2}])
+def test_the_reading_is_recorded_on_every_route(tmp_path, n_rows, options):
+    path, options = tmp_path / "t.csv", dict(options)
+    path.write_text(text(lines(np.tile(VALUES, (3, 1))[:n_rows], ";")))
+    paths = [path, shutil.copy(path, tmp_path / "u.csv")][: options.pop("copies", 1)]
+    table = read(paths, ReadOptions(na=[-999, "ND"], memory="1MB", **options))
+    expected = {"na": ["-999", "ND"], "precedent": {"sep": ";", "decimal": ".", "header": ["who|a|b|c"]}}
+    assert table.reading == read(table, ReadOptions(exclude=[0])).reading == expected

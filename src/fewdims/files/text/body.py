@@ -276,7 +276,9 @@ class Body:
         telling = np.isfinite(claims) & np.isfinite(above.sums) & (above.counts > 1)
         telling &= (claims != 0) | (above.sums != 0)
         places, cell_places = (
-            np.array([self._notation.last_place(each, variables[at]) for at in np.flatnonzero(telling)])
+            np.array(
+                [self._notation.last_place(each, variables[at]) for at in np.flatnonzero(telling).tolist()]
+            )
             for each in (row.cells, self._layout.first.cells)
         )
         claims, sums, counts = claims[telling], above.sums[telling], above.counts[telling]
