@@ -206,9 +206,8 @@ def _label(source: Columns, at: int, order: DateOrder | None) -> Column:
 
 
 def _as_row_names(column: Column) -> Column:
-    if column.dtype.kind not in "fO":
+    if column.dtype.kind not in "fO" or set(map(type, cells := column.tolist())) <= {str, int}:
         return column
-    cells = column.tolist()
     return np.array([cell if type(cell) in (str, int) else as_text(cell) for cell in cells], dtype=object)
 
 

@@ -77,7 +77,7 @@ def _texts(cells: Sequence[object]) -> list[str]:
 def as_dates(cells: Sequence[object], order: DateOrder) -> NDArray[np.datetime64] | None:
     """The cells as dates, with NaT for gaps and zoned times in UTC; None unless every one is a date."""
     lines = "\n".join(texts := _texts(cells))
-    unit = "D" if ":" not in lines else "us" if re.search(r":\d\d\.", lines) else "s"
+    unit = "D" if ":" not in lines else "us" if "." in lines and re.search(r":\d\d\.", lines) else "s"
     try:
         shapes = set(lines.translate(_DIGITS_TO_ZERO).split("\n")) - {""}
         if all(re.fullmatch(_ISO, shape) for shape in shapes):

@@ -146,10 +146,10 @@ class TextColumns(Columns):
         return np.where(np.isin(numbers, values), np.nan, numbers) if values else numbers
 
     def label(self, at: int, rows: slice = slice(None)) -> Column:
-        texts = [cell.strip() for cell in self.text(at)[rows].tolist()]
+        texts = list(map(str.strip, self.text(at)[rows].tolist()))
         is_text = at in self.context.unfit or at in self.context.verbatim
         if is_text or any(map(_LONG_KEY.fullmatch, texts)) or isinstance(numbers := self.parsed(at), int):
-            return np.array([text or None for text in texts], dtype=object)
+            return np.array([text or None for text in texts] if "" in texts else texts, dtype=object)
         if self.context.notation.decimal == ",":  # the output has decimal points
             texts = [text if "." in text else text.replace(",", ".") for text in texts]
         return with_spellings(numbers[rows], texts)
