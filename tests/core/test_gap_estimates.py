@@ -68,6 +68,16 @@ def test_the_objective_never_falls(full, share, seed, climbs, monkeypatch):
         assert step(onward)[0] - at_optimum <= tolerance
 
 
+@pytest.mark.parametrize("shape", [(12, 100), (30, 35), (90, 100), (200, 10)])
+@pytest.mark.parametrize("share", [0.005, 0.2])
+def test_rounding_does_not_make_it_fall_on_data_without_noise(shape, share, climbs):
+    rng = np.random.default_rng(0)
+    data = rng.standard_normal((shape[0], 2)) @ rng.standard_normal((2, shape[1]))
+    gappy = with_gaps(data, share)
+    np.testing.assert_allclose(fewdims.fit(gappy, 2).impute(gappy), data, atol=1e-3)
+    assert min(np.diff(optimum.objectives).min() for *_, optimum in climbs) > -0.01
+
+
 def test_the_full_gaussian_maximises_the_documented_objective(climbs):
     gappy = with_gaps(three_factors(120, 3), 0.25)
     gappy = gappy[~np.isnan(gappy).all(axis=1)]

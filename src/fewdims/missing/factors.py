@@ -99,11 +99,14 @@ class FactorModel:
         """The rows' scores, their packed covariances, and each row's term of the objective."""
         rank, square = self.rank, self.rank * (self.rank + 1) // 2
         centred, scores = pulls[:, :-1] - information[:, square:-1], np.ones_like(pulls)
-        covariances, determinants = np.zeros(information.shape), np.empty(len(pulls))
+        covariances, terms = np.zeros(information.shape), np.empty(len(pulls))
         for part in batches(len(pulls), rank):
-            inverses, determinants[part] = invert(_unpacked(information[part, :square]) + np.eye(rank))
-            scores[part, :-1], covariances[part, :square] = _times(inverses, centred[part]), _packed(inverses)
-        terms = np.vecdot(centred, scores[:, :-1]) - determinants - information[:, -1]
+            systems = _unpacked(information[part, :square]) + np.eye(rank)
+            solved, inverses, determinants = _solve(systems, centred[part])
+            scores[part, :-1], covariances[part, :square] = solved, _packed(inverses)
+            # In this form an error in the scores counts only with its square.
+            terms[part] = np.vecdot(solved, 2 * centred[part] - _times(systems, solved)) - determinants
+        terms -= information[:, -1]
         return scores, covariances, terms / 2 + pulls[:, -1]
 
     def _posterior_of(self, rows: StandardizedRows) -> tuple[Floats, Floats, Floats]:
@@ -154,6 +157,13 @@ class FactorModel:
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:
     return (matrices @ vectors[:, :, None])[:, :, 0]
+
+
+def _solve(matrices: Floats, vectors: Floats) -> tuple[Floats, Floats, Floats]:
+    """The solutions, inverses and log-determinants. Data with next to no noise needs the refinement."""
+    inverses, determinants = invert(matrices)
+    solutions = _times(inverses, vectors)
+    return solutions + _times(inverses, vectors - _times(matrices, solutions)), inverses, determinants
 
 
 def _inner(first: Floats, second: Floats) -> Floats:
@@ -215,11 +225,14 @@ def _complete_statistics(sample: Sample, model: FactorModel) -> tuple[Floats, ..
     count, mean, pulling = sample.complete_size, sample.complete_mean, model.loadings / model.noise[:, None]
     information = model.information.sum(axis=0, keepdims=True)
     scores, covariances, terms = model.posterior(information, (mean @ pulling)[None])
-    slopes = pulling @ _unpacked(covariances[0])
+    system, slopes = _unpacked(information[0])[:-1, :-1] + np.eye(model.rank), np.zeros(pulling.shape)
+    slopes[:, :-1] = np.linalg.solve(system, pulling[:, :-1].T).T
     spread = sample.complete_product(slopes) - count * np.outer(mean, mean @ slopes)
-    products = (count * (_outer(scores) + covariances) + _packed((slopes.T @ spread)[None]))[0]
+    squares = slopes.T @ spread
+    products = (count * (_outer(scores) + covariances) + _packed(squares[None]))[0]
     cross = count * np.outer(mean, scores[0]) + spread
-    return products, products, cross, count * terms[0] + np.vdot(pulling, spread) / 2
+    varying = np.vdot(pulling, spread) - np.vdot(system, squares[:-1, :-1]) / 2
+    return products, products, cross, count * terms[0] + varying
 
 
 def _step(sample: Sample, model: FactorModel) -> tuple[float, FactorModel]:
@@ -229,22 +242,23 @@ def _step(sample: Sample, model: FactorModel) -> tuple[float, FactorModel]:
     moments, products, cross, terms = sums
     width, counts, noise = sample.width, sample.observed, model.noise
     prior, typical_noise = _unpacked(noise @ model.information)[:-1, :-1] / width, 1 / np.mean(1 / noise)
+    inverse, prior_determinant = invert(prior[None])
     deviance = (
         counts @ ((1 + LEAST_VARIANCE) / noise + np.log(noise))
-        + width * np.linalg.slogdet(prior)[1]
+        + width * prior_determinant[0]
         - model.log_determinant
         + PRIOR_ROWS * np.log(noise / typical_noise).sum()
     )
     prior_precision, change = (
-        np.pad(np.linalg.inv(prior), (0, 1)),
+        np.pad(inverse[0], (0, 1)),
         _expansion(_unpacked(moments) / sample.size),
     )
     loadings, covariances, misfit = np.empty(cross.shape), np.empty(products.shape), np.empty(width)
     log_determinant = 2 * width * np.linalg.slogdet(change)[1]
     for part in batches(width, model.rank + 1):
         squares, own_noise = _unpacked(products[part]), noise[part, None]
-        inverses, determinants = invert(squares / own_noise[:, None] + prior_precision)
-        slopes = _times(inverses, cross[part] / own_noise)
+        systems = squares / own_noise[:, None] + prior_precision
+        slopes, inverses, determinants = _solve(systems, cross[part] / own_noise)
         misfit[part] = np.vecdot(slopes, _times(squares, slopes) - 2 * cross[part])
         misfit[part] += counts[part] + np.einsum("iab,iab->i", squares, inverses)
         loadings[part], covariances[part] = slopes @ change, _packed(change.T.copy() @ inverses @ change)
@@ -270,7 +284,7 @@ def _enlarged(sample: Sample, model: FactorModel, most: int, fewest: int) -> tup
     """
     rank, width, noise = model.rank, sample.width, model.noise
     room = min(most - rank, max(rank, 32))
-    if room <= 0:
+    if room <= 0 or np.median(noise) < 100 * LEAST_VARIANCE:  # the residuals are next to nothing
         return model, 0
     values, vectors = _residual_spectrum(sample, model, min(room + 4, width - rank))
     edge = (1 + (width / sample.size) ** 0.5) ** 2  # of the Marchenko–Pastur law

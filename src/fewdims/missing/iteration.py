@@ -35,7 +35,7 @@ def maximize(step: Callable[[P], tuple[float, P]], start: P, tolerance: float) -
 
     An EM step gains at least the squared gradient, measured by the information of complete data. The test
     of optimality is that two such steps and a leap along their path together gain at most `tolerance`, or
-    that one step gains a small part of it.
+    that one step gains a small part of it. A fall, which only rounding can cause, fails it.
     """
     point, (objective, first) = start, step(start)
     objectives, steps, reach = [objective], 1, 4.0
@@ -46,7 +46,7 @@ def maximize(step: Callable[[P], tuple[float, P]], start: P, tolerance: float) -
         steps += 1
         # Before any leap has been tried, a short step may only mean that EM is slow.
         if objective - before <= tolerance / (1000 if steps == 2 else 10):
-            return Optimum(first, tuple(objectives), steps, True)
+            return Optimum(first, tuple(objectives), steps, objective >= before - tolerance)
         origin, middle = point.vector(), first.vector()
         velocity, bend = middle - origin, second.vector() - 2 * middle + origin
         length = min(reach, math.sqrt(float(velocity @ velocity) / max(float(bend @ bend), 1e-300)))
@@ -62,7 +62,7 @@ def maximize(step: Callable[[P], tuple[float, P]], start: P, tolerance: float) -
             steps, reach = steps + 1, max(length / 4, 2.0)
         objectives.append(objective)
         if objective - before <= tolerance:
-            return Optimum(point, tuple(objectives), steps, True)
+            return Optimum(point, tuple(objectives), steps, objective >= before - tolerance)
     return Optimum(point, tuple(objectives), steps, False)
 
 

@@ -27,6 +27,8 @@ class Regression:
         spread = (about.spread if about.factor is None else about.spread * about.factor)[used]
         axes, deviations = axes[deviations > 0][:, used].astype(np.float64), deviations[deviations > 0]
         loadings = axes * (deviations[:, None] / spread)  # in units of each column's spread
+        # In a column far smaller than the others they may be only the axes' rounding.
+        loadings *= np.square(loadings).sum(axis=0) < 4
         left = np.maximum(1 - np.square(loadings).sum(axis=0), 0)
         # Components take up the noise that lies along them, so they understate it and overstate the signal.
         noise = left / np.maximum(1 - np.square(axes).sum(axis=0), 1e-3)
