@@ -221,8 +221,8 @@ def test_adequacy_does_not_apply_to_a_singular_matrix(frame):
 def test_bad_input(frame):
     with pytest.raises(fewdims.FewdimsError, match="supplementary: there is no column 'z'"):
         fewdims.analyze(frame, supplementary="z")
-    with pytest.raises(fewdims.FewdimsError, match="no rotation 'promax'"):
-        fewdims.analyze(frame, rotation="promax")
+    with pytest.raises(fewdims.FewdimsError, match="no rotation 'quartimax'"):
+        fewdims.analyze(frame, rotation="quartimax")
     with pytest.raises(fewdims.FewdimsError, match="Up to 200 components"):
         fewdims.analyze(np.eye(210), None, rotation="varimax")
     with pytest.raises(fewdims.FewdimsError, match="only once"):

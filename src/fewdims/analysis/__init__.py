@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from fewdims.analysis.oblique import ROTATIONS
 from fewdims.analysis.result import Analysis
 from fewdims.analysis.rotation import MOST_ROTATED
 from fewdims.analysis.supplementary import SUPPLEMENTARY
@@ -43,8 +44,9 @@ def analyze(
     supplementary : column names, optional
         Columns that take no part in the fit and are then related to its components: numbers by their
         correlations, categories by their centres and v-tests. They are given as for `exclude`.
-    rotation : {None, "varimax"}
-        Rotate the components that are kept, so that each variable loads on few of them.
+    rotation : {None, "varimax", "promax", "oblimin"}
+        Rotate the components that are kept, so that each variable loads on few of them. The last two let
+        the components correlate.
     **fit_options
         The other options of `fit`. With `weights`, every test and limit counts Kish's effective sample size,
         unless `counts=True` says that the weights count independent rows.
@@ -53,8 +55,10 @@ def analyze(
     -------
     Analysis
     """
-    if rotation not in (None, "varimax"):
-        raise FewdimsError(f'There is no rotation {rotation!r}. Use "varimax", or leave the option out.')
+    if rotation not in (None, *ROTATIONS):
+        raise FewdimsError(
+            f"There is no rotation {rotation!r}. Use one of {', '.join(map(repr, ROTATIONS))}."
+        )
     reading = {name: fit_options.pop(name) for name in _READ_OPTIONS.intersection(fit_options)}
     wanted = _as_list(supplementary)
     table, names = _read_apart(data, wanted, reading) if wanted else (read_input(data, **reading), [])

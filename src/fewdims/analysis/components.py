@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.rotation import varimax
+from fewdims.analysis.oblique import best_turn, nearest_orthogonal
+from fewdims.analysis.rotation import turned_variances
 from fewdims.files.names import positional_name
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
@@ -42,30 +43,59 @@ class Components:
 
     def __init__(self, model: Model, rotation: str | None) -> None:
         self._model, self.spreads = model, score_spreads(model)
-        self._rotated = rotation is not None and self.spreads.any()
+        self.rotation = rotation if self.spreads.any() else None
+        self.oblique = self.rotation not in (None, "varimax")
         self.names = tuple(f"{'RC' if rotation else 'PC'}{at + 1}" for at in range(model.n_components))
 
     @cached_property
     def _turn(self) -> Floats:
         turn, real = np.eye(len(self.spreads)), np.flatnonzero(self.spreads)
-        turn[np.ix_(real, real)] = varimax(self._model.axes[real].T * self.spreads[real])
+        if self.rotation:
+            turn[np.ix_(real, real)] = best_turn(self.unrotated[:, real], self.rotation)
         return turn
 
     @cached_property
+    def _score_turn(self) -> Floats:
+        return np.asarray(np.linalg.inv(self._turn).T)
+
+    @property
+    def unrotated(self) -> Floats:
+        return self._model.axes.T * self.spreads
+
+    @cached_property
     def loadings(self) -> Floats:
-        """Variables × components."""
-        loadings: Floats = self._model.axes.T * self.spreads
-        return loadings @ self._turn if self._rotated else loadings
+        """Variables × components: the pattern, if the components are correlated."""
+        return self.unrotated @ self._turn if self.rotation else self.unrotated
 
     @cached_property
     def shares(self) -> Floats:
         """Each component's share of the total variance."""
-        return self._model.shares @ self._turn**2 if self._rotated else self._model.shares
+        shares = self._model.shares
+        return turned_variances(np.diag(np.sqrt(shares)), self._turn) if self.rotation else shares
+
+    @property
+    def variances(self) -> Floats:
+        return turned_variances(np.diag(self.spreads), self._turn) if self.rotation else self.spreads**2
+
+    @property
+    def mutual_correlations(self) -> Floats:
+        if not self.oblique:
+            return np.eye(len(self.names))
+        correlations = self._score_turn.T @ self._score_turn
+        np.fill_diagonal(correlations, 1.0)
+        return correlations
+
+    @property
+    def communalities(self) -> Floats:
+        """The share of each variable's variance that the components keep. No rotation changes it."""
+        squares = ratio(self.unrotated, column_spreads(self._model)[:, None]) ** 2
+        return np.asarray(np.minimum(squares.sum(axis=1), 1.0))
 
     @cached_property
     def correlations(self) -> Floats:
         """The correlation of each variable with each component; a cosine, if the data was not centred."""
-        return np.clip(ratio(self.loadings, column_spreads(self._model)[:, None]), -1, 1)
+        structure = self.unrotated @ self._score_turn if self.oblique else self.loadings
+        return np.clip(ratio(structure, column_spreads(self._model)[:, None]), -1, 1)
 
     @property
     def contributions(self) -> Floats:
@@ -79,15 +109,17 @@ class Components:
 
     def scores(self, plain: NDArray[np.floating]) -> NDArray[np.floating]:
         """Turn plain projections into the scores that go with `loadings`."""
-        if not (self._rotated or self._model.whiten):
+        if not (self.rotation or self._model.whiten):
             return plain
         return self.standard(plain).astype(plain.dtype, copy=False)
 
     def standard(self, plain: NDArray[np.floating]) -> Floats:
         """Turn plain projections into scores of variance 1."""
         whitened = ratio(plain, self.spreads)
-        return whitened @ self._turn if self._rotated else whitened
+        return whitened @ self._score_turn if self.rotation else whitened
 
     def along(self, plain: NDArray[np.floating]) -> NDArray[np.floating]:
         """Give the rows' coordinates on the perpendicular axes that are nearest to `loadings`."""
-        return plain @ self._turn if self._rotated else plain
+        if self.oblique:
+            return plain @ nearest_orthogonal(self.spreads[:, None] * self._turn)
+        return plain @ self._turn if self.rotation else plain

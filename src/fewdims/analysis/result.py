@@ -20,7 +20,7 @@ from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 
 if TYPE_CHECKING:
-    from pandas import DataFrame, Index
+    from pandas import DataFrame, Index, Series
 
     from fewdims.views.plots import Plotter
     from fewdims.views.sample import Sampler
@@ -50,8 +50,21 @@ class Analysis:
 
     @cached_property
     def loadings(self) -> "DataFrame":
-        """Components × √eigenvalue; for scaled data, each variable's correlation with each component."""
+        """Components × √eigenvalue; for scaled data, each variable's correlation with each component.
+
+        After promax or oblimin they are the pattern: the weights that rebuild the variables from `scores`.
+        """
         return self._by_variable(self.components.loadings)
+
+    @cached_property
+    def communalities(self) -> "Series":
+        """The share of each variable's variance that the components keep together."""
+        return self._by_variable(self.components.communalities[:, None], ["communality"])["communality"]
+
+    @cached_property
+    def component_correlations(self) -> "DataFrame":
+        """The correlations of the components with each other: none, except after promax or oblimin."""
+        return _frame(self.components.mutual_correlations, list(self.component_names), self.component_names)
 
     @cached_property
     def variable_contributions(self) -> "DataFrame":
@@ -210,9 +223,9 @@ class Analysis:
     def _by_row(self, values: NDArray[np.floating]) -> "DataFrame":
         return _frame(values.astype(self.model.axes.dtype), self._rows[2], self.component_names)
 
-    def _by_variable(self, values: Floats) -> "DataFrame":
+    def _by_variable(self, values: Floats, columns: Sequence[str] | None = None) -> "DataFrame":
         typed = values.astype(self.model.axes.dtype)
-        return _frame(typed, list(variable_names(self.model)), self.component_names)
+        return _frame(typed, list(variable_names(self.model)), columns or self.component_names)
 
     def _by_key(
         self, rows: Mapping[str, Floats] | Mapping[tuple[str, str], Floats], levels: Sequence[str] | None

@@ -7,13 +7,11 @@ it is climbed from many starts. No step lowers it, and a climb ends when no pair
 import warnings
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.errors import AccuracyWarning
+from fewdims.machine.arrays import Floats
 from fewdims.machine.threads import blas_threads_for
 from fewdims.solvers.components import with_fixed_signs
-
-Floats = NDArray[np.float64]
 
 MOST_ROTATED = 200
 _MOST_STEPS = 5000
@@ -30,17 +28,40 @@ def varimax(loadings: Floats) -> Floats:
     components are.
     """
     loadings = loadings / np.abs(loadings).max()
-    lengths = np.linalg.norm(loadings, axis=1)
-    present = lengths > 1e-12
-    rows = loadings[present] / lengths[present, None]
+    rows = _normalised(loadings)
     with blas_threads_for(rows.shape[1]):
         turn = _climb(rows, _best_start(rows), _FINE)
     if _pairwise_turns(rows @ turn)[1].max() > _ROUGH:
         message = f"Varimax did not reach a maximum in {_MOST_STEPS:,} steps. Rotate fewer components."
         warnings.warn(message, AccuracyWarning, stacklevel=2)
+    return in_order(loadings, turn)
+
+
+def nearest_varimax(loadings: Floats, start: Floats) -> Floats:
+    """Give the turn to the maximum that is reached from this one."""
+    return _climb(_normalised(loadings), start, 100 * _ROUGH)
+
+
+def random_turns(count: int, size: int) -> Floats:
+    return np.linalg.qr(np.random.default_rng(0).normal(size=(count, size, size)))[0]
+
+
+def turned_variances(loadings: Floats, turn: Floats) -> Floats:
+    """Give the diagonal of ΦPᵀP for the pattern P, which splits what correlated components share."""
+    return np.asarray((loadings @ turn * (loadings @ np.linalg.inv(turn).T)).sum(axis=0))
+
+
+def _normalised(loadings: Floats) -> Floats:
+    lengths = np.linalg.norm(loadings, axis=1)
+    present = lengths > 1e-12
+    return np.asarray(loadings[present] / lengths[present, None])
+
+
+def in_order(loadings: Floats, turn: Floats) -> Floats:
+    """Sort a turn's columns by their sums of squared loadings, and sign them as components are signed."""
     rotated = (loadings @ turn).T
-    turn = turn * np.sign((with_fixed_signs(rotated.copy(), 1e-8) * rotated).sum(axis=1))
     variances = (rotated**2).sum(axis=1)
+    turn = turn * np.sign((with_fixed_signs(rotated.copy(), 1e-8) * rotated).sum(axis=1))
     return np.asarray(turn[:, np.argsort(-(variances / variances.max()).round(9), kind="stable")])
 
 
@@ -49,8 +70,7 @@ def _best_start(rows: Floats) -> Floats:
     count = rows.shape[1]
     # The best turn of two components is known in closed form.
     starts = 1 if count <= 2 else int(np.clip(_WORK_FOR_STARTS / (rows.size * count), 1, _MOST_STARTS))
-    random = np.linalg.qr(np.random.default_rng(0).normal(size=(starts - 1, count, count)))[0]
-    turns = [_climb(rows, start, _ROUGH) for start in (np.eye(count), *random)]
+    turns = [_climb(rows, start, _ROUGH) for start in (np.eye(count), *random_turns(starts - 1, count))]
     heights = np.array([((rows @ turn) ** 2).var(axis=0).sum() for turn in turns])
     return turns[int(np.argmax(heights >= heights.max() - 100 * _ROUGH))]  # the first of equals
 

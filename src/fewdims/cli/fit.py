@@ -39,7 +39,7 @@ def fit(
     counts: bool = False,
     columns: list[str] | None = None,
     supplementary: list[str] | None = None,
-    rotation: Literal["varimax"] | None = None,
+    rotation: Literal["varimax", "promax", "oblimin"] | None = None,
     model: Annotated[Path | None, _OUTPUT] = None,
     scores: Annotated[Path | None, _OUTPUT] = None,
     report: Annotated[Path | None, _OUTPUT] = None,
@@ -79,7 +79,7 @@ def fit(
     supplementary
         Columns that stay out of the fit and are then related to the components.
     rotation
-        Rotate the components, so that each variable loads on few of them.
+        Rotate the components, so that each variable loads on few of them. The last two let them correlate.
     model
         Save the model, for "fewdims transform".
     scores
@@ -164,6 +164,8 @@ def _json(analysis: Analysis) -> str:
     }
     if analysis.rotation:
         result["rotated_loadings"] = _numbers(analysis.components.loadings.T)
+        result["component_correlations"] = _numbers(analysis.components.mutual_correlations)
+        result["communalities"] = _numbers(analysis.components.communalities)
     return json.dumps(result, allow_nan=False, default=lambda scalar: scalar.item())
 
 

@@ -18,6 +18,11 @@ from fewdims.rules import AUTO_MOST
 from fewdims.views.figures import curve_positions, shortened, weightiest
 
 _MOST_DESCRIBED = 5
+_ROTATIONS = {
+    "varimax": "varimax with Kaiser normalisation",
+    "promax": "promax (the fourth power of normalised varimax), which lets them correlate",
+    "oblimin": "direct oblimin (γ = 0, not normalised), which lets them correlate",
+}
 _KMO_WORDS = ((0.8, "well"), (0.7, "fairly well"), (0.5, "only moderately"), (0.0, "poorly"))
 
 
@@ -217,9 +222,8 @@ def treatment(analysis: Analysis) -> list[str]:
             f"Tests and limits go by {basis}."
         )
     if analysis.rotation:
-        steps.append(
-            "The components were rotated by varimax with Kaiser normalisation; their scores have variance 1."
-        )
+        method = _ROTATIONS[analysis.rotation]
+        steps.append(f"The components were rotated by {method}; their scores have variance 1.")
     elif model.whiten:
         steps.append("The scores are whitened to variance 1.")
     steps += diagnostics.notes

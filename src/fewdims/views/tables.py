@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fewdims.analysis import Analysis
-from fewdims.analysis.components import ratio, variable_names
-from fewdims.machine.arrays import Floats
+from fewdims.analysis.components import column_spreads, ratio, variable_names
+from fewdims.machine.arrays import Floats, Mask
 from fewdims.model.printing import percent, running_shares
 from fewdims.views.figures import strongest
 
 MOST_COMPONENTS = 10
 _MOST_ROWS = 60
 _MOST_OUTLIERS = 15
+_SALIENT = 0.3  # of a variable's spread: the customary least loading that is read
 _RULE_NAMES = {
     "kaiser": "Kaiser",
     "broken-stick": "Broken stick",
@@ -30,6 +31,7 @@ _RULE_NAMES = {
 class Cell:
     text: str
     tint: float = 0.0  # from -1 to 1
+    dim: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def rules_table(analysis: Analysis) -> Grid:
 
 def variance_table(analysis: Analysis, most: int = _MOST_ROWS) -> Grid:
     components = analysis.components
-    variances = (components.loadings[:, :most] ** 2).sum(axis=0)
+    variances = components.variances[:most]
     rows = [
         [
             Cell(name),
@@ -98,12 +100,16 @@ def variable_tables(analysis: Analysis, most: int = _MOST_ROWS) -> list[Grid]:
     components, names = analysis.components, variable_names(analysis.model)
     shown = strongest(components.loadings[:, :MOST_COMPONENTS], most)
     cut = f" The {len(shown)} strongest of {len(names):,} variables." if len(shown) < len(names) else ""
-    meaning = (
-        "Each component's entries times its spread."
-        if not (analysis.model.scaled and analysis.model.centered)
-        else "The correlation of each variable with each component."
-    )
-    return [
+    meaning = "Each component's entries times its spread."
+    if components.oblique:
+        meaning = "The pattern: what each component adds to a variable while the others are held still."
+    elif analysis.model.scaled and analysis.model.centered:
+        meaning = "The correlation of each variable with each component."
+    sizes = np.abs(ratio(components.loadings, column_spreads(analysis.model)[:, None]))
+    if components.rotation:
+        shown = shown[np.lexsort((-sizes[shown].max(axis=1), sizes[shown].argmax(axis=1)))]
+        meaning += f" Sorted by component; entries under {_SALIENT} of the variable's spread are dimmed."
+    grids = [
         _numbers(
             analysis, title, "Variable", [names[at] for at in shown], values[shown], note + cut, decimals
         )
@@ -124,6 +130,23 @@ def variable_tables(analysis: Analysis, most: int = _MOST_ROWS) -> list[Grid]:
         )
         if len(shown)
     ]
+    if components.rotation:
+        grids[0] = _as_pattern(grids[0], sizes[shown] < _SALIENT, components.communalities[shown])
+    if components.oblique and len(components.names) > 1:
+        first = components.names[:MOST_COMPONENTS]
+        values = components.mutual_correlations[:MOST_COMPONENTS]
+        grids.insert(
+            1, _numbers(analysis, "Correlations of the components", "Component", first, values, "", 2)
+        )
+    return grids
+
+
+def _as_pattern(grid: Grid, small: Mask, communalities: Floats) -> Grid:
+    rows = [
+        [name, *(replace(cell, dim=dim) for cell, dim in zip(cells, dims, strict=False)), Cell(f"{kept:.2f}")]
+        for (name, *cells), dims, kept in zip(grid.rows, small, communalities, strict=True)
+    ]
+    return replace(grid, header=[*grid.header, "Communality"], rows=rows)
 
 
 def supplementary_tables(analysis: Analysis) -> list[Grid]:

@@ -31,7 +31,7 @@ def summary(analysis: Analysis, scale_hint: str) -> str:
         opening.append(" ".join(sentences))
     parts = [describe(model, scale_hint, opening), *_rules(model, dimensions)]
     if analysis.component_names:
-        parts += _rotation(model, analysis.components) if analysis.rotation else ()
+        parts += _rotation(model, analysis.components) if analysis.components.rotation else ()
         parts += _supplementary(analysis.components, analysis.related)
     return "\n\n".join(parts)
 
@@ -44,13 +44,16 @@ def _rules(model: Model, dimensions: Dimensions) -> Iterator[str]:
 
 def _rotation(model: Model, components: Components) -> Iterator[str]:
     names = variable_names(model)
-    lines = ["After varimax rotation (share of the variance, largest loadings):"]
+    lines = [f"After {components.rotation} rotation (share of the variance, largest loadings):"]
     forms = number_formats(components.loadings)
     for at, name in enumerate(components.names[:_MOST_LINES]):
         largest = weightiest(components.loadings[:, at], names, 5)
         top = ", ".join(f"{printable(variable)} {value:+{forms[at]}}" for variable, value in largest)
         lines.append(f"  {name:<5}{percent(components.shares[at]):>6}  {top}")
     yield "\n".join(lines)
+    if components.oblique and len(components.names) > 1:
+        rows = dict(zip(components.names, components.mutual_correlations, strict=True))
+        yield _table("Correlations of the components", components, rows, "z.2f")
 
 
 def _supplementary(components: Components, related: Supplementary) -> Iterator[str]:
