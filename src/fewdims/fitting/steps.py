@@ -1,13 +1,12 @@
 """The steps of a fit: data → moments → operator → solution → model."""
 
 import math
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from fewdims.data import Data
-from fewdims.errors import AccuracyWarning
+from fewdims.errors import AccuracyWarning, warn
 from fewdims.files import Table
 from fewdims.files.access import data_of
 from fewdims.files.names import column_listing
@@ -112,7 +111,7 @@ def _diagnostics(solution: Solution, completed: Completed, options: Options, tab
     doubts += () if accurate else (_inaccuracy_note(solution, options.solver),)
     filled_share = completed.filled_cells / (operator.moments.count * completed.n_columns)
     if doubts:
-        warnings.warn(" ".join(doubts), AccuracyWarning, stacklevel=8)
+        warn(" ".join(doubts), AccuracyWarning)
     notes = (*table.notes, *completed.notes)
     if constant := sorted({*np.flatnonzero(operator.spread == 0).tolist()}.difference(completed.empty)):
         kept = "kept with scale 1" if options.scale else "kept"

@@ -1,11 +1,11 @@
 """A model read as a Gaussian: probabilistic PCA (Tipping and Bishop), in the data's units."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fewdims.errors import warn
 from fewdims.files import Table
 from fewdims.files.access import data_of
 from fewdims.linalg.moments import scale_both_sides
@@ -41,7 +41,7 @@ class ProbabilisticPCA:
 
         scores = local("scores")
         if not variances.all() or (left and not noise):
-            warnings.warn(_why_singular(model), RuntimeWarning, stacklevel=3)
+            warn(_why_singular(model), RuntimeWarning)
             density = scores.sum(axis=1) * 0 - np.inf
         else:
             distances = (scores * scores) @ (1 / variances)

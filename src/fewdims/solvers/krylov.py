@@ -1,12 +1,12 @@
 """A few components of a large matrix by block Lanczos, run to convergence."""
 
 import math
-import warnings
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
+from fewdims.errors import warn
 from fewdims.linalg.operator import Gram, Operator
 from fewdims.machine.arrays import Floats, Precision
 from fewdims.machine.threads import own_threads, share, spans
@@ -112,8 +112,7 @@ class _Remaining:
             > policy.LONG_WORK
         ):
             self.warned = True
-            warnings.warn(
+            warn(
                 f"This takes at least {count:,} components, and perhaps many more, so it may run for minutes "
-                "or hours. A count of components, such as 50, would be far quicker.",
-                stacklevel=1,
+                "or hours. A count of components, such as 50, would be far quicker."
             )
