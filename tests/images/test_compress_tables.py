@@ -149,3 +149,40 @@ def test_a_workbook_s_other_sheets_are_not_dropped(run):
 def test_a_column_of_several_types_is_refused():
     with pytest.raises(FewdimsError, match="one type"):
         compress(pd.DataFrame({"a": [1.5, 2.5, 3], "b": ["x", "y", 2]}))
+
+
+@pytest.mark.parametrize("options", [{}, {"psnr": 30}, {"n_components": 2}])
+@pytest.mark.parametrize("kind", ["fractions", "whole", "both"])
+def test_row_names_are_kept_exactly(run, kind, options):
+    rng = np.random.default_rng(0)
+    levels = {"fractions": rng.normal(size=400), "whole": 7 * rng.permutation(400)}
+    index = pd.MultiIndex.from_frame(pd.DataFrame(levels)) if kind == "both" else pd.Index(levels[kind])
+    frame = pd.DataFrame(rng.normal(size=(400, 6)), index).add_prefix("x")
+    pd.testing.assert_index_equal(restore(compress(frame, **options)).index, index, check_exact=True)
+    frame.to_parquet("in.parquet")
+    run("compress in.parquet -o a.fewz --psnr 30")
+    pd.testing.assert_index_equal(restore("a.fewz").index, index, check_exact=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_components": 2}])
+def test_columns_in_order_and_constant_ones_are_kept_exactly(options):
+    times = 1.6e9 + np.arange(400) // 3 * 0.25
+    exact = pd.DataFrame({"repeating": times, "falling": times[::-1], "constant": 0.1})
+    frame = exact.join(pd.DataFrame(np.random.default_rng(0).normal(size=(400, 6))).add_prefix("x"))
+    pd.testing.assert_frame_equal(restore(compress(frame, **options))[exact.columns], exact, check_exact=True)
+
+
+def test_long_keys_beside_a_gap_are_restored_exactly():
+    frame = pl.DataFrame({"key": [2**60 + 1, None, 3], "a": [0.5, 1.5, 0.25]})
+    assert restore(compress(frame))["key"].tolist() == [2**60 + 1, pd.NA, 3]
+
+
+@pytest.mark.parametrize("zone", ["Z", "+02:00", "-0800", " UTC"])
+def test_a_time_keeps_its_zone(run, zone):
+    times = [f"2020-01-01T00:{minute:02}:00{zone}" for minute in range(60)]
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["a", "b", "c"])
+    values.assign(when=times).to_csv("in.csv", index=False)
+    run("compress in.csv -o a.fewz")
+    run("restore a.fewz -o out.csv")
+    run("fit in.csv --scores scores.csv")
+    assert list(pd.read_csv("out.csv")["when"]) == list(pd.read_csv("scores.csv")["when"]) == times

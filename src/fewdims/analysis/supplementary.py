@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 
 from fewdims.analysis.components import ratio
 from fewdims.analysis.training import Training
+from fewdims.data import as_block
 from fewdims.errors import FewdimsError
+from fewdims.files.dates import as_dates, has_zone, possible_orders
 from fewdims.files.names import as_text, natural_key
 from fewdims.files.table import Column, Table
+from fewdims.linalg.moments import resolution_of
 from fewdims.machine.arrays import Floats
 
 SUPPLEMENTARY = "supplementary"  # why such a column is set aside
@@ -21,12 +24,18 @@ _MOST_CATEGORIES = 10_000
 
 
 def as_instants(column: Column) -> NDArray[np.datetime64] | None:
-    """Give a column of dates of any type in milliseconds, as its own clock shows them, or else None."""
+    """Give a column of dates of any type in milliseconds, as its own clock shows them, or else None.
+
+    Text with zones, which may differ from row to row, is given in UTC.
+    """
     import pandas as pd
 
     if column.dtype.kind == "M":
         return column.astype("M8[ms]")
-    if pd.api.types.infer_dtype(column) not in ("date", "datetime", "datetime64", "period"):
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "string" and has_zone(cells := column.tolist()) and len(orders := possible_orders(cells)) == 1:
+        return np.asarray(as_dates(cells, orders[0]), "M8[ms]")
+    if kind not in ("date", "datetime", "datetime64", "period"):
         return None
     codes, distinct = pd.factorize(column)
     starts = (value.start_time if isinstance(value, pd.Period) else value for value in distinct)
@@ -89,7 +98,7 @@ class _ColumnSums:
         self.name, self._categorical = name, categorical
         self.levels: dict[str, Floats] = {}  # Σw², Σw, then Σw·score
         self.moments: Floats | None = None  # rows 1 and value; columns the terms, and the value itself
-        self._origin = self._unit = self._squared = 0.0
+        self._origin = self._unit = self._squared = self._resolution = 0.0
 
     def add(self, column: Column, terms: Floats, weights: Floats, squared: Floats) -> None:
         by_level = np.column_stack([squared, terms[:, : terms.shape[1] // 2 + 1] * weights[:, None]])
@@ -104,6 +113,7 @@ class _ColumnSums:
         if self.moments is None:
             self._origin, self.moments = float(np.median(values[present])), np.zeros((2, terms.shape[1] + 1))
             self._unit = float(np.abs(values[present] - self._origin).max()) or 1.0
+            self._resolution = resolution_of(as_block(column[:, None])) if column.dtype.kind == "f" else 0.0
         values = np.where(present, (values - self._origin) / self._unit, 0.0)
         self.moments += np.array([present, values]) * weights @ np.column_stack([terms, values])
         self._squared += float(squared @ present)
@@ -127,7 +137,9 @@ class _ColumnSums:
         """Give the correlations with the scores, and the effective number of rows behind them."""
         plain, valued = ratio(moments, moments[0, 0])
         means, squares = plain[1:-1].reshape(2, -1)
-        variances = np.maximum((squares - means**2) * (valued[-1] - valued[0] ** 2), 0.0)
+        variance = valued[-1] - valued[0] ** 2
+        varies = np.sqrt(max(variance, 0.0)) * self._unit > self._resolution * abs(self._origin)
+        variances = np.maximum((squares - means**2) * variance * varies, 0.0)
         found = ratio(valued[1 : len(means) + 1] - valued[0] * means, np.sqrt(variances))
         return np.clip(found, -1, 1), float(ratio(moments[0, 0] ** 2, self._squared))
 

@@ -76,9 +76,9 @@ def restore(archive: bytes | bytearray | memoryview | str | os.PathLike[str]) ->
     envelope = _envelope(archive)
     if envelope.format == ARRAY_FORMAT:
         return ArrayArchive(envelope).array()
-    from fewdims.compression.tables import restore_table
+    from fewdims.compression.tables import as_frame, restore_table
 
-    return restore_table(envelope).to_pandas()
+    return as_frame(restore_table(envelope))
 
 
 def _envelope(archive: object) -> Envelope:

@@ -41,6 +41,7 @@ from fewdims.files.writers import Results, write_rows
 from fewdims.files.written import as_written
 
 if TYPE_CHECKING:
+    import pandas as pd
     from narwhals.typing import IntoFrame
 
 Floats = NDArray[np.float64]
@@ -68,10 +69,11 @@ def compress_table(table: TypedTable, psnr: float | None, n_components: Count, l
     """Return an archive of format 2. Whole numbers count as measurements only if a loss is asked for."""
     asked = psnr is not None or n_components is not None
     columns = table.columns
+    labels = table.labels | _index_columns(columns)
     lossy = [
         at
         for at, name in enumerate(columns.column_names)
-        if name not in table.labels and _is_measurement(columns[at], whole_too=asked)
+        if name not in labels and _is_measurement(columns[at], whole_too=asked)
     ]
     if not lossy and n_components is not None:
         raise FewdimsError("The table has no measurements without gaps to find components in. Give no count.")
@@ -97,13 +99,22 @@ def compress_table(table: TypedTable, psnr: float | None, n_components: Count, l
     return exact
 
 
+def _index_columns(table: pa.Table) -> set[str]:
+    """Name the columns that hold a pandas index. A mere range has none."""
+    described = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    return {name for name in described if isinstance(name, str)}
+
+
 def _is_measurement(column: pa.ChunkedArray, *, whole_too: bool) -> bool:
     if not _is_number(column.type) or column.null_count:
         return False
     values = column.to_numpy().astype(np.float64)
     if not np.isfinite(values).all():
         return False
-    if len(values) >= _ROWS_TO_TELL_A_KEY and (values[1:] > values[:-1]).all():
+    if (values == values[:1]).all():
+        return False
+    steps = np.diff(values)
+    if len(values) >= _ROWS_TO_TELL_A_KEY and (steps.min() >= 0 or steps.max() <= 0):
         return False  # a time, a wavelength or a serial number, which the least error could put out of order
     return not _is_whole(values, math.inf) or (whole_too and _is_whole(values))
 
@@ -113,7 +124,7 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _is_whole(values: Numbers, below: float = _EXACT_IN_FLOAT64) -> bool:
-    present = values[~np.isnan(values)]
+    present = values[~np.isnan(values)].astype(np.float64)
     return bool(((present == np.rint(present)) & (np.abs(present) < below)).all())
 
 
@@ -161,6 +172,18 @@ def restore_table(envelope: Envelope) -> pa.Table:
             for at, values in zip(lossy, ArrayArchive(inner).array().T, strict=True):
                 columns[at] = pa.array(np.rint(values) if at in whole else values).cast(columns[at].type)
         return pa.Table.from_arrays(columns, schema=table.schema)
+
+
+def as_frame(table: pa.Table) -> "pd.DataFrame":
+    """Return a pandas frame. Long keys beside a gap, which float64 would round, become nullable."""
+    import pandas as pd
+
+    frame = table.to_pandas()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        rounded = pa.types.is_integer(column.type) and column.null_count and not table.schema.pandas_metadata
+        if rounded and not _is_whole(column.to_numpy()):
+            frame[name] = pd.array(column.to_pylist())
+    return frame
 
 
 def describe_loss(original: pa.Table, envelope: Envelope) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fewdims.files.choice import DATES, EMPTY, IDENTIFIER, ROW_NAMES, TEXT, ColumnChoice, choose_columns
-from fewdims.files.dates import DateOrder, as_dates, is_date, monthly_order, possible_orders
+from fewdims.files.dates import DateOrder, as_dates, has_zone, is_date, monthly_order, possible_orders
 from fewdims.files.names import ROW_NAME, as_text
 from fewdims.files.table import Column, ReadOptions, Table
 
@@ -162,7 +162,9 @@ def _date_orders(source: Columns, labels: Mapping[str, int]) -> tuple[dict[int, 
     found, notes = {}, []
     for name, at in labels.items():
         sample = source.label(at, slice(100))
-        orders = [] if sample.dtype.kind in "mM" else possible_orders(sample.tolist())
+        if sample.dtype.kind in "mM" or has_zone(sample.tolist()):
+            continue
+        orders = possible_orders(sample.tolist())
         if len(orders) == 2:
             orders = possible_orders(cells := source.label(at).tolist())
         if len(orders) == 1:

@@ -16,6 +16,7 @@ _MONTH_NUMBERS = {
 }
 _DAY_AND_TIME = r"(?m)^([^:\n]*)$|^(.*?),?[ T](\d\d?:.*)$"
 _TIME = r"(?i)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|([-+])(\d\d):?(\d\d)?)?"
+_ZONE = r"(?im):\d\d(\.\d+)? ?([ap]m)? ?(z|utc|[-+]\d\d:?(\d\d)?)$"
 # Patterns are compiled on first use, since most tables have no dates.
 _PATTERNS = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?|[a-z]{3,9})[-/.](?P<day>\d\d?)",
@@ -41,6 +42,11 @@ def is_date(text: str) -> bool:
     if not re.search(r"\d\d", text) or text.isdecimal():
         return False
     return bool(re.fullmatch(_DATE_OR_TIME, text)) or as_dates([text], DateOrder.DAY_FIRST) is not None
+
+
+def has_zone(cells: Sequence[object]) -> bool:
+    """Whether any cell is a time with a zone, which NumPy's dates cannot hold."""
+    return bool(re.search(_ZONE, "\n".join(_texts(cells))))
 
 
 def _day(text: str, order: DateOrder) -> np.datetime64:
