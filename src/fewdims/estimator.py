@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, validate_data
 from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, read
+from fewdims.files.alignment import aligned, frame_index
 from fewdims.files.frames import frame_columns
 from fewdims.fitting.batches import Batches
 from fewdims.fitting.options import Options
@@ -251,6 +252,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             whiten=bool(self.whiten),
             rows=replace(fitted.rows, missing="mean" if self.missing == "mean" else "impute"),
         )
+        if vars(self).get("mean_") is None:
+            raise FewdimsError("mean_ must have a number for each column. To subtract nothing, assign zeros.")
+        if vars(self).get("scale_") is None:
+            model = replace(model, scaled=False)
         if (mean := self._edited("mean_", fitted)) is not None:
             model = replace(model, origin=mean, origin_remainder=np.zeros_like(mean))
         if (scale := self._edited("scale_", fitted)) is not None:
@@ -361,11 +366,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         elif isinstance(X, str | os.PathLike | np.ma.MaskedArray) or is_dask(X) or is_on_device(X):
             table = read(X)
         elif (columns := frame_columns(X)) is not None:
-            table = Table(columns.numbers(list(range(columns.n_columns))), columns.names)
+            table = Table(columns.numbers(list(range(columns.n_columns))), columns.names, columns.row_names)
         else:
             table = Table(
                 check_array(X, accept_sparse=True, dtype=_dtypes(X), ensure_all_finite=False, estimator=self)
             )
+        if hasattr(weights, "reindex"):
+            weights = aligned(weights, table, frame_index(X), "sample_weight")
         if weights is not None:
             table.weights = weights
         return table

@@ -375,3 +375,27 @@ def test_gaps_may_be_filled_with_the_mean():
     gappy = with_gaps(DATA, 0.1)
     filled = np.where(np.isnan(gappy), np.nanmean(gappy, axis=0), gappy)
     np.testing.assert_allclose(PCA(2, missing="mean").fit_transform(gappy), PCA(2).fit_transform(filled))
+
+
+def test_assigning_none_to_the_mean_or_the_scale_is_not_ignored():
+    pca = PCA(3, scale=True).fit(DATA)
+    pca.scale_ = None
+    np.testing.assert_allclose(pca.transform(DATA), (DATA - pca.mean_) @ pca.components_.T)
+    pca.mean_ = None
+    with pytest.raises(FewdimsError, match="assign zeros"):
+        pca.transform(DATA)
+
+
+def test_a_warning_names_the_line_of_the_caller():
+    data = np.c_[DATA, DATA[:, 0] + 1e-7 * np.random.default_rng(0).normal(size=300)]
+    for call in (
+        lambda: fewdims.fit(data, solver="covariance"),
+        lambda: fewdims.analyze(data, None, solver="covariance"),
+        lambda: PCA(solver="covariance").fit(data),
+        lambda: make_pipeline(PCA(solver="covariance")).fit_transform(data),
+        lambda: PCA().partial_fit(data).components_,
+        lambda: PCA(1).fit(data[:, [0, 0]]).score(data[:, :2]),
+    ):
+        with pytest.warns((fewdims.AccuracyWarning, RuntimeWarning)) as caught:
+            call()
+        assert (caught[0].filename, caught[0].lineno) == (__file__, call.__code__.co_firstlineno)

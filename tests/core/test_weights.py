@@ -1,7 +1,9 @@
 """Weights set the variances, and never count as more evidence than there are rows."""
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from oracle import realistic
 from scipy import sparse
@@ -49,3 +51,52 @@ def test_population_weights_invent_no_components(rule, seed):
 def test_one_row_with_all_the_weight_is_refused():
     with pytest.raises(fewdims.FewdimsError, match="counts as 1 rows"):
         fewdims.fit(realistic(3, 2), weights=[1, 1e-14, 1e-14])
+
+
+FRAME = pd.DataFrame(realistic(40, 4), [f"s{at}" for at in range(40)], list("abcd"))
+WEIGHTS = pd.Series(np.random.default_rng(0).lognormal(size=40), FRAME.index)
+FITS = {
+    "fit": lambda data, weights: fewdims.fit(data, weights=weights),
+    "analyze": lambda data, weights: fewdims.analyze(data, None, weights=weights).model,
+    "PCA": lambda data, weights: fewdims.PCA().fit(data, sample_weight=weights).model_,
+    "partial_fit": lambda data, weights: fewdims.PCA().partial_fit(data, sample_weight=weights).model_,
+    "Dask": lambda data, weights: fewdims.fit(dd.from_pandas(data, 3, sort=False), weights=weights),
+}
+
+
+def assert_weighted_rightly(model):
+    expected = np.linalg.eigvalsh(np.cov(FRAME.T, aweights=WEIGHTS))[::-1]
+    np.testing.assert_allclose(model.explained_variance, expected)
+
+
+@pytest.mark.parametrize("how", FITS)
+@pytest.mark.parametrize("index", [FRAME.index, range(40), range(500, 100, -10)], ids=["text", "0", "500"])
+def test_a_series_of_weights_is_matched_by_name(how, index):
+    assert_weighted_rightly(FITS[how](FRAME.set_axis(index), WEIGHTS.set_axis(index).sort_values()))
+
+
+def test_a_series_of_weights_is_matched_to_the_names_in_a_file(tmp_path):
+    FRAME.to_csv(tmp_path / "rows.csv")
+    assert_weighted_rightly(fewdims.fit(tmp_path / "rows.csv", weights=WEIGHTS.sort_values()))
+
+
+@pytest.mark.parametrize("how", FITS)
+@pytest.mark.parametrize("index", [FRAME.index, range(100, 140)], ids=["text", "numbers"])
+def test_weights_that_lack_a_name_are_refused(how, index):
+    with pytest.raises(fewdims.FewdimsError, match="lacks 1 of their 40 names"):
+        FITS[how](FRAME.set_axis(index), WEIGHTS.set_axis([7, *index[1:]]))
+
+
+@pytest.mark.parametrize("how", FITS)
+def test_the_row_numbers_of_joined_frames_are_no_names(how):
+    joined, numbered = FRAME.set_axis([*range(25), *range(15)]), WEIGHTS.reset_index(drop=True)
+    assert_weighted_rightly(FITS[how](joined, numbered))
+    assert_weighted_rightly(FITS[how](joined, WEIGHTS.set_axis(joined.index)))
+    with pytest.raises(fewdims.FewdimsError, match="their numbers repeat"):
+        FITS[how](joined, numbered.sort_values())
+
+
+def test_batches_take_weights_only_by_position():
+    assert_weighted_rightly(fewdims.fit([FRAME[:9], FRAME[9:]], weights=WEIGHTS.reset_index(drop=True)))
+    with pytest.raises(fewdims.FewdimsError, match="cannot be matched"):
+        fewdims.fit([FRAME[:9], FRAME[9:]], weights=WEIGHTS.sort_values())

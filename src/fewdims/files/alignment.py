@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from fewdims.errors import FewdimsError
 from fewdims.files.chunking import chunks
 from fewdims.files.names import as_text, listing
-from fewdims.files.table import Column, Table
+from fewdims.files.table import Column, RowStream, Table
+from fewdims.machine.arrays import is_dask
 
 if TYPE_CHECKING:
     from pandas import Index
@@ -25,15 +26,16 @@ def row_index(pieces: Iterable["Index | Column | None"]) -> "Index | None":
 
 
 def frame_index(data: object) -> "Index | None":
-    """Give the index of a pandas frame. Its other columns share that, even where a column names the rows."""
-    return getattr(data, "index", None) if _is_pandas(data, "DataFrame") else None
+    """Give the index of a pandas or Dask frame. Its columns share that, even where one names the rows."""
+    framed = _is_pandas(data, "DataFrame") or (is_dask(data) and hasattr(data, "columns"))
+    return getattr(data, "index", None) if framed else None
 
 
 def aligned(values: object, table: Table, index: "Index | None", option: str) -> Column:
     """Put values in the order of a table's rows. `index` is that of the frame that it was read from.
 
     A Series or a mapping is matched by name, and may hold more rows. Anything else goes by position, as does
-    a Series with the default index, or one for rows that have no names.
+    a Series for rows that have no names, or one with the default index if that does not number the rows.
     """
     if not (isinstance(values, Mapping) or _is_pandas(values, "Series")):
         return np.asarray(values)
@@ -42,16 +44,34 @@ def aligned(values: object, table: Table, index: "Index | None", option: str) ->
     series = pd.Series(dict(values) if isinstance(values, Mapping) else values)
     given, numbers = series.index, pd.RangeIndex(len(series))
     numbered = given.equals(numbers) and given.name is None
-    names = None if numbered else row_index(piece.row_names for piece in chunks(table, labels=True))
+    if isinstance(table.values, RowStream) and not table.values.repeatable:
+        if numbered:
+            return np.asarray(series)
+        raise FewdimsError(
+            f"{option} has row names, and batches that are read once cannot be matched to them. "
+            "Make it a column of the batches, or pass an array to match by position."
+        )
+    if index is not None and is_dask(index):
+        index = index.compute()
+        names = None if numbered or index.equals(pd.RangeIndex(len(index))) else index
+    else:
+        names = None if numbered else row_index(piece.row_names for piece in chunks(table, labels=True))
     if index is None and table.source is not None:
         keys = [names, numbers]  # pandas would have numbered the rows of the file
     else:
         keys = [index, names] if given.name is None else [names, index]
     for rows in keys:
-        if rows is not None and (places := _places(rows, given)).min(initial=0) >= 0:
+        if rows is None or (_restarts(rows) and not rows.equals(given)):
+            continue
+        if (places := _places(rows, given)).min(initial=0) >= 0:
             return np.asarray(series)[places]
     if names is None:
         return np.asarray(series)
+    if _restarts(names):
+        raise FewdimsError(
+            f"{option} is matched to the rows by name, but their numbers repeat, as after pandas.concat. "
+            "Give the rows names of their own, or pass an array to match by position."
+        )
     if not given.is_unique:
         repeated = [as_text(name) for name in given[given.duplicated()].unique()]
         raise FewdimsError(f"{option} is matched to the rows by name, and repeats {listing(repeated, 3)}.")
@@ -60,6 +80,11 @@ def aligned(values: object, table: Table, index: "Index | None", option: str) ->
         f"{option} is matched to the rows by name, and lacks {len(absent):,} of their {len(names):,} names: "
         f"{listing(absent, 3)}. Add those, or pass an array to match by position."
     )
+
+
+def _restarts(rows: "Index") -> bool:
+    """Whether these are the row numbers of several tables put together, which name nothing."""
+    return rows.dtype.kind == "i" and rows.name is None and not rows.is_unique
 
 
 def _places(rows: "Index", given: "Index") -> NDArray[np.intp]:

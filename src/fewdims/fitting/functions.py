@@ -8,6 +8,7 @@ import numpy as np
 
 from fewdims.files import ReadOptions, Table, read
 from fewdims.files.access import data_of
+from fewdims.files.alignment import aligned, frame_index
 from fewdims.fitting.options import Options
 from fewdims.fitting.steps import fit_table, read_rows
 from fewdims.machine.arrays import Array, Precision
@@ -22,9 +23,7 @@ def read_input(data: object, *, weights: Array = None, **read_options: Any) -> T
     if isinstance(weights, str):
         read_options["weights"], weights = weights, None
     table = read(data, ReadOptions(**read_options))
-    if hasattr(weights, "reindex") and data_of(table).repeatable:
-        from fewdims.files.alignment import aligned, frame_index
-
+    if hasattr(weights, "reindex"):
         weights = aligned(
             weights, table, None if read_options.get("transpose") else frame_index(data), "weights"
         )
