@@ -1,6 +1,6 @@
 """Random shapes, spectra and outlying cells, each fitted and held to the accuracy contract by the oracle.
 
-python benchmarks/contract.py [--first SEED] [--count N] [--solver NAME]
+python benchmarks/contract.py [--first SEED] [--count N] [--solver NAME] [--integers]
 """
 
 import argparse
@@ -12,7 +12,7 @@ import fewdims
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from oracle import contract_excess
-from random_cases import awkward_case
+from random_cases import always_integers, awkward_case
 
 
 def main():
@@ -21,11 +21,14 @@ def main():
     parser.add_argument("--count", type=int, default=20_000)
     parser.add_argument("--solver", default="auto")
     parser.add_argument("--longest", type=int, default=300, help="the most rows or columns")
+    parser.add_argument("--integers", action="store_true", help="sum every Gram matrix in 16-bit integers")
     arguments = parser.parse_args()
+    if arguments.integers:
+        always_integers().start()
     warnings.simplefilter("ignore", fewdims.AccuracyWarning)
     silent = admitted = 0
     for seed in range(arguments.first, arguments.first + arguments.count):
-        data, count, options = awkward_case(seed, arguments.longest)
+        data, count, options = awkward_case(seed, arguments.longest, 32 if arguments.integers else 3)
         model = fewdims.fit(data, count, solver=arguments.solver, **options)
         bound, excess = max(contract_excess(model, data, **options).items(), key=lambda item: item[1])
         diagnostics = model.diagnostics

@@ -1,14 +1,31 @@
 """Seeded matrices of the kinds that strain the accuracy contract, for the tests and for longer sweeps."""
 
+from unittest import mock
+
 import numpy as np
 from oracle import planted
 from scipy import sparse
 
+from fewdims.machine.arrays import Precision
+from fewdims.solvers import policy
 
-def awkward_case(seed, longest=300):
+
+def always_integers():
+    """A context in which Gram matrices are summed in integers, however small the job."""
+
+    def rounding(data, request):
+        if not (data.takes_integers and request.count):
+            return None
+        as_it_is = data.precision is Precision.SINGLE and max(data.n_rows, data.n_columns) >= 30_000
+        return 0.0, 0 if as_it_is else request.count + 8
+
+    return mock.patch.object(policy, "_rounding", rounding)
+
+
+def awkward_case(seed, longest=300, shortest=3):
     """The data, a number of components, and options for `fit`."""
     rng = np.random.default_rng(seed)
-    n, d = (int(np.exp(rng.uniform(np.log(3), np.log(longest)))) for _ in range(2))
+    n, d = (int(np.exp(rng.uniform(np.log(shortest), np.log(longest)))) for _ in range(2))
     data = _base(rng, n, d)
     for _ in range(rng.integers(3)):
         _distort(rng, data)

@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -202,15 +199,3 @@ def test_the_count_foretold_for_a_fraction_is_never_too_high(monkeypatch, sigma)
     monkeypatch.setattr(krylov, "check_basis_fits", lambda _, count, __: foretold.append(count))
     model = fewdims.fit(planted(400, 300, sigma), 0.985, solver="krylov")
     assert model.n_components / 3 < max(foretold) <= model.n_components
-
-
-def test_kernels_are_shaped_for_the_compile_target_and_not_for_the_host():
-    """Numba files cached code under the target, so hosts that share a cache must agree on its shape."""
-    script = """
-import numba.core.codegen
-numba.core.codegen.get_host_cpu_features = lambda: "+avx512f"
-from fewdims.machine.kernels import band_lanes
-print(band_lanes("float64"))
-"""
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=environment).strip() == b"8"

@@ -128,19 +128,8 @@ def test_a_small_job_loads_nothing_heavy():
     script = (
         "import sys, fewdims, numpy; fewdims.fit(numpy.eye(9)).transform(numpy.eye(9)); print(*sys.modules);"
         "import scipy.sparse; fewdims.fit(scipy.sparse.eye_array(300), 2, solver='krylov');"
-        "print('numba' in sys.modules)"
+        "print('llvmlite' in sys.modules)"
     )
     *modules, compiled = run(script)
-    assert not {"scipy", "sklearn", "pandas", "polars", "numba", "dask", "matplotlib"} & set(modules)
+    assert not {"scipy", "sklearn", "pandas", "polars", "llvmlite", "dask", "matplotlib"} & set(modules)
     assert compiled == "False"
-
-
-def test_kernels_are_cached_and_work_where_no_cache_can_be_written(tmp_path):
-    script = (
-        "import fewdims, scipy.sparse as s, fewdims.data.sparse as m; m.COMPILED_ONCE = 0;"
-        "print(fewdims.fit([[0, 1.0], [0, 3]], 1).transform(s.csr_array([[0, 5.0]]))[0, 0]);"
-        "from fewdims.machine.kernels import gather; print(len(gather.stats.cache_hits))"
-    )
-    assert [run(script, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)] == [["3.0", "0"], ["3.0", "1"]]
-    nowhere = "import numba.core.caching as c; c.CacheImpl._locator_classes = [];"
-    assert run(nowhere + script) == ["3.0", "0"]

@@ -1,17 +1,17 @@
 """NumPy arrays, and anything that gives one when sliced."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
-from fewdims.data.protocol import Block, Costs, ThereAndBack, TileFormat, Tiles
-from fewdims.data.tiles import block_times, column_sums, sum_tiles
+from fewdims.data.protocol import Block, Costs, Sums, ThereAndBack, TileFormat, Tiles
+from fewdims.data.tiles import block_times, column_sums, integer_sums, repays_integers, sum_tiles
 from fewdims.machine.arrays import Array, Floats, Numbers, Positions, Precision
 
-# From this size, the passes of a Lanczos run repay the third of a second that Numba takes to load.
-COMPILED_BYTES = 3e8
+# From this size, the passes of a Lanczos run repay the tenth of a second that compiling takes.
+COMPILED_BYTES = 1e8
 _EXACT_IN_FLOAT32 = 2.0**24
 _EXACT_IN_FLOAT64 = 2.0**53
 
@@ -22,6 +22,11 @@ class Sliceable(Block):
     def __init__(self, values: Array, weights: Floats | None = None) -> None:
         super().__init__(values, weights)
         self.precision = Precision.due_for(values.dtype)
+        self.takes_integers = values.dtype.itemsize <= 8 and min(values.shape) >= 32
+
+    def _has_long_integers(self, shift: Floats) -> bool:
+        """Whether cells near this shift would lose digits in float64."""
+        return bool(self.values.dtype.kind in "iu" and np.abs(shift).max() > _EXACT_IN_FLOAT64 / 64)
 
     def read(self, rows: slice) -> Numbers:
         return np.asarray(self.values[rows, :])
@@ -41,9 +46,7 @@ class Sliceable(Block):
     def tiles(self, form: TileFormat) -> Tiles:
         values, dtype, shift, unit = self.values, form.dtype, form.shift, form.unit
         buffer = np.empty(0, dtype)
-        long_integers = (
-            values.dtype.kind in "iu" and shift is not None and np.abs(shift).max() > _EXACT_IN_FLOAT64 / 64
-        )
+        long_integers = shift is not None and self._has_long_integers(shift)
 
         def tile(rows: slice, columns: slice) -> Array:
             nonlocal buffer
@@ -74,14 +77,22 @@ class Sliceable(Block):
     def times(self, form: TileFormat, operand: Array, bias: Array) -> Array:
         return block_times(self, form, operand, bias)
 
-    def sums(self, form: TileFormat, products: bool) -> Sequence[Floats]:
-        whole = self.values.dtype.kind in "iub" and self.weights is None
-        if products and whole and form.shift is not None and self.n_columns >= 64 and self.n_rows >= 512:
-            return self._small_integer_sums(form.shift) or column_sums(self, form, products)
-        return column_sums(self, form, products)
+    def sums(self, form: TileFormat, products: bool) -> Sums:
+        shift, whole = form.shift, self.values.dtype.kind in "iub" and self.weights is None
+        if not products or shift is None or form.unit is not None or self._has_long_integers(shift):
+            return column_sums(self, form, products)
+        if form.precision is Precision.INTEGER:
+            roots = np.ones(self.n_rows) if self.weights is None else np.sqrt(self.weights)
+            return integer_sums(self, shift, roots, transposed=False, whole=whole)
+        exact = (
+            self._small_integer_sums(shift) if whole and self.n_columns >= 64 and self.n_rows >= 512 else None
+        )
+        return exact or column_sums(self, form, products)
 
-    def _small_integer_sums(self, shift: Floats) -> Sequence[Floats] | None:
-        """Exact sums at float32 speed: whole numbers add without rounding while they stay under 2²⁴."""
+    def _small_integer_sums(self, shift: Floats) -> Sums | None:
+        """Exact sums in 16 bits for bytes, or else in float32: whole numbers under 2²⁴ do not round."""
+        if self.values.dtype.itemsize == 1 and repays_integers(self.n_rows, self.n_columns):
+            return integer_sums(self, shift, np.ones(self.n_rows), transposed=False, whole=True)
         if np.abs(shift).max() > _EXACT_IN_FLOAT32 / 2:
             return None
         sample = self.sample(np.arange(0, self.n_rows, self.n_rows // 256)) - shift
@@ -100,7 +111,7 @@ class Sliceable(Block):
             return ones[: len(tile)] @ tile, products
 
         form = TileFormat(Precision.SINGLE, shift.astype(np.float32))
-        return sum_tiles(self, form, self.n_rows, height, terms, self.n_columns)
+        return Sums(*sum_tiles(self, form, self.n_rows, height, terms, self.n_columns))
 
 
 class Dense(Sliceable):
@@ -116,7 +127,7 @@ class Dense(Sliceable):
 
     def _repays_compiling(self, precision: Precision) -> bool:
         size = self.values.size * np.dtype(precision.dtype).itemsize
-        return bool(min(self.values.shape) >= 1000 and size >= COMPILED_BYTES)
+        return bool(min(self.values.shape) >= 256 and size >= COMPILED_BYTES)
 
     def costs(self, precision: Precision) -> Costs:
         costs = super().costs(precision)
@@ -130,7 +141,7 @@ class Dense(Sliceable):
     def kernel(self, form: TileFormat, operand: Array, transposed: bool) -> tuple[ThereAndBack, int] | None:
         if not self._repays_compiling(form.precision) or transposed != _lies_by_columns(self.values):
             return None
-        from fewdims.machine.panels import SHORT_SUM, dense_there_and_back
+        from fewdims.machine.kernels import SHORT_SUM, dense_there_and_back
 
         in_place = form.shift is None and self.values.dtype == form.dtype and self.values.flags.forc
         return dense_there_and_back(operand), SHORT_SUM if in_place else 120

@@ -1,10 +1,10 @@
 """Arrays of any library that follows the array API standard, on their own device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from fewdims.data.protocol import Block, TileFormat, Tiles
+from fewdims.data.protocol import Block, Sums, TileFormat, Tiles
 from fewdims.data.tiles import block_times, column_sums
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Array, Floats, Numbers, Positions, Precision, device_of, is_narrow_float
@@ -58,7 +58,7 @@ class OnDevice(Block):
 
         return tile
 
-    def sums(self, form: TileFormat, products: bool) -> Sequence[Floats]:
+    def sums(self, form: TileFormat, products: bool) -> Sums:
         return column_sums(self, form, products)
 
     def times(self, form: TileFormat, operand: Array, bias: Array) -> Array:

@@ -38,6 +38,7 @@ class Distributed(Data):
 
     def __post_init__(self) -> None:
         self.n_columns, self.precision = self.values.shape[1], Precision.due_for(self.values.dtype)
+        self.takes_integers = self.precision is Precision.SINGLE  # others would take a second pass
 
     @property
     def n_rows(self) -> int | None:
@@ -80,13 +81,14 @@ class Distributed(Data):
         else:
             weights = list(np.split(self.weights, list(accumulate(self.values.chunks[0]))[:-1]))
 
-        def layer(values: Array, weights: Array) -> list[Block]:
+        def layer(position: int, values: Array, weights: Array) -> list[Block]:
             block = _as_block(values, checked_weights(weights, values.shape[0], None))
             for change in changes:
                 block = block.changed(change) if block.n_rows else block
+            block.position = position
             return [block] if block.n_rows else []
 
-        return DaskParts(list(zip(blocks, weights, strict=True)), layer)
+        return DaskParts(list(zip(range(len(blocks)), blocks, weights, strict=True)), layer)
 
     def slabs(self) -> "DaskParts[tuple[slice, Block]]":
         counted = self.counted()
@@ -98,7 +100,9 @@ class Distributed(Data):
         tasks = [(*edge, block) for edge, block in zip(edges, values.to_delayed().ravel(), strict=True)]
 
         def slab(start: int, stop: int, values: Array) -> list[tuple[slice, Block]]:
-            return [(slice(start, stop), _as_block(values, weights))] if stop > start else []
+            block = _as_block(values, weights)
+            block.position = start
+            return [(slice(start, stop), block)] if stop > start else []
 
         return DaskParts(tasks, slab)
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias, TypeVar
 
@@ -36,6 +36,14 @@ class Rows(NamedTuple):
     @property
     def nbytes(self) -> int:
         return bytes_of(self.values)
+
+
+class Sums(NamedTuple):
+    """Weighted sums over terms: of each variable, and of their products or only their squares."""
+
+    totals: Floats
+    products: Floats
+    steps: Floats | None = None  # to which each variable was rounded, if any was
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,7 @@ class Data(ABC):
     streamed = False  # whether a pass is so dear that the first should also look for gaps
     memory = math.inf  # bytes of its rows that may be copied into memory
     backend: Backend = HOST
+    takes_integers = False  # whether its Gram matrix can be summed in `Precision.INTEGER`
 
     @property
     @abstractmethod
@@ -131,6 +140,7 @@ class Block(Data):
     tile_cells = 2**18
     panel = 4096  # the widest tile, where a tile need not span whole rows
     threaded = True  # whether tiles are to be shared among threads
+    position = 0  # differs between the blocks of one data set, so that they are not rounded alike
     keeps_zeros = False  # whether subtracting a mean from the cells would cost memory
 
     def __init__(self, values: Array, weights: Floats | None = None) -> None:
@@ -201,8 +211,8 @@ class Block(Data):
         """A source of tiles for one thread."""
 
     @abstractmethod
-    def sums(self, form: TileFormat, products: bool) -> Sequence[Floats]:
-        """The weighted sums of the tiles' columns, and of their products or only their squares."""
+    def sums(self, form: TileFormat, products: bool) -> Sums:
+        """Over the rows of the tiles."""
 
     @abstractmethod
     def times(self, form: TileFormat, operand: Array, bias: Array) -> Array:
@@ -248,6 +258,8 @@ class Block(Data):
 
     def arithmetic(self, allowed: Precision) -> Precision:
         """float32 where it is allowed, the weights' roots fit it, and the hardware keeps all its bits."""
+        if allowed is Precision.INTEGER:
+            return allowed if self.takes_integers else self.arithmetic(self.precision)
         if allowed is Precision.DOUBLE or not self.backend.has_true_float32:
             return Precision.DOUBLE
         return allowed if self.weights is None or 1e-10 < self.weights.max() < 1e10 else Precision.DOUBLE

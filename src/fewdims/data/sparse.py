@@ -1,6 +1,6 @@
 """SciPy sparse matrices, centred and scaled in their products and never dense as a whole."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial, reduce
 from itertools import pairwise
 from typing import TypeVar
@@ -10,14 +10,14 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fewdims.data.dense import Dense, Sliceable
-from fewdims.data.protocol import BLOCK_WIDTH, Block, Costs, Rows, TileFormat, Tiles
+from fewdims.data.protocol import BLOCK_WIDTH, Block, Costs, Rows, Sums, TileFormat, Tiles
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Array, Floats, Numbers, Positions, Precision
 from fewdims.machine.threads import own_threads, share, spans
 
 R = TypeVar("R")
 
-# Stored cells from which a fit repays the third of a second that Numba takes to load; one product needs more.
+# Stored cells from which a fit repays the tenth of a second that compiling takes; one product needs more.
 COMPILED_FIT, COMPILED_ONCE = 1_500_000, 10_000_000
 THREADED_CELLS = 400_000  # below this, starting a thread takes longer than its half of a product
 
@@ -107,7 +107,7 @@ class Sparse(Block):
             return self.densified().for_sums(products, allowed)
         return self, Precision.DOUBLE
 
-    def sums(self, form: TileFormat, products: bool) -> Sequence[Floats]:
+    def sums(self, form: TileFormat, products: bool) -> Sums:
         tile, width = CsrTile(self._shifted(form), slice(0, self.n_rows), compiled=False), self.n_columns
 
         def work(parts: Iterable[slice]) -> tuple[Floats, Floats]:
@@ -125,7 +125,7 @@ class Sparse(Block):
             return sums, scatter
 
         shares = tile.share(work, max(2**17, 4 * width) * (8 if products else 1))
-        return [reduce(np.add, parts) for parts in zip(*shares, strict=True)]
+        return Sums(*(reduce(np.add, parts) for parts in zip(*shares, strict=True)))
 
     def reach(self, shift: Floats) -> Floats:
         reach = np.abs(shift) / 2
@@ -202,7 +202,7 @@ class CsrTile:
     def __matmul__(self, operand: Floats) -> Floats:
         out = np.empty((self.shape[0], operand.shape[1]), operand.dtype)
         if self._compiled:
-            from fewdims.machine.panels import csr_times
+            from fewdims.machine.kernels import csr_times
 
             multiply = csr_times(operand)
         else:
@@ -226,7 +226,7 @@ class CsrTile:
         return np.asarray(sum(self.view(rows, float, transposed=True) @ vectors[:, rows].T for rows in parts))
 
     def _scattered(self, vectors: Floats, parts: Iterable[slice]) -> Floats:
-        from fewdims.machine.panels import csr_transposed_times
+        from fewdims.machine.kernels import csr_transposed_times
 
         runs = ((self._arrays(rows), rows) for rows in parts)
         return csr_transposed_times(runs, vectors.T, self.shape[1], self._cells / self.shape[0])

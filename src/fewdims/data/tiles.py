@@ -6,11 +6,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from fewdims.data.protocol import Block, TileFormat, Tiles
+from fewdims.data.protocol import Block, Sums, TileFormat, Tiles
 from fewdims.machine.arrays import Array, Floats
 from fewdims.machine.threads import blas_threads, own_threads, share, spans
 
 R = TypeVar("R")
+
+INTEGER_WORK = 8e9
 
 
 def run_tiles(
@@ -52,7 +54,7 @@ def sum_tiles(
     return [block.backend.get(total) for total in reduce(add, run_tiles(block, length, most, work, side))]
 
 
-def column_sums(block: Block, form: TileFormat, products: bool) -> Sequence[Floats]:
+def column_sums(block: Block, form: TileFormat, products: bool) -> Sums:
     """The weighted sums of the columns, and of their products (the Gram matrix) or only their squares."""
     backend, roots, width = block.backend, block.root_weights(form.dtype), block.n_columns
     height = block.gram_height(width, block.n_rows) if products else block.height(min(width, block.panel))
@@ -78,7 +80,37 @@ def column_sums(block: Block, form: TileFormat, products: bool) -> Sequence[Floa
         return [backend.xp.concat(parts) for parts in zip(*panels, strict=True)]
 
     terms = with_products if products else with_squares
-    return sum_tiles(block, form, block.n_rows, height, terms, width * products)
+    return Sums(*sum_tiles(block, form, block.n_rows, height, terms, width * products))
+
+
+def repays_integers(length: int, side: int) -> bool:
+    """Whether a Gram matrix is worth compiling the kernel for, on a machine where that beats BLAS."""
+    if side < 128 or length * side**2 < INTEGER_WORK:
+        return False
+    from fewdims.machine.integer_gram import is_fast
+
+    return is_fast()
+
+
+def integer_sums(
+    block: Block, shift: Floats, factors: Floats, *, transposed: bool, whole: bool = False
+) -> Sums:
+    """The same in 16-bit integers, over the rows or the columns, less the shift and times their factors."""
+    from fewdims.machine.integer_gram import TILE, IntegerGram
+
+    length, side = (block.n_columns, block.n_rows) if transposed else (block.n_rows, block.n_columns)
+    own_shifts, common_shift = (shift, np.zeros(side)) if transposed else (np.zeros(length), shift)
+
+    def work(parts: Iterable[slice]) -> IntegerGram:
+        gram = IntegerGram(side, common_shift, whole=whole)
+        for part in parts:
+            cells = block.values[:, part].T if transposed else block.values[part, :]
+            gram.add(cells, own_shifts[part], factors[part], part.start + 1_000_003 * block.position)
+        return gram
+
+    most = TILE * max(2, 2**22 // (TILE * side))
+    totals, products, steps = reduce(IntegerGram.merge, run_tiles(block, length, most, work)).result()
+    return Sums(totals, products, steps if steps.any() else None)
 
 
 def rows_times(block: Block, tiles: Tiles, rows: slice, operand: Array, bias: Array) -> Array:

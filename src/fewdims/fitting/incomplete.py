@@ -51,7 +51,7 @@ class Completed:
     def mergeable(self) -> MeanFilled | None:
         """What more rows can be merged into, if anything."""
         moments = self.operator.moments
-        if not moments.has_products:
+        if not moments.has_products or moments.steps is not None:
             return None
         return self.mean_filled or (
             None if self.filled_cells or self.empty else MeanFilled.without_gaps(moments)

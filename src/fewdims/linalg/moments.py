@@ -33,6 +33,7 @@ class Moments:
     resolution: float = 0.0  # the relative spread that rounding alone gives to the cells
     mean_weight: float = 1.0  # Σw² / Σw, which does not overflow where Σw² would
     whole_weights: bool = True
+    steps: Floats | None = None  # the largest to which each column was rounded in an integer product
 
     @classmethod
     def empty(cls, n_columns: int) -> "Moments":
@@ -113,6 +114,7 @@ class Moments:
             resolution=max(self.resolution, other.resolution),
             mean_weight=self.mean_weight + (other.mean_weight - self.mean_weight) * share,
             whole_weights=self.whole_weights and other.whole_weights,
+            steps=larger_steps(self.steps, other.steps),
         )
 
     def beside(self, other: "Moments") -> "Moments":
@@ -168,14 +170,14 @@ def measure_block(block: Block, *, products: bool, allowed: Precision = Precisio
     unit = None
     for attempts_left in range(4, -1, -1):
         shift = shift.astype(precision.dtype, copy=False)
-        sums, scatter = block.sums(TileFormat(precision, shift, unit), products)
+        sums, scatter, steps = block.sums(TileFormat(precision, shift, unit), products)
         squares = scatter.diagonal() if products else scatter
         if unit is None and _out_of_range(squares, sums, deviations, precision):
             deviations = block.reach(shift.astype(np.float64))
             if not np.isfinite(deviations).all():
                 return None
             unit = units_for(deviations)
-            if unit is not None or precision is Precision.SINGLE:
+            if unit is not None or precision is not Precision.DOUBLE:
                 precision = Precision.DOUBLE
                 continue
         drift = sums / weight * sums
@@ -197,11 +199,12 @@ def measure_block(block: Block, *, products: bool, allowed: Precision = Precisio
         scatter=scatter,
         drift=drift,
         unit=unit,
-        summed_in=precision,
+        summed_in=Precision.due_for(precision.dtype),
         due_in=block.precision,
         resolution=resolution_of(block),
         mean_weight=1.0 if weights is None else float((weights / weight) @ weights),
         whole_weights=weights is None or bool((weights == np.rint(weights)).all()),
+        steps=steps,
     )
 
 
@@ -247,6 +250,10 @@ def _out_of_range(squares: Floats, sums: Floats, deviations: Floats, precision: 
         return True
     faint = squares < least
     return bool(faint.any() and (faint.all() or sums[faint].any() or deviations[..., faint].any()))
+
+
+def larger_steps(first: Floats | None, second: Floats | None) -> Floats | None:
+    return second if first is None else first if second is None else np.maximum(first, second)
 
 
 def power_of_two(sizes: Floats) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from fewdims.data.protocol import Block, Costs, Data
 from fewdims.errors import FewdimsError
 from fewdims.linalg import products
-from fewdims.linalg.moments import Moments, measure_finite, power_of_two
+from fewdims.linalg.moments import Moments, larger_steps, measure_finite, power_of_two
 from fewdims.linalg.standardizer import Standardizer
 from fewdims.machine.arrays import HOST, Backend, Floats, Positions, Precision
 
@@ -35,6 +35,7 @@ class Gram:
     drift: Floats  # what centring took off the diagonal
     precision: Precision
     terms: int  # in each entry's sum
+    steps: Floats | None = None  # to which each variable's cells were rounded, if they were
 
 
 @dataclass(frozen=True)
@@ -123,11 +124,19 @@ class Operator:
     def with_products(self, allowed: Precision) -> Self:
         """The same operator, after a further pass if its moments lack what `gram` needs."""
         moments = self.moments
-        if self.wide or (moments.has_products and moments.summed_in in (allowed, Precision.DOUBLE)):
+        fine = moments.steps is None and moments.summed_in in (allowed, Precision.DOUBLE)
+        if self.wide or (moments.has_products and (fine or allowed is Precision.INTEGER)):
             return self
         return replace(self, moments=measure_finite(self.rows, products=True, allowed=allowed))
 
     def gram(self, precision: Precision) -> Gram:
+        if self.wide and precision is Precision.INTEGER:
+            standardizer = self.standardizer
+            matrix, steps = self.rows.slabs().reduce(
+                lambda slab: products.rounded_row_gram(slab[1], standardizer.columns(slab[0])),
+                lambda left, right: (left[0] + right[0], larger_steps(left[1], right[1])),
+            )
+            return Gram(matrix, np.zeros(self.size), self.moments.due_in, len(self.spread), steps)
         if self.wide:
             matrix = self._over_slabs(partial(products.row_gram, precision=precision))
             return Gram(matrix, np.zeros(self.size), precision, len(self.spread))
@@ -138,7 +147,9 @@ class Operator:
         )
         if len(varying) < len(matrix):
             matrix = matrix[np.ix_(varying, varying)]
-        return Gram(matrix, drift[varying], moments.summed_in, moments.count)
+        factor = 1.0 if self.standardizer.factor is None else self.standardizer.factor
+        steps = None if moments.steps is None else (moments.steps * factor)[varying]
+        return Gram(matrix, drift[varying], moments.summed_in, moments.count, steps)
 
     def times(self, vectors: Floats, precision: Precision) -> Floats:
         """Each vector times the operator, in one pass and without its matrix."""

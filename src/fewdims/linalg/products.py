@@ -10,7 +10,8 @@ from functools import reduce
 import numpy as np
 
 from fewdims.data.protocol import Block, TileFormat, Tiles
-from fewdims.data.tiles import rows_times, run_tiles, sum_tiles
+from fewdims.data.tiles import integer_sums, rows_times, run_tiles, sum_tiles
+from fewdims.linalg.moments import scale_both_sides
 from fewdims.linalg.standardizer import Standardizer, TileStandardizer
 from fewdims.machine.arrays import HOST, Array, Floats, Precision
 
@@ -125,6 +126,19 @@ def row_gram(block: Block, standardizer: Standardizer, precision: Precision) -> 
 
     width = block.gram_height(side, block.n_columns)
     return sum_tiles(block, split.form, block.n_columns, width, terms, side)[0]
+
+
+def rounded_row_gram(block: Block, standardizer: Standardizer) -> tuple[Floats, Floats | None]:
+    """YYᵀ in 16-bit integers where that can be, and the step to which each row was rounded."""
+    split, mean, spread = standardizer.for_cells(block, DOUBLE), standardizer.mean, standardizer.spread
+    # One float64 must hold the mean far more finely than the cells will be rounded.
+    near = (np.abs(mean) * (spread > 0) <= 1e6 * spread).all()
+    if not (block.takes_integers and near and split.form.unit is None):
+        return row_gram(block, standardizer, block.precision), None
+    factors = np.ones(block.n_columns) if split.factor is None else split.factor
+    roots = np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)
+    _, gram, steps = integer_sums(block, mean, factors, transposed=True)
+    return scale_both_sides(gram, roots), None if steps is None else steps * roots
 
 
 def row_product(block: Block, standardizer: Standardizer, vectors: Floats, precision: Precision) -> Floats:

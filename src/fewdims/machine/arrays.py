@@ -23,6 +23,7 @@ WIDEST_SYMMETRIC = 4096
 
 
 class Precision(Enum):
+    INTEGER = "int16"  # for a Gram matrix only, whose other sums are in float64
     SINGLE = "float32"
     DOUBLE = "float64"
 

@@ -1,219 +1,214 @@
-"""Compiled products of a matrix with up to 16 vectors at once.
+"""Compiled products of a matrix with a few vectors, which lie side by side in the lanes of a panel."""
 
-Numba does not vectorise so short an inner loop well, so the lanes are one LLVM vector.
-"""
-
-from collections.abc import Callable, Sequence
-from typing import ParamSpec
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types, uint64
-from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.datamodel import DataModelManager
-from numba.core.registry import cpu_target
-from numba.core.typing import Context, Signature
-from numba.extending import intrinsic, models, register_model
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-P = ParamSpec("P")
-Reals = NDArray[np.floating]
-Positions = NDArray[np.integer]
-Values = Sequence[ir.Value]
-# What an intrinsic answers when given its arguments' types: its signature, and what writes its code.
-Typed = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Values], object]]
-_AddBand = Callable[[Reals, Reals, Reals, int, int, int], None]
+from fewdims.machine import jit
+from fewdims.machine.arrays import Floats, Numbers
+from fewdims.machine.jit import Memory, Value, aligned_zeros, loop
 
-LANES = 16
+# float32 sums are kept this short, since repeated values round all the same way.
+SHORT_SUM = 512
+_MOST_LANES = 16
 _CACHED_ROWS = 24
-# Cached code is filed under the compile target, which need not be the host. So it may depend on nothing else.
-_, _, _TARGET_FEATURES = cpu_target.target_context.codegen().magic_tuple()
-# A band's sums must stay in registers, of which AVX-512 has four times the bits of AVX2 or NEON.
-_BAND_ROWS, _BAND_BITS = (8, 1024) if "+avx512f" in _TARGET_FEATURES else (6, 512)
+
+CsrRows = tuple[Numbers, Numbers, Numbers]  # where each row starts, and the cells' columns and values
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"fewdims_lanes({dtype})")
+def _panels_of(columns: Floats, dtype: DTypeLike, lanes: int) -> list[tuple[slice, Floats]]:
+    """The columns `lanes` at a time, padded with zeros, each panel with the span of columns in it."""
+    panels = []
+    for start in range(0, columns.shape[1], lanes):
+        span = slice(start, min(start + lanes, columns.shape[1]))
+        panel = aligned_zeros((len(columns), lanes), dtype)
+        panel[:, : span.stop - start] = columns[:, span]
+        panels.append((span, panel))
+    return panels
 
 
-def _lanes_model(manager: DataModelManager, lanes: _Lanes) -> models.PrimitiveModel:
-    vector = ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES)
-    return models.PrimitiveModel(manager, lanes, vector)
+# Sparse rows
 
 
-register_model(_Lanes)(_lanes_model)
+def _sparse_lanes(operand: Floats) -> int:
+    return 4 if operand.shape[1] <= 4 else 8 if operand.shape[1] <= 8 else _MOST_LANES
 
 
-def _row_pointer(
-    context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
-) -> ir.Value:
-    panel = signature.args[0]
-    data = context.make_array(panel)(context, builder, arguments[0]).data
-    vector = context.get_value_type(_Lanes(panel.dtype))
-    row = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
+def _readable(rows: CsrRows) -> CsrRows:
+    starts, columns, cells = map(np.ascontiguousarray, rows)
+    return starts, columns, cells.view(np.uint8) if cells.dtype == bool else cells
 
 
-def _type_load(_: Context, panel: types.Array, row: types.Integer) -> Typed:
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
-    ) -> ir.Value:
-        return builder.load(_row_pointer(context, builder, signature, arguments), align=4)
+def csr_times(operand: Floats) -> Callable[[CsrRows, Floats], None]:
+    """What writes rows @ operand into an array."""
+    lanes = _sparse_lanes(operand)
+    panels = _panels_of(operand, operand.dtype, lanes)
 
-    return _Lanes(panel.dtype)(panel, row), emit
+    def multiply(rows: CsrRows, out: Floats) -> None:
+        scores = aligned_zeros((len(out), lanes), operand.dtype)
+        for span, panel in panels:
+            jit.run(_gather, *_readable(rows), len(out), panel, scores, lanes=lanes)
+            out[:, span] = scores[:, : span.stop - span.start]
 
-
-def _type_store(_: Context, panel: types.Array, row: types.Integer, lanes: _Lanes) -> Typed:
-    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values) -> None:
-        builder.store(arguments[2], _row_pointer(context, builder, signature, arguments), align=4)
-
-    return types.void(panel, row, lanes), emit
+    return multiply
 
 
-def _fused(builder: ir.IRBuilder, total: ir.Value, scalar: ir.Value, vector: ir.Value) -> ir.Value:
-    index = ir.IntType(32)
-    first = builder.insert_element(ir.Constant(total.type, None), scalar, index(0))
-    spread = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(index, total.type.count), None))
-    return builder.fadd(total, builder.fmul(spread, vector, flags=["contract"]), flags=["contract"])
+def _gather(
+    starts: Memory, columns: Memory, cells: Memory, n_rows: Value, panel: Memory, out: Memory, *, lanes: int
+) -> None:
+    def term(at: Value) -> Value:
+        return panel.load(columns.load(at).to(np.int64) * lanes, lanes) * cells.load(at).to(panel.dtype)
+
+    def of_row(row: Value) -> None:
+        start, stop = starts.load(row).to(np.int64), starts.load(row + 1).to(np.int64)
+        paired, zeros = stop - ((stop - start) & 1), panel.zeros(lanes)
+        # Two sums hide the latency of each addition.
+        even, odd = loop(start, paired, 2, lambda at, a, b: (a + term(at), b + term(at + 1)), zeros, zeros)
+        (total,) = loop(paired, stop, 1, lambda at, total: [total + term(at)], even + odd)
+        out.store(row * lanes, total)
+
+    loop(0, n_rows, 1, of_row)
 
 
-def _type_add_multiple(_: Context, total: _Lanes, scalar: types.Number, lanes: _Lanes) -> Typed:
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
-    ) -> ir.Value:
-        return _fused(
-            builder, arguments[0], context.cast(builder, arguments[1], scalar, total.dtype), arguments[2]
-        )
+def csr_transposed_times(
+    runs: Iterable[tuple[CsrRows, slice]], operand: Floats, width: int, row_cells: float
+) -> Floats:
+    """The sum of rowsᵀ @ operand[span] over runs of rows, each `width` wide with about `row_cells` stored."""
+    # Short float32 sums pay only if the rows of each hold many cells for every column.
+    short, lanes = (
+        bool(operand.dtype == np.float32 and SHORT_SUM * row_cells > 8 * width),
+        _sparse_lanes(operand),
+    )
+    totals = [aligned_zeros((width, lanes), np.float64) for _ in range(0, operand.shape[1], lanes)]
+    sums = aligned_zeros((width * short, lanes), np.float32)
+    for rows, span in runs:
+        panels = _panels_of(operand[span], np.float32 if short else np.float64, lanes)
+        for (_, panel), total in zip(panels, totals, strict=True):
+            jit.run(
+                _scatter, *_readable(rows), len(panel), panel, sums, total, width, lanes=lanes, short=short
+            )
+    return (totals[0] if len(totals) == 1 else np.hstack(totals))[:, : operand.shape[1]]
 
-    return total(total, scalar, lanes), emit
+
+def _scatter(
+    starts: Memory,
+    columns: Memory,
+    cells: Memory,
+    n_rows: Value,
+    scores: Memory,
+    sums: Memory,
+    total: Memory,
+    width: Value,
+    *,
+    lanes: int,
+    short: bool,
+) -> None:
+    """total += rowsᵀ @ scores; if `short`, by way of `sums`, which is emptied after every few rows."""
+    into = sums if short else total
+
+    def of_row(row: Value) -> None:
+        score = scores.load(row * lanes, lanes)
+
+        def of_cell(at: Value) -> None:
+            into.add(columns.load(at).to(np.int64) * lanes, score * cells.load(at).to(into.dtype))
+
+        loop(starts.load(row).to(np.int64), starts.load(row + 1).to(np.int64), 1, of_cell)
+
+    def empty(at: Value) -> None:
+        total.add(at, sums.load(at, lanes).to(np.float64))
+        sums.store(at, sums.zeros(lanes))
+
+    def of_run(top: Value) -> None:
+        loop(top, (top + SHORT_SUM).least(n_rows), 1, of_row)
+        if short:
+            loop(0, width * lanes, lanes, empty)
+
+    loop(0, n_rows, SHORT_SUM, of_run)
 
 
-def _prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
-    pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-    kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-    prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(prefetch, [builder.inttoptr(address, pointer), flag(0), flag(2), flag(1)])
+# Dense rows
+
+
+def _band() -> tuple[int, int]:
+    """The rows and bytes of a band of sums, which must stay in registers. AVX-512 has four times the bits."""
+    return (8, 128) if jit.vector_bytes() == 64 else (6, 64)
 
 
 def band_lanes(dtype: DTypeLike) -> int:
-    """How many vectors `there_and_back` takes at once."""
-    return min(LANES, _BAND_BITS // (8 * int(np.dtype(dtype).itemsize)))
+    """How many vectors a dense product takes at once."""
+    return min(_MOST_LANES, _band()[1] // np.dtype(dtype).itemsize)
 
 
-def _band_product(height: int) -> _AddBand:
-    """out += matrix @ panel for `height` rows from `top`, with the sums in registers.
+def dense_there_and_back(operand: Floats) -> Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]:
+    """What gives Z = weights × (scores + tile @ operand), and Zᵀ @ tile, while the tile is in cache."""
+    dtype, lanes, count = operand.dtype, band_lanes(operand.dtype), operand.shape[1]
+    panels = np.stack([panel for _, panel in _panels_of(operand, dtype, lanes)])
+    aligned = aligned_zeros(panels.shape, dtype)
+    aligned[...] = panels
 
-    Each term also fetches the memory `step` bytes further on from `upcoming`.
-    """
+    def multiply(tile: Floats, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        tile, products = np.ascontiguousarray(tile), aligned_zeros(panels.shape, dtype)
+        padded = aligned_zeros((len(tile), len(panels) * lanes), dtype)
+        padded[:, :count] = scores
+        arrays = aligned, len(panels), padded, np.ascontiguousarray(weights), products
+        jit.run(_there_and_back, tile, *tile.shape, *arrays, lanes=lanes, height=_band()[0])
+        return padded[:, :count], np.hstack(list(products))[:, :count].T
 
-    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values) -> None:
-        kinds, (top, upcoming, step) = signature.args, arguments[3:]
-        matrix, panel, out = (
-            context.make_array(kinds[at])(context, builder, arguments[at]) for at in range(3)
-        )
-        vector = ir.VectorType(context.get_value_type(kinds[1].dtype), band_lanes(kinds[1].dtype.name))
-        rows = [builder.add(top, top.type(offset)) for offset in range(height)]
-
-        def place(array: cgutils.Structure, row: ir.Value) -> ir.Value:
-            return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row])
-
-        sums = [cgutils.alloca_once_value(builder, builder.load(place(out, row), align=4)) for row in rows]
-        with cgutils.for_range(builder, builder.extract_value(matrix.shape, 1)) as term:
-            lanes = builder.load(place(panel, term.index), align=4)
-            _prefetch(builder, builder.add(upcoming, builder.mul(term.index, step)))
-            for row, total in zip(rows, sums, strict=True):
-                cell = cgutils.get_item_pointer(context, builder, kinds[0], matrix, [row, term.index])
-                builder.store(_fused(builder, builder.load(total), builder.load(cell), lanes), total)
-        for row, total in zip(rows, sums, strict=True):
-            builder.store(builder.load(total), place(out, row), align=4)
-
-    def typed(
-        _: Context,
-        matrix: types.Array,
-        panel: types.Array,
-        out: types.Array,
-        top: types.Integer,
-        upcoming: types.Integer,
-        step: types.Integer,
-    ) -> Typed:
-        return types.void(matrix, panel, out, types.intp, types.intp, types.intp), emit
-
-    add: _AddBand = intrinsic(typed)
-    return add
+    return multiply
 
 
-_load = intrinsic(_type_load)
-_store = intrinsic(_type_store)
-_add_multiple = intrinsic(_type_add_multiple)
-_add_band, _add_row = _band_product(_BAND_ROWS), _band_product(1)
-
-
-def _compiled(function: Callable[P, None]) -> Callable[P, None]:
-    kernel: Callable[P, None]
-    try:
-        kernel = njit(nogil=True, cache=True)(function)
-    except RuntimeError:  # neither the install nor the user's cache folder can be written
-        kernel = njit(nogil=True)(function)
-    return kernel
-
-
-@_compiled
-def gather(starts: Positions, columns: Positions, cells: Reals, vectors: Reals, out: Reals) -> None:
-    """out += rows @ vectors, where `out` comes in as zeros."""
-    for row in range(len(starts) - 1):
-        even = odd = _load(out, row)  # two sums hide the latency of each addition
-        start, stop = uint64(starts[row]), uint64(starts[row + 1])
-        while start + uint64(1) < stop:
-            after = start + uint64(1)
-            even = _add_multiple(even, cells[start], _load(vectors, columns[start]))
-            odd = _add_multiple(odd, cells[after], _load(vectors, columns[after]))
-            start += uint64(2)
-        if start < stop:
-            even = _add_multiple(even, cells[start], _load(vectors, columns[start]))
-        _store(out, row, _add_multiple(even, 1, odd))
-
-
-@_compiled
-def scatter(
-    starts: Positions, columns: Positions, cells: Reals, scores: Reals, sums: Reals, run: int, total: Reals
+def _there_and_back(
+    matrix: Memory,
+    n_rows: Value,
+    width: Value,
+    panels: Memory,
+    n_panels: Value,
+    scores: Memory,
+    weights: Memory,
+    out: Memory,
+    *,
+    lanes: int,
+    height: int,
 ) -> None:
-    """sums += rows.T @ scores, emptied into `total` after every `run` rows unless that is 0."""
-    n_rows = len(starts) - 1
-    for row in range(n_rows):
-        lanes = _load(scores, row)
-        for cell in range(uint64(starts[row]), uint64(starts[row + 1])):
-            column = columns[cell]
-            _store(sums, column, _add_multiple(_load(sums, column), cells[cell], lanes))
-        if run and ((row + 1) % run == 0 or row + 1 == n_rows):
-            short, long = sums.reshape(-1), total.reshape(-1)
-            for at in range(len(short)):
-                long[at] += short[at]
-                short[at] = 0
+    count = n_panels * lanes
 
+    def in_bands(start: "Value | int", stop: Value, band: Callable[[Value, int], None]) -> None:
+        whole = stop - (stop - start) % height
+        loop(start, whole, height, lambda top: band(top, height))
+        loop(whole, stop, 1, lambda top: band(top, 1))
 
-@_compiled
-def _accumulate(matrix: Reals, panel: Reals, out: Reals, upcoming: int, step: int) -> None:
-    """out += matrix @ panel, while fetching memory from `upcoming` on."""
-    n_rows, terms = matrix.shape
-    whole = n_rows - n_rows % _BAND_ROWS
-    for top in range(0, whole, _BAND_ROWS):
-        _add_band(matrix, panel, out, top, upcoming, step)
-        upcoming += step * terms
-    for top in range(whole, n_rows):
-        _add_row(matrix, panel, out, top, upcoming, 0)
+    def of_rows(first: Value) -> None:
+        stop = (first + _CACHED_ROWS).least(n_rows)
 
+        def of_panel(panel: Value) -> None:
+            def there(top: Value, rows: int) -> None:
+                def of_column(column: Value, *sums: Value) -> Sequence[Value]:
+                    vectors = panels.load((panel * width + column) * lanes, lanes)
+                    cells = [matrix.load((top + row) * width + column) for row in range(rows)]
+                    return [total + vectors * cell for total, cell in zip(sums, cells, strict=True)]
 
-@_compiled
-def there_and_back(matrix: Reals, panel: Reals, scores: Reals, weights: Reals, out: Reals) -> None:
-    """scores = (scores + matrix @ panel) × weights, then out += matrix.T @ scores from cache."""
-    for top in range(0, len(matrix), _CACHED_ROWS):
-        rows, part = matrix[top : top + _CACHED_ROWS], scores[top : top + _CACHED_ROWS]
-        start = types.intp(rows.ctypes.data)
-        _accumulate(rows, panel, part, start, 0)
-        for row in range(len(rows)):
-            for lane in range(part.shape[1]):
-                part[row, lane] *= weights[top + row]
-        _accumulate(rows.T, part, out, start + rows.size * rows.itemsize, _BAND_ROWS * rows.itemsize)
+                places = [(top + row) * count + panel * lanes for row in range(rows)]
+                sums = loop(0, width, 1, of_column, *(scores.load(at, lanes) for at in places))
+                for row, (at, total) in enumerate(zip(places, sums, strict=True)):
+                    scores.store(at, total * weights.load(top + row))
+
+            def back(left: Value, columns: int) -> None:
+                def of_row(row: Value, *sums: Value) -> Sequence[Value]:
+                    matrix.prefetch(stop * width + left * _CACHED_ROWS + (row - first) * height)
+                    score = scores.load(row * count + panel * lanes, lanes)
+                    return [
+                        total + score * matrix.load(row * width + left + at) for at, total in enumerate(sums)
+                    ]
+
+                places = [(panel * width + left + column) * lanes for column in range(columns)]
+                sums = loop(first, stop, 1, of_row, *(out.load(at, lanes) for at in places))
+                for at, total in zip(places, sums, strict=True):
+                    out.store(at, total)
+
+            in_bands(first, stop, there)
+            in_bands(0, width, back)
+
+        loop(0, n_panels, 1, of_panel)
+
+    loop(0, n_rows, _CACHED_ROWS, of_rows)

@@ -11,6 +11,7 @@ from fewdims.solvers import policy
 from fewdims.solvers.contract import DOUBLE_ROUNDING, gram_noise, summing_growth
 from fewdims.solvers.krylov import krylov_on_gram
 from fewdims.solvers.policy import Plan
+from fewdims.solvers.rounding import corrected, with_remaining_errors, with_rounding_errors
 from fewdims.solvers.solution import Request, Solution
 
 
@@ -18,19 +19,28 @@ def covariance(operator: Operator, request: Request, plan: Plan) -> Solution:
     """The textbook algorithm."""
     summed = operator.with_products(plan.precision)
     gram, passes = summed.gram(plan.precision), summed.wide or summed is not operator
-    few = krylov_on_gram(summed, gram, request, plan.budget) if plan.budget else None
-    if few is not None and not few.doubtful.any():
-        return few.after(passes)
-    system = eigensystem(gram.matrix, request.count or 0, operator.backend)
     request = replace(request, whole_spectrum=request.whole_spectrum or plan.whole_spectrum)
-    return from_eigensystem(summed, gram, system, request).after(passes)
+    if gram.steps is None or not plan.corrected:
+        return _solve_gram(summed, gram, request, plan.budget).after(passes)
+    first = _solve_gram(summed, gram, Request(plan.corrected), plan.budget)
+    second = _solve_gram(summed, corrected(gram, first), request, plan.budget)
+    second = replace(second, spectrum=None, precision=gram.precision, gram=gram, system=None)
+    return with_remaining_errors(second, first, gram).after(passes + 1, "One more pass undid the rounding.")
+
+
+def _solve_gram(operator: Operator, gram: Gram, request: Request, budget: float) -> Solution:
+    few = krylov_on_gram(operator, gram, request, budget) if budget and not request.whole_spectrum else None
+    if few is not None and not few.doubtful.any():
+        return with_rounding_errors(replace(few, gram=gram), gram)
+    system = eigensystem(gram.matrix, request.count or 0, operator.backend)
+    return from_eigensystem(operator, gram, system, request)
 
 
 def from_eigensystem(operator: Operator, gram: Gram, system: Eigensystem, request: Request) -> Solution:
     """Where the count is still to be chosen, the spectrum and only one vector."""
     values, vectors = system.leading(max(1, min(request.count or 1, operator.rank_bound)))
     needs_spectrum = request.count is None or request.whole_spectrum
-    return Solution(
+    solution = Solution(
         operator,
         "covariance",
         values,
@@ -38,16 +48,20 @@ def from_eigensystem(operator: Operator, gram: Gram, system: Eigensystem, reques
         gram_noise(gram, float(values[0]), vectors),
         system.values if needs_spectrum or system.has_values else None,
         gram.precision,
-        decomposed=(gram, system),
+        gram=gram,
+        system=system,
     )
+    return with_rounding_errors(solution, gram)
 
 
 def refined(solution: Solution) -> Solution:
     """Do whatever the solution's own error estimate calls for."""
     accurate, operator = not solution.doubtful.any(), solution.operator
-    if solution.decomposed is None or (accurate and solution.values[-1] > solution.errors.max()):
+    gram, system = solution.gram, solution.system
+    if gram is not None and gram.steps is not None:
+        return solution if accurate or not operator.repeatable else _redone(solution, operator.moments.due_in)
+    if gram is None or system is None or (accurate and solution.values[-1] > solution.errors.max()):
         return solution
-    gram, system = solution.decomposed
     if policy.suits_correlations(gram):
         graded = _by_correlations(solution, gram)
         if not graded.doubtful.any() or not operator.repeatable:
@@ -56,11 +70,16 @@ def refined(solution: Solution) -> Solution:
         return solution
     start, stop = _doubtful_run(solution, system)
     if gram.precision is Precision.SINGLE and (stop == operator.size or stop - start > operator.size // 3):
-        request = Request(len(solution.values), whole_spectrum=solution.spectrum is not None)
-        redone = covariance(operator, request, Plan("covariance", "", operator.wide))
-        step = "float32 sums were too coarse, so they were redone in float64."
-        return refined(redone.after(solution.passes, *solution.steps, step))
+        return _redone(solution, Precision.DOUBLE)
     return _second_pass(solution, system, start, stop)
+
+
+def _redone(solution: Solution, precision: Precision) -> Solution:
+    operator, request = solution.operator, Request(len(solution.values), None, solution.spectrum is not None)
+    budget = policy.gram_budget(operator.size, request, operator.moments.due_in)
+    redone = covariance(operator, request, Plan("covariance", "", operator.wide, precision, budget=budget))
+    step = f"The sums were too coarse, so they were redone in {precision.value}."
+    return refined(redone.after(solution.passes, *solution.steps, step))
 
 
 def _by_correlations(solution: Solution, gram: Gram) -> Solution:
@@ -102,7 +121,8 @@ def _second_pass(solution: Solution, system: Eigensystem, start: int, stop: int)
 
 def with_count(solution: Solution, count: int) -> Solution:
     """Fewer of a solution's pairs, or more of those that its Gram matrix has."""
-    if solution.decomposed is None or min(count, solution.operator.rank_bound) <= len(solution.values):
+    gram, system = solution.gram, solution.system
+    if gram is None or system is None or min(count, solution.operator.rank_bound) <= len(solution.values):
         return solution.first(max(1, count))
-    more = from_eigensystem(solution.operator, *solution.decomposed, Request(count))
+    more = from_eigensystem(solution.operator, gram, system, Request(count))
     return replace(solution, values=more.values, vectors=more.vectors, errors=more.errors)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewdims.data.protocol import BLOCK_WIDTH, Data
+from fewdims.data.tiles import repays_integers
 from fewdims.errors import TooLargeError
 from fewdims.linalg.eigen import SMALL
 from fewdims.linalg.operator import Gram, Operator
@@ -44,6 +45,7 @@ class Plan:
     budget: float = 0.0  # the work that block Lanczos may take, on the data or on its Gram matrix
     fallback: "Plan | None" = None  # for when that is spent
     whole_spectrum: bool = False  # whether to find every eigenvalue though none asked
+    corrected: int = 0  # eigenvectors of an integer Gram matrix that a further pass makes exact
 
     @property
     def sums_products(self) -> bool:
@@ -61,7 +63,7 @@ def shorter_side(data: Data) -> int:
     return min(data.n_rows or data.n_columns, data.n_columns)
 
 
-def plan(data: Data, request: Request, solver: str, scale: bool) -> Plan:
+def plan(data: Data, request: Request, solver: str, scale: bool, may_round: bool = True) -> Plan:
     """For rows that have not been read yet."""
     size = shorter_side(data)
     if not data.repeatable:
@@ -70,9 +72,9 @@ def plan(data: Data, request: Request, solver: str, scale: bool) -> Plan:
         return _krylov(data, "It was asked for.", math.inf)
     if solver != "auto":
         return _checked(Plan(solver, "It was asked for.", size < data.n_columns), size)
-    direct = _direct(data, request)
+    direct = _direct(data, request, may_round)
     few_suffice = size > _SPECTRUM_FREE and data.n_rows is not None and not request.whole_spectrum
-    if not (budget := few_suffice and _krylov_budget(data, request, scale)):
+    if not (budget := few_suffice and _krylov_budget(data, request, scale, direct)):
         return _checked(direct, size)
     matrix = _matrix_name(size, direct.wide)
     slow = replace(
@@ -86,7 +88,7 @@ def plan(data: Data, request: Request, solver: str, scale: bool) -> Plan:
 def plan_for(operator: Operator, request: Request, solver: str) -> Plan:
     """For rows that have been read, whose covariance matrix may be at hand."""
     if not operator.moments.has_products:
-        chosen = plan(operator.rows, request, solver, operator.scaling.scale)
+        chosen = plan(operator.rows, request, solver, operator.scaling.scale, may_round=False)
         if chosen.solver != "krylov" or not operator.dear_by_rows:
             return chosen
         size = shorter_side(operator.rows)
@@ -99,7 +101,7 @@ def plan_for(operator: Operator, request: Request, solver: str) -> Plan:
 def _from_products(size: int, request: Request, solver: str, due_in: Precision, *, repeatable: bool) -> Plan:
     if solver == "auto":
         reason = f"The {_matrix_name(size, False)} is the cheapest route."
-        chosen = Plan("covariance", reason, refines=True, budget=_gram_budget(size, request, due_in))
+        chosen = Plan("covariance", reason, refines=True, budget=gram_budget(size, request, due_in))
     elif solver in ("svd", "krylov") and not repeatable:
         reason = f"{solver!r} needs the rows, and only their covariance matrix is at hand."
         chosen = Plan("covariance_svd" if solver == "svd" else "covariance", reason)
@@ -112,19 +114,45 @@ def _matrix_name(size: int, wide: bool) -> str:
     return f"{size:,} × {size:,} {'Gram matrix of the rows' if wide else 'covariance matrix'}"
 
 
-def _direct(data: Data, request: Request) -> Plan:
+def _direct(data: Data, request: Request, may_round: bool) -> Plan:
     size = shorter_side(data)
     wide, cells = size < data.n_columns, (data.n_rows or math.inf) * data.n_columns
+    reason = f"The {_matrix_name(size, wide)} is the cheapest route."
+    budget = gram_budget(size, request, data.precision) if data.backend.on_cpu else 0.0
+    if may_round and (rounding := _rounding(data, request)):
+        reason += " It was summed in 16-bit integers."
+        return Plan("covariance", reason, wide, Precision.INTEGER, True, budget, corrected=rounding[1])
     # float32 sums are twice as fast, but too coarse for a rule that weighs the smallest eigenvalues.
     large = size >= 16 and cells * size > 2e7
     precision = data.precision if large and not request.whole_spectrum else DOUBLE
     # Nearly free for wide data, and it spares the outlier limits a hundred vectors as long as a row.
     whole_spectrum = wide and 20 * _eigen_cost(size, 1) < data.costs(precision).gram
-    budget = (
-        _gram_budget(size, request, data.precision) if data.backend.on_cpu and not whole_spectrum else 0.0
-    )
-    reason = f"The {_matrix_name(size, wide)} is the cheapest route."
     return Plan("covariance", reason, wide, precision, True, budget, whole_spectrum=whole_spectrum)
+
+
+def _rounding(data: Data, request: Request) -> tuple[float, int] | None:
+    """Where integer sums should pay: their cost, and how many eigenvectors a further pass must correct."""
+    size, count, terms = shorter_side(data), request.count, max(data.n_rows or 0, data.n_columns)
+    if request.whole_spectrum or not data.takes_integers or not repays_integers(terms, size):
+        return None
+    costs = data.costs(data.precision)
+    cost = costs.moments + terms * size * size / 4.6
+    # The noise falls with the root of the terms, and tells most on the smallest eigenvalues.
+    if data.precision is SINGLE and terms >= 30_000 * max(1, 6 * (count or size / 2) / size):
+        return cost, 0
+    if not count:
+        return None
+    corrected = -(-(count + 2 + count // 32) // 8) * 8  # a few spare vectors put the cut clear of the noise
+    cost += data.costs(DOUBLE).product * math.ceil(corrected / BLOCK_WIDTH) + _reducing_cost(
+        size, count, DOUBLE
+    )
+    return (cost, corrected) if cost < 0.8 * costs.gram and corrected < size / 2 else None
+
+
+def _reducing_cost(size: int, count: int, due_in: Precision) -> float:
+    """Of a few eigenpairs of a Gram matrix."""
+    iterating = lanczos_cost(gram_product_cost(size), size, count, CONTRACTS[due_in], DOUBLE)
+    return min(_eigen_cost(size, count), iterating)
 
 
 def _krylov(data: Data, reason: str, budget: float) -> Plan:
@@ -140,7 +168,7 @@ def _krylov_precision(data: Data) -> Precision:
     return data.precision if data.n_columns >= 1000 else DOUBLE
 
 
-def _krylov_budget(data: Data, request: Request, scale: bool) -> float:
+def _krylov_budget(data: Data, request: Request, scale: bool, other: Plan) -> float:
     """The work that block Lanczos may take before it yields to the Gram matrix; 0 if it should not start."""
     size, precision, contract = shorter_side(data), _krylov_precision(data), CONTRACTS[data.precision]
     counted = request.count is not None
@@ -148,10 +176,10 @@ def _krylov_budget(data: Data, request: Request, scale: bool) -> float:
     square = _SQUARE_COPIES * 8 * size**2
     if not memory.fits(square) or (square > 4 * data.memory and counted and count < size / 20):
         return math.inf if count < size / 4 else 0.0
-    costs, reducing = data.costs(precision), _eigen_cost(size, count)
-    if counted:
-        reducing = min(reducing, lanczos_cost(gram_product_cost(size), size, count, contract, DOUBLE))
-    direct = costs.gram + 800.0 * size**2 + reducing  # allocating, merging and centring are bound by memory
+    costs, rounding = data.costs(precision), other.precision is Precision.INTEGER and _rounding(data, request)
+    summing = rounding[0] if rounding else costs.gram
+    reducing = _reducing_cost(size, count, data.precision) if counted else _eigen_cost(size, count)
+    direct = summing + 800.0 * size**2 + reducing  # allocating, merging and centring are bound by memory
     if not counted:
         direct /= 6  # a fraction may need any number of components, so only a cheap attempt is worthwhile
     moments = 0 if size < data.n_columns else costs.moments
@@ -178,14 +206,13 @@ def _previewed_gap(data: Data, count: int, scale: bool) -> float | None:
     return float(values[count - 1] / max(values[count + BLOCK_WIDTH - 1], 1e-16 * values[0]) - 1)
 
 
-def _gram_budget(size: int, request: Request, due_in: Precision) -> float:
+def gram_budget(size: int, request: Request, due_in: Precision) -> float:
     """The work that block Lanczos may take on a Gram matrix, where that should beat reducing all of it."""
     count = request.count
     if not count or request.whole_spectrum or size <= max(_SPECTRUM_FREE, 16 * count):
         return 0.0
     reducing = _eigen_cost(size, count)
-    pays = lanczos_cost(gram_product_cost(size), size, count, CONTRACTS[due_in], DOUBLE) <= reducing
-    return reducing if pays else 0.0
+    return reducing if _reducing_cost(size, count, due_in) < reducing else 0.0
 
 
 def suits_correlations(gram: Gram) -> bool:

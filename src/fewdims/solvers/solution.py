@@ -44,7 +44,8 @@ class Solution:
     precision: Precision = Precision.DOUBLE  # of the arithmetic
     passes: int = 0  # over the data, after the one for its moments
     steps: tuple[str, ...] = ()  # a sentence for each thing done beyond the plain algorithm
-    decomposed: tuple[Gram, Eigensystem] | None = None  # from which other or better pairs can be had
+    gram: Gram | None = None  # while better pairs may yet be wanted
+    system: Eigensystem | None = None  # its decomposition, if it has one
 
     @property
     def contract(self) -> Contract:
