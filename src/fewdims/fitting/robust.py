@@ -1,0 +1,113 @@
+"""Which rows a robust fit leaves out: the bulk is found in a bounded sample, and every row is held against it."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fewdims.data import Data, Rows
+from fewdims.errors import FewdimsError
+from fewdims.files.names import counted
+from fewdims.fitting.options import Options
+from fewdims.fitting.robpca import COVERAGE, Bulk, robpca
+from fewdims.machine.arrays import Floats, Mask, Positions
+
+FEWEST_ROWS = 10
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, and in step with no period that rows may have
+_ROWS_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Screening:
+    """Each row's weight as given, and its distance from the bulk of the rows as a multiple of the limit."""
+
+    weights: Floats
+    excess: Floats  # 0 for a row that takes no part in a fit
+    limit: float  # above 1 where too many rows lie beyond 1 to leave them all out
+
+    @property
+    def left_out(self) -> Positions:
+        return np.flatnonzero(self.excess > self.limit)
+
+    @property
+    def kept_weights(self) -> Floats:
+        return np.where(self.excess > self.limit, 0.0, self.weights)
+
+    @property
+    def note(self) -> str:
+        rows = self.left_out
+        if not len(rows):
+            return "The robust fit found no row to leave out."
+        numbers = ", ".join(str(row + 1) for row in rows[:_ROWS_NAMED])
+        numbers += f" and {len(rows) - _ROWS_NAMED:,} more" if len(rows) > _ROWS_NAMED else ""
+        note = f"The robust fit left out {counted(len(rows), 'row')}, counted from 1: {numbers}."
+        if self.limit > 1:
+            note += " That is the most it may, and others lie far out too: the rows may be skewed or in groups."
+        return note
+
+
+@np.errstate(all="ignore")
+def screen(data: Data, options: Options) -> Screening:
+    """Three passes over rows that have been counted."""
+    weights = _joined(data, _weights)
+    usable = (weights > 0) & (_joined(data, partial(_has_cells, options.missing == "drop")) > 0)
+    # A weight tells how much a row matters, and not how common such rows are, unless it is a count.
+    copies = usable * (np.ceil(weights) if options.counts else 1.0)
+    if copies.sum() < FEWEST_ROWS:
+        raise FewdimsError(
+            f"A robust fit needs at least {FEWEST_ROWS} rows to tell which are odd, and the data has "
+            f"{copies.sum():.0f}. Fit without it."
+        )
+    drawn = _drawn(copies, _sample_size(data.n_columns))
+    distinct, repeats = np.unique(drawn, return_counts=True)
+    chosen = np.zeros(len(weights))
+    chosen[distinct] = 1
+    sample = np.repeat(_joined(data.reweighted(chosen), _weighted_rows), repeats, axis=0)
+    bulk = robpca(sample, options.count, bool(options.scale), float(np.finfo(data.precision.dtype).eps))
+    everything = len(distinct) == np.count_nonzero(usable)
+    excess = np.zeros(len(weights)) if everything else usable * _joined(data, partial(_excess, bulk))
+    excess[drawn] = bulk.excess
+    furthest_kept = np.quantile(excess, COVERAGE, weights=copies, method="inverted_cdf")
+    return Screening(weights, excess, max(float(furthest_kept), 1.0))
+
+
+def _sample_size(n_columns: int) -> int:
+    """2,000 rows, and fewer as they get wider: 400 from 2,600 columns, and 50 at the least."""
+    return max(min(2000, max(2**20 // n_columns, 400), 2**24 // n_columns), 50)
+
+
+def _drawn(copies: Floats, size: int) -> Positions:
+    """The rows, in order, of `size` of the copies, or of them all."""
+    ends = np.cumsum(copies)
+    if ends[-1] <= size:
+        places = np.arange(ends[-1])
+    else:  # one from each of `size` equal stretches
+        edges = np.floor(np.linspace(0, ends[-1], size + 1))
+        places = edges[:-1] + np.arange(size) * _GOLDEN % 1 * np.diff(edges)
+    return np.searchsorted(ends, places, side="right")
+
+
+def _joined(data: Data, work: Callable[[Rows], Floats | Mask]) -> Floats:
+    return np.concatenate(data.rows().reduce(lambda rows: [work(rows)], operator.add), dtype=np.float64)
+
+
+def _weights(rows: Rows) -> Floats:
+    return np.ones(len(rows.values)) if rows.weights is None else rows.weights
+
+
+def _has_cells(only_complete: bool, rows: Rows) -> Mask:
+    """A row with an infinite cell is not judged, so that the fit refuses it."""
+    seen = np.isfinite(rows.values)
+    if seen.all() or only_complete:
+        return np.asarray(seen.all(axis=1))
+    return np.asarray(seen.any(axis=1) & ~np.isinf(rows.values).any(axis=1))
+
+
+def _weighted_rows(rows: Rows) -> Floats:
+    return np.asarray(rows.values[_weights(rows) > 0])
+
+
+def _excess(bulk: Bulk, rows: Rows) -> Floats:
+    return np.nan_to_num(bulk.subspace.excess(bulk.units(rows.values)))
