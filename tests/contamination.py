@@ -18,13 +18,18 @@ def planted(kind, rows, columns, rank, share, distance, seed):
     data = generator.normal(size=(rows, rank)) * spreads @ axes + generator.normal(size=(rows, columns))
     count = int(share * rows)
     bad = generator.permutation(rows)[:count]
-    off, along = distance * 1.7 * (columns**0.5 + 2), distance * 2 * (rank**0.5 + 2.3) * spreads[-1] * axes[-1]
+    off, along = (
+        distance * 1.7 * (columns**0.5 + 2),
+        distance * 2 * (rank**0.5 + 2.3) * spreads[-1] * axes[-1],
+    )
     scatter = generator.normal(size=(count, columns))
     scatter -= scatter @ axes.T @ axes
     scatter *= off / np.linalg.norm(scatter, axis=1, keepdims=True)
     odd = np.arange(count)[:, None] % 2
     cells = np.zeros((count, columns))
-    cells[np.arange(count), np.argsort((axes**2).sum(axis=0))[generator.integers(columns // 2, size=count)]] = off
+    cells[
+        np.arange(count), np.argsort((axes**2).sum(axis=0))[generator.integers(columns // 2, size=count)]
+    ] = off
     data[bad] += {
         "scattered": scatter,
         "shifted": off * away,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, validate_data
 
 from fewdims.data.local import is_sparse
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 _SVD_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
-_OPTIONS = ("n_components", "center", "scale", "ddof", "retain", "solver", "missing", "counts")
+_OPTIONS = ("n_components", "center", "scale", "ddof", "retain", "solver", "missing", "counts", "robust")
 _ARRAYS = (
     "components_",
     "explained_variance_",
@@ -50,7 +51,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     Parameters
     ----------
-    n_components, center, scale, whiten, ddof, retain, solver, counts
+    n_components, center, scale, whiten, ddof, retain, solver, counts, robust
         As in `fewdims.fit`.
     missing : {"error", "impute", "mean", "drop"}
         As in `fewdims.fit`, but gaps are refused unless asked for.
@@ -97,6 +98,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         solver: str = "auto",
         missing: str = "error",
         counts: bool = False,
+        robust: bool = False,
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -114,6 +116,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.solver = solver
         self.missing = missing
         self.counts = counts
+        self.robust = robust
 
     def fit(self, X: Array, y: object = None, sample_weight: Array = None) -> Self:
         """Fit on X of shape (n, d), forgetting any earlier rows."""
@@ -124,6 +127,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """Fit, and return the scores of X. As in scikit-learn, no method of a subclass is called."""
         return self._scores(self._fit(X, sample_weight))
 
+    @available_if(lambda self: not self.robust)  # which rows are odd shows only among all of them
     def partial_fit(self, X: Array, y: object = None, sample_weight: Array = None) -> Self:
         """Add a batch of any size. The result is that of one fit on all rows, solved when first asked for."""
         options, first = self._options(), not self.__sklearn_is_fitted__()
@@ -206,6 +210,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def _solve_batches(self) -> None:
         if self._model is None and self._batch_options is not None:
             try:
+                if self._batch_options.robust:
+                    raise FewdimsError(
+                        "A robust fit needs all rows at once, and partial_fit keeps none. Use fit."
+                    )
                 self._adopt(self._kept_batches().model(self._batch_options, self._names))
             except FewdimsError as error:
                 raise _UnsolvedError(str(error)) from None

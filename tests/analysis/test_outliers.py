@@ -6,10 +6,10 @@ import pytest
 from scipy import sparse, stats
 
 import fewdims
-from fewdims.analysis.limits import monitored, residual_moments
-from fewdims.analysis.outliers import outlier_columns
+from fewdims.analysis.outliers import monitored
 from fewdims.analysis.training import Training
 from fewdims.files import read
+from fewdims.model.limits import residual_moments
 
 
 def process(columns, rank, decay=0.0, seed=0):
@@ -106,7 +106,7 @@ def test_moments_from_a_pass_are_those_of_the_spectrum(container, decay):
     whole = fewdims.fit(data, 3, scale=True)
     found = monitored(replace(whole, spectrum=None), Training(read(data)))
     np.testing.assert_allclose(residual_moments(found)[0], residual_moments(whole)[0], rtol=1e-6)
-    limits = [outlier_columns(model, read(data))["spe_limit"][0] for model in (found, whole)]
+    limits = [model.outliers(data)["spe_limit"][0] for model in (found, whole)]
     assert limits[0] == pytest.approx(limits[1], rel=0.02)
 
 
@@ -116,9 +116,7 @@ def test_limits_carry_over_to_a_saved_model(tmp_path, solver):
     analysis, fresh = fewdims.analyze(draw(600), 3, solver=solver), draw(200)
     analysis.monitored_model().save(tmp_path / "model.fewdims")
     restored = fewdims.load(tmp_path / "model.fewdims")
-    pd.testing.assert_frame_equal(
-        pd.DataFrame(outlier_columns(restored, read(fresh))), analysis.outliers(fresh)
-    )
+    pd.testing.assert_frame_equal(restored.outliers(fresh), analysis.outliers(fresh))
 
 
 def test_bad_input():
@@ -128,5 +126,7 @@ def test_bad_input():
     for unit in (1e-170, 1e170):
         with pytest.raises(fewdims.FewdimsError, match="other units"):
             fewdims.analyze(data * unit).outliers()
-    with pytest.raises(fewdims.FewdimsError, match="monitored_model"):
-        outlier_columns(replace(fewdims.fit(data, 2), spectrum=None), read(data))
+    with pytest.raises(fewdims.FewdimsError, match="at least 99 normal rows, and there are 50"):
+        fewdims.fit(data, 2).outliers(data, normal=data)
+    with pytest.raises(fewdims.FewdimsError, match="consecutive"):
+        fewdims.fit(data, 2).outliers(data, consecutive=0)

@@ -70,6 +70,8 @@ def analyze(
     index = None if reading.get("transpose") else frame_index(data)
     training = Training(table, {**fit_options, "n_components": n_components}, index)
     model = training.fit()
+    if fit_options.get("robust"):
+        training = training.without(model.diagnostics.left_out)
     if rotation and model.n_components > MOST_ROTATED:
         raise FewdimsError(
             f"Up to {MOST_ROTATED} components can be rotated, and this fit keeps {model.n_components:,}. "

@@ -1,94 +1,118 @@
-"""Odd rows, by Hotelling's T² and the squared prediction error, and the variables that make them odd."""
+"""What only the training rows tell about outliers: the shape of their errors, and which hide each other."""
+
+import operator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fewdims.analysis.components import column_scales, ratio, score_spreads, variable_names
-from fewdims.analysis.limits import CONFIDENCE, Limits, outlier_limits
-from fewdims.analysis.training import cells, plain_scores
-from fewdims.files.table import Table
-from fewdims.machine.arrays import Floats
+from fewdims.analysis.components import ratio
+from fewdims.analysis.training import Training
+from fewdims.data import Data
+from fewdims.errors import FewdimsError
+from fewdims.files.access import data_of
+from fewdims.fitting.options import Options
+from fewdims.fitting.robust import FEWEST_ROWS, screen
+from fewdims.linalg.products import normal_product, projected_gram
+from fewdims.machine.arrays import Floats, Positions, Precision
 from fewdims.model import Model
+from fewdims.model.limits import CONFIDENCE, outlier_limits
+from fewdims.model.outliers import Distances
 
-_DRIVERS = 3
-_CELLS_AT_ONCE = 2**20
-
-
-class Distances:
-    """Where the rows of one chunk lie, against a model's limits."""
-
-    def __init__(self, model: Model, chunk: Table, limits: Limits) -> None:
-        self._model, self._chunk, self._limits = model, chunk, limits
-        self.plain = plain_scores(model, chunk)
-        self.spe = np.asarray(model.reconstruction_error(chunk), dtype=np.float64)
-        whitened = ratio(self.plain, score_spreads(model))
-        self.t2: Floats = np.einsum("ij,ij->i", whitened, whitened)
-
-    @property
-    def excess(self) -> Floats:
-        """The larger of each row's two distances, as a multiple of its limit."""
-        return np.asarray(np.maximum(self.t2 / self._limits.t2, ratio(self.spe, self._limits.spe)))
-
-    def drivers(self, rows: NDArray[np.intp]) -> NDArray[np.object_]:
-        """Name, for each of `rows` that is an outlier, the variables that add most to its excess."""
-        text = np.full(len(rows), "", dtype=object)
-        flagged = np.flatnonzero(self.excess[rows] > 1)
-        if not len(flagged):
-            return text
-        names = variable_names(self._model)
-        step = max(1, _CELLS_AT_ONCE // len(names))
-        for start in range(0, len(flagged), step):
-            part = flagged[start : start + step]
-            shares = self._shares(rows[part])
-            every, found = np.arange(len(part)), []
-            least = shares.max(axis=1) / 4
-            for _ in range(min(_DRIVERS, len(names))):
-                best = shares.argmax(axis=1)
-                found.append(np.where(shares[every, best] >= least, best, -1).tolist())
-                shares[every, best] = -np.inf
-            text[part] = [", ".join([names[at] for at in row if at >= 0]) for row in zip(*found, strict=True)]
-        return text
-
-    def _shares(self, rows: NDArray[np.intp]) -> Floats:
-        """Split each distance that is beyond its limit into one term for each variable."""
-        model, limits, plain = self._model, self._limits, self.plain[rows]
-        values = (cells(self._chunk, rows) - model.origin) / column_scales(model)
-        spreads = score_spreads(model)
-        pull = ratio(ratio(plain, spreads), spreads) @ model.axes
-        shares = values * pull * ((self.t2[rows] > limits.t2) / limits.t2)[:, None]
-        errors = (values - plain @ model.axes) ** 2
-        shares += errors * ((self.spe[rows] > limits.spe) / limits.spe)[:, None]
-        return np.nan_to_num(shares)
+MOST_CELLS_TO_CHECK = 10**7
+_DIRECTIONS = 32
+_PROBES = 64
+_COMPARED = 2  # leading components, of an ordinary and a robust fit
 
 
-def outlier_columns(
-    model: Model, chunk: Table, confidence: float = CONFIDENCE, *, training: bool = False
-) -> dict[str, NDArray[np.generic]]:
-    """Judge rows against the limits that a model's training data fixed.
+@dataclass(frozen=True)
+class RobustCheck:
+    """An ordinary fit against a robust one. Rows are given by position, the farthest first."""
 
-    Parameters
-    ----------
-    model : Model
-    chunk : Table
-        Rows in memory, with the model's columns, as `fewdims.files.chunks(model.read(data))` yields them.
-    confidence : float
-        The share of Gaussian rows that each limit lets pass.
-    training : bool
-        Whether the rows took part in the fit.
+    left_out: Positions
+    apart: Positions  # those beyond a clear gap, which are no mere tail of the others
+    hidden: Positions  # those left out that lie within the limits of the ordinary fit
+    turns: Floats
 
-    Returns
-    -------
-    dict of arrays
-        `t2`, `t2_limit`, `spe`, `spe_limit`, `outlier` and `drivers`, each with one entry for each row.
+
+def robust_check(model: Model, training: Training) -> RobustCheck | None:
+    """Check an ordinary fit that holds its limits, unless its rows are too few or too many."""
+    if model.n_samples < FEWEST_ROWS or model.n_samples * model.n_features > MOST_CELLS_TO_CHECK:
+        return None
+    names = training.options.keys() & {"n_components", "scale", "missing", "counts"}
+    screening = screen(data_of(training.table).counted(), Options(**{n: training.options[n] for n in names}))
+    order = np.argsort(-screening.excess, kind="stable")
+    left_out = order[: len(screening.left_out)]
+    if not len(left_out):
+        return RobustCheck(left_out, left_out, left_out, np.empty(0))
+    limits = outlier_limits(model, CONFIDENCE, training=True)
+    within = np.concatenate([Distances(model, chunk).excess(limits) <= 1 for chunk in training.chunks()])
+    apart = left_out[: beyond_gap(screening.excess[order], len(left_out))]
+    return RobustCheck(left_out, apart, left_out[within[left_out]], turns(model, training.without(left_out)))
+
+
+def beyond_gap(distances: Floats, count: int) -> int:
+    """How many of the first `count` of the falling distances lie beyond the innermost clear gap.
+
+    In a power law's tail, j times the j-th step of the logarithms has the same exponential law for every j
+    (Rényi). A gap is clear if the distance grows by half across it, and it stands far out from that law.
     """
-    limits = outlier_limits(model, confidence, training=training)
-    distances = Distances(model.on_host(), chunk, limits)
-    count = len(distances.t2)
-    return {
-        "t2": distances.t2,
-        "t2_limit": np.full(count, limits.t2),
-        "spe": distances.spe,
-        "spe_limit": np.full(count, limits.spe),
-        "outlier": distances.excess > 1,
-        "drivers": distances.drivers(np.arange(count)),
-    }
+    steps = -np.diff(np.log(np.maximum(distances[: count + 1], 0.5)))
+    spacings = steps * np.arange(1, len(steps) + 1)
+    usual = float(np.median(spacings)) if count > 2 else 0.0
+    clear = (steps >= np.log(1.5)) & (spacings >= max(3.0, 12 * usual))
+    return int(np.flatnonzero(clear).max(initial=-1)) + 1
+
+
+def turns(model: Model, other: Training) -> Floats:
+    """The angles in degrees between the leading components and those of a fit with other rows."""
+    with suppress(FewdimsError):  # nothing varies in those rows
+        axes = other.fit(n_components=min(model.n_components, _COMPARED)).axes
+        cosines = np.abs(np.einsum("ij,ij->i", axes, model.axes[: len(axes)], dtype=np.float64))
+        return np.asarray(np.degrees(np.arccos(np.minimum(cosines, 1))))
+    return np.empty(0)
+
+
+def monitored(model: Model, training: Training) -> Model:
+    """Give the model what `residual_moments` needs, from its data if it lacks a spectrum."""
+    if model.spectrum is not None or model.residual_moments is not None:
+        return model
+    data = training.data()
+    with np.errstate(all="ignore"):
+        sketch = _sketch(model, data)
+        if not np.isfinite(sketch).all():
+            sketch = _sketch(model, data.changed(model.projection.without_gaps))
+    share = model.left_share
+    if share < 1e-4 and 0 < model.total_variance < np.inf:  # a difference that has lost its digits
+        errors = (np.nansum(model.reconstruction_error(chunk) * chunk.weights) for chunk in training.chunks())
+        share = float(sum(errors)) / model.totals.divisor / model.total_variance
+    sketch = ratio(sketch, share * model.totals.divisor)
+    second = float(np.clip((sketch**2).sum(), 1 / model.n_features, 1))
+    return replace(model, residual_moments=(share, second, float((sketch @ sketch * sketch).sum())))
+
+
+def _sketch(model: Model, data: Data) -> Floats:
+    """Give a small matrix whose square and cube have about the traces of the residual scatter's.
+
+    As in Hutch++, one pass finds the largest residual directions, and a second measures those exactly and
+    the rest through random ones. Only the diagonal of the random part is biased, and it is left out.
+    """
+    standardizer, generator = model.projection.standardizer, np.random.default_rng(0)
+
+    def outside(axes: Floats, vectors: Floats) -> Floats:
+        return np.asarray(vectors - vectors @ axes.T @ axes)
+
+    def random(count: int) -> Floats:
+        return outside(model.axes, generator.normal(0, count**-0.5, (count, model.n_features)))
+
+    probes = random(_DIRECTIONS) / model.total_deviation
+    largest: Floats = data.reduce(
+        lambda block: normal_product(block, standardizer, probes, Precision.DOUBLE), operator.add
+    )
+    if not np.isfinite(largest).all():
+        return largest
+    largest = outside(model.axes, np.linalg.qr(outside(model.axes, largest).T)[0].T)
+    vectors = np.vstack([largest, outside(largest, random(_PROBES))]) / model.total_deviation
+    sketch: Floats = data.reduce(lambda block: projected_gram(block, standardizer, vectors), operator.add)
+    np.fill_diagonal(sketch[-_PROBES:, -_PROBES:], 0)
+    return sketch

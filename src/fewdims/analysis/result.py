@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from fewdims.analysis.components import Components, ratio, variable_names
 from fewdims.analysis.dimensions import Adequacy, Dimensions
-from fewdims.analysis.limits import CONFIDENCE, check_squares, monitored
-from fewdims.analysis.outliers import outlier_columns
+from fewdims.analysis.outliers import RobustCheck, monitored, robust_check
 from fewdims.analysis.supplementary import Supplementary, relate
 from fewdims.analysis.training import Training, plain_scores
 from fewdims.files import chunks
 from fewdims.files.alignment import row_index
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
+from fewdims.model.limits import CONFIDENCE, check_squares
+from fewdims.model.outliers import Monitor, limits_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Index, Series
@@ -133,28 +134,29 @@ class Analysis:
         """Bartlett's test and KMO, or None unless the correlation matrix has an inverse."""
         return self.dimensions.adequacy
 
-    def outliers(self, data: object = None, confidence: float = CONFIDENCE) -> "DataFrame":
-        """Judge rows by Hotelling's T² and by their squared prediction error.
+    def outliers(
+        self,
+        data: object = None,
+        confidence: float = CONFIDENCE,
+        *,
+        normal: object = None,
+        consecutive: int | None = None,
+        contributions: bool = False,
+    ) -> "DataFrame":
+        """As `Model.outliers`, and by default for the training rows, whose limits allow for their own pull.
 
-        Parameters
-        ----------
-        data : optional
-            New rows, in any form that `Model.transform` takes. By default, the training rows.
-        confidence : float, default 0.99
-            The share of Gaussian rows that each limit lets pass.
-
-        Returns
-        -------
-        pandas.DataFrame
-            `t2`, `t2_limit`, `spe`, `spe_limit`, `outlier` (beyond either limit) and `drivers` (the
-            variables that add most to an outlier's excess), with one row for each row of the data.
+        For the training rows of a robust fit, the column `left_out` marks those that it left out.
         """
-        parts, names = [], []
-        for chunk in chunks(self.table if data is None else self.model.read(data), labels=True):
-            parts.append(outlier_columns(self.monitored_model(), chunk, confidence, training=data is None))
-            names.append(chunk.row_names)
-        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return _frame(columns, row_index(names))
+        model = self.monitored_model()
+        limits = limits_of(
+            model, confidence, None if normal is None else model.read(normal), training=data is None
+        )
+        table = Monitor(model, limits, consecutive, contributions).frame(
+            self.table if data is None else model.read(data)
+        )
+        if data is None and self.training.whole is not None:
+            table["left_out"] = np.isin(np.arange(len(table)), model.diagnostics.left_out)
+        return table
 
     def monitored_model(self) -> Model:
         """Give the model with all that its outlier limits need, to be saved and used on new rows."""
@@ -206,6 +208,11 @@ class Analysis:
         """The supplementary results as plain arrays."""
         mean_weight = self.model.totals.total_weight / self.model.n_samples
         return relate(self.training, self._categorical, self.project, mean_weight)
+
+    @cached_property
+    def robust_check(self) -> RobustCheck | None:
+        """What a robust fit would change, where that is affordable."""
+        return robust_check(self.monitored_model(), self.training)
 
     @cached_property
     def _monitored(self) -> Model:

@@ -1,6 +1,6 @@
 """The rows behind an analysis. Every further pass over them, and every side fit, goes through here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from fewdims.files.access import data_of
 from fewdims.files.chunking import chunks
 from fewdims.files.table import Table
 from fewdims.fitting import covariance, fit
-from fewdims.machine.arrays import Floats, to_host
+from fewdims.machine.arrays import Floats, Positions, to_host
 from fewdims.missing import complete_rows
 from fewdims.model import Model
 
@@ -28,6 +28,16 @@ class Training:
     table: Table
     options: Mapping[str, Any] = field(default_factory=dict)  # keywords of `fit`
     frame_index: "Index | None" = None  # of the pandas frame that the table was read from
+    whole: "Training | None" = None  # of a robust fit: the same before the rows left out lost their weight
+
+    def without(self, rows: Sequence[int] | Positions) -> "Training":
+        """An ordinary fit of all rows but these."""
+        whole = replace(self, options={**self.options, "robust": False})
+        if not len(rows):
+            return replace(whole, whole=whole)
+        weights = np.concatenate([chunk.weights for chunk in self.chunks()])
+        weights[np.asarray(rows)] = 0
+        return replace(whole, table=replace(self.table, weights=weights), whole=whole)
 
     @property
     def counts(self) -> bool:

@@ -37,6 +37,7 @@ def fit(
     missing: Literal["impute", "mean", "drop", "error"] = "impute",
     weights: str | None = None,
     counts: bool = False,
+    robust: bool = False,
     columns: list[str] | None = None,
     supplementary: list[str] | None = None,
     rotation: Literal["varimax", "promax", "oblimin"] | None = None,
@@ -74,6 +75,8 @@ def fit(
         The column of row weights.
     counts
         The weights count independent rows. Otherwise tests go by Kish's effective sample size.
+    robust
+        Leave out the rows that lie far from the bulk, even if they are a quarter of all, and list them.
     columns
         The variables: names or numbers from 1 (a,b,7), a range (a:f) or a pattern (wl*). May be repeated.
     supplementary
@@ -124,6 +127,7 @@ def fit(
                 solver=solver,
                 missing=missing,
                 counts=counts,
+                robust=robust,
                 **options,
             )
             if report_file is not None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +22,8 @@ from fewdims.files.folders import expand_paths
 from fewdims.files.names import positional_name
 from fewdims.files.writers import STANDARD_OUTPUT, Results, is_array_file, write_rows
 from fewdims.model import Model, load
+from fewdims.model.limits import CONFIDENCE
+from fewdims.model.outliers import Monitor, limits_of
 from fewdims.model.projection import refuse_rotated
 
 
@@ -32,7 +35,10 @@ def transform(
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     inverse: bool = False,
     outliers: bool = False,
-    confidence: float = 0.99,
+    confidence: float = CONFIDENCE,
+    normal: list[str] | None = None,
+    consecutive: int | None = None,
+    contributions: bool = False,
     reading: Reading | None = None,
 ) -> None:
     """Apply a saved model to new rows.
@@ -52,21 +58,35 @@ def transform(
         Add each row's T² and prediction error, their limits, a verdict, and the variables behind it.
     confidence
         The share of ordinary rows that each limit of --outliers lets pass.
+    normal
+        Set those limits from this file of normal rows, which took no part in the fit. May be repeated.
+    consecutive
+        Add an alarm for each row that ends so many outliers in a row.
+    contributions
+        Add each variable's signed part in the T² and in the prediction error.
     """
     reading = reading or Reading()
     paths = data if reading.scheduler else expand_paths(data)
-    check_outputs([model, *paths], [output])
+    normal = expand_paths(normal) if normal else []
+    check_outputs([model, *paths, *normal], [output])
     fitted = load(model)
     piped = str(output) == STANDARD_OUTPUT
     as_pictures = (
         inverse and fitted.rows.picture_shape and not piped and (output.is_dir() or not output.suffix)
     )
     labelled = as_pictures or not is_array_file(output)
+    if not outliers and (normal or consecutive is not None or contributions):
+        raise FewdimsError("--normal, --consecutive and --contributions go with --outliers. Add it.")
     if outliers and inverse:
         raise FewdimsError("--outliers judges rows of data, and --inverse takes scores. Use one at a time.")
     if outliers and not labelled:
         raise FewdimsError("--outliers adds columns, so it needs a table such as .csv, .parquet or .xlsx.")
     options, notes = reading.options(), list[str]()
+    monitor = None
+    if outliers:
+        with opened(normal, None, options) if normal else nullcontext() as source:
+            limits = limits_of(fitted, confidence, fitted.read(source, **options) if normal else None)
+        monitor = Monitor(fitted, limits, consecutive, contributions)
     if reading.scheduler and not inverse:  # the workers read the files before the model sees them
         given = {name: value for name, value in options.items() if value is not None}
         options = {**fitted.rows.reading, **given, "expect": fitted.feature_names}
@@ -74,7 +94,7 @@ def transform(
         if not inverse:
             table = fitted.read(source, **options)
             pieces = _noting(table, bool(labelled), notes)
-            blocks = _scores(fitted, pieces, confidence if outliers else None)
+            blocks = _scores(fitted, pieces, monitor)
             write_rows(output, blocks, origin_of(table, paths, reading))
         elif as_pictures:
             table = gather(_read_scores(fitted, source, options))
@@ -99,17 +119,12 @@ def _component_names(model: Model) -> tuple[str, ...]:
     return tuple(f"PC{number}" for number in range(1, model.n_components + 1))
 
 
-def _scores(model: Model, pieces: Iterable[Table], confidence: float | None) -> Iterator[Results]:
+def _scores(model: Model, pieces: Iterable[Table], monitor: Monitor | None) -> Iterator[Results]:
     done = 0
     for rows in pieces:
         scores = model.projection.over(rows, "scores", first_row=done)
         done += len(scores)
-        extras = {}
-        if confidence is not None:
-            from fewdims.analysis.outliers import outlier_columns
-
-            extras = outlier_columns(model, rows, confidence)
-        yield Results(scores, _component_names(model), rows, extras)
+        yield Results(scores, _component_names(model), rows, monitor.columns(rows) if monitor else {})
 
 
 def _read_scores(model: Model, source: object, options: dict[str, Any]) -> Table:

@@ -43,6 +43,7 @@ def fit(
     missing: str = "impute",
     weights: Array = None,
     counts: bool = False,
+    robust: bool = False,
     columns: Columns = None,
     exclude: Columns = None,
     transpose: bool = False,
@@ -85,6 +86,9 @@ def fit(
     counts : bool
         Whether the weights count independent rows. Otherwise rules, tests and limits go by Kish's
         effective sample size.
+    robust : bool
+        Whether to leave out the rows that lie far from the bulk, even if they are a quarter of all. The
+        result is the exact fit of the others, and `diagnostics.left_out` lists them.
     columns, exclude : names, positions, ranges such as "a:f", or patterns such as "wl*"
         The variables, or the columns that are not.
     transpose : bool
@@ -98,7 +102,9 @@ def fit(
     -------
     Model
     """
-    options = Options(n_components, center, scale, whiten, ddof, retain, solver, missing, counts=counts)
+    options = Options(
+        n_components, center, scale, whiten, ddof, retain, solver, missing, counts=counts, robust=robust
+    )
     table = read_input(
         data,
         weights=weights,

@@ -33,13 +33,14 @@ class Options:
     missing: str = "impute"
     spectrum: bool = False  # whether the model must hold every singular value, whatever it keeps
     counts: bool = False
+    robust: bool = False
 
     def __post_init__(self) -> None:
         self.n_components = _checked_count(self.n_components)
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise FewdimsError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-        for name in ("center", "scale", "whiten", "counts"):
+        for name in ("center", "scale", "whiten", "counts", "robust"):
             if type(value := getattr(self, name)) is not bool:
                 if not isinstance(value, np.bool_ | Integral):
                     raise FewdimsError(f"{name} must be True or False, not {value!r}.")

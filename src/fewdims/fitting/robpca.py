@@ -128,7 +128,7 @@ class Bulk:
 
 
 def robpca(rows: Floats, rank: int | None, scale: bool, epsilon: float) -> Bulk:
-    """`rows` may have gaps, and `epsilon` is the precision of their cells. Without a rank, "auto" finds one."""
+    """`rows` may have gaps, and `epsilon` is their precision. Without a rank, "auto" finds one."""
     units = Units.of(rows, scale, epsilon)
     rows, most = units(rows), min(AUTO_MOST, max(len(rows) // 5, 1))
     first = min(rank or _automatic_rank(_pulled_in(np.nan_to_num(rows))), most)
@@ -272,7 +272,9 @@ def _pulled_in(rows: Floats) -> Floats:
     """The rows, with the longest shortened to the length of the others."""
     lengths = np.sqrt(_squares(rows))
     longest = np.quantile(lengths, COVERAGE) or lengths.max()
-    return np.asarray(rows * np.divide(longest, lengths, np.ones(len(rows)), where=lengths > longest)[:, None])
+    return np.asarray(
+        rows * np.divide(longest, lengths, np.ones(len(rows)), where=lengths > longest)[:, None]
+    )
 
 
 def _principal_axes(centred: Floats, rank: int) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""Which rows a robust fit leaves out: the bulk is found in a bounded sample, and every row is held against it."""
+"""Which rows a robust fit leaves out: a bounded sample shows the bulk, and every row is held against it."""
 
 import operator
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.names import counted
 from fewdims.fitting.options import Options
 from fewdims.fitting.robpca import COVERAGE, Bulk, robpca
-from fewdims.machine.arrays import Floats, Mask, Positions
+from fewdims.machine.arrays import Floats, Positions
 
 FEWEST_ROWS = 10
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, and in step with no period that rows may have
@@ -26,6 +26,7 @@ class Screening:
     weights: Floats
     excess: Floats  # 0 for a row that takes no part in a fit
     limit: float  # above 1 where too many rows lie beyond 1 to leave them all out
+    passes: int
 
     @property
     def left_out(self) -> Positions:
@@ -44,15 +45,17 @@ class Screening:
         numbers += f" and {len(rows) - _ROWS_NAMED:,} more" if len(rows) > _ROWS_NAMED else ""
         note = f"The robust fit left out {counted(len(rows), 'row')}, counted from 1: {numbers}."
         if self.limit > 1:
-            note += " That is the most it may, and others lie far out too: the rows may be skewed or in groups."
+            note += (
+                " That is the most it may, and others lie far out too: the rows may be skewed or in groups."
+            )
         return note
 
 
 @np.errstate(all="ignore")
 def screen(data: Data, options: Options) -> Screening:
-    """Three passes over rows that have been counted."""
-    weights = _joined(data, _weights)
-    usable = (weights > 0) & (_joined(data, partial(_has_cells, options.missing == "drop")) > 0)
+    """The rows must have been counted."""
+    weights, has_cells = _joined(data, partial(_surveyed, options.missing == "drop")).T
+    usable = (weights > 0) & (has_cells > 0)
     # A weight tells how much a row matters, and not how common such rows are, unless it is a count.
     copies = usable * (np.ceil(weights) if options.counts else 1.0)
     if copies.sum() < FEWEST_ROWS:
@@ -70,7 +73,7 @@ def screen(data: Data, options: Options) -> Screening:
     excess = np.zeros(len(weights)) if everything else usable * _joined(data, partial(_excess, bulk))
     excess[drawn] = bulk.excess
     furthest_kept = np.quantile(excess, COVERAGE, weights=copies, method="inverted_cdf")
-    return Screening(weights, excess, max(float(furthest_kept), 1.0))
+    return Screening(weights, excess, max(float(furthest_kept), 1.0), passes=3 - everything)
 
 
 def _sample_size(n_columns: int) -> int:
@@ -89,7 +92,7 @@ def _drawn(copies: Floats, size: int) -> Positions:
     return np.searchsorted(ends, places, side="right")
 
 
-def _joined(data: Data, work: Callable[[Rows], Floats | Mask]) -> Floats:
+def _joined(data: Data, work: Callable[[Rows], Floats]) -> Floats:
     return np.concatenate(data.rows().reduce(lambda rows: [work(rows)], operator.add), dtype=np.float64)
 
 
@@ -97,12 +100,13 @@ def _weights(rows: Rows) -> Floats:
     return np.ones(len(rows.values)) if rows.weights is None else rows.weights
 
 
-def _has_cells(only_complete: bool, rows: Rows) -> Mask:
-    """A row with an infinite cell is not judged, so that the fit refuses it."""
+def _surveyed(only_complete: bool, rows: Rows) -> Floats:
+    """Each row's weight, and whether it can be judged. An infinite cell is left for the fit to refuse."""
     seen = np.isfinite(rows.values)
-    if seen.all() or only_complete:
-        return np.asarray(seen.all(axis=1))
-    return np.asarray(seen.any(axis=1) & ~np.isinf(rows.values).any(axis=1))
+    judged = seen.all(axis=1)
+    if not (only_complete or judged.all()):
+        judged = seen.any(axis=1) & ~np.isinf(rows.values).any(axis=1)
+    return np.column_stack([_weights(rows), judged])
 
 
 def _weighted_rows(rows: Rows) -> Floats:

@@ -13,6 +13,7 @@ from fewdims.files.names import column_listing
 from fewdims.fitting.counting import check_count, choose_count, request_for
 from fewdims.fitting.incomplete import Completed, complete
 from fewdims.fitting.options import Options
+from fewdims.fitting.robust import screen
 from fewdims.linalg.moments import measure, measure_slabs
 from fewdims.linalg.operator import Operator
 from fewdims.machine.arrays import Floats
@@ -34,6 +35,20 @@ _NOT_CONVERGED = (
 def fit_table(table: Table, options: Options) -> tuple[Model, MeanFilled | None]:
     """The model, and the moments of its rows if more rows can be merged into them."""
     data = data_of(table)
+    if not options.robust:
+        return _fit_rows(data, options, table)
+    data = data.counted()
+    screening = screen(data, options)
+    left_out = tuple(screening.left_out.tolist())
+    model = _fit_rows(data.reweighted(screening.kept_weights) if left_out else data, options, table)[0]
+    found = model.diagnostics
+    found = replace(
+        found, left_out=left_out, passes=screening.passes + found.passes, notes=(*found.notes, screening.note)
+    )
+    return replace(model, diagnostics=found), None
+
+
+def _fit_rows(data: Data, options: Options, table: Table) -> tuple[Model, MeanFilled | None]:
     if policy.needs_counting(data, options.solver):
         data = data.counted()
     plan = policy.plan(data, request_for(options, data.n_rows, data.n_columns), options.solver, options.scale)

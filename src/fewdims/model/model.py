@@ -13,8 +13,11 @@ from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, read
 from fewdims.files.names import refuse_shuffled_positions
 from fewdims.machine.arrays import HOST, Array, Backend, Floats
+from fewdims.model.limits import CONFIDENCE
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from fewdims.model.projection import Projection
 
 
@@ -42,6 +45,8 @@ class Diagnostics:
         False if that estimate did not pass its test of optimality.
     set_aside : mapping
         For each column that is not a variable, why.
+    left_out : tuple of int
+        The positions, from 0, of the rows that a robust fit left out.
     """
 
     solver: str
@@ -53,6 +58,7 @@ class Diagnostics:
     filled_cells: int = 0
     converged: bool = True
     set_aside: Mapping[str, str] = field(default_factory=dict)
+    left_out: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -264,6 +270,45 @@ class Model:
     def reconstruction_error(self, data: object, **read_options: Any) -> Array:
         """Each row's squared distance from the fitted subspace, in scaled units if the model is scaled."""
         return self.projection.over(self.read(data, **read_options), "residuals")
+
+    def outliers(
+        self,
+        data: object,
+        confidence: float = CONFIDENCE,
+        *,
+        normal: object = None,
+        consecutive: int | None = None,
+        contributions: bool = False,
+        **read_options: Any,
+    ) -> "DataFrame":
+        """Judge new rows by Hotelling's T² and by their squared prediction error.
+
+        Parameters
+        ----------
+        data
+            Rows in any form that `transform` takes.
+        confidence : float
+            The share of normal rows that each limit lets pass.
+        normal : optional
+            Rows that are known to be normal and took no part in the fit, read as `data` is. They set the
+            limits, which otherwise assume independent Gaussian rows.
+        consecutive : int, optional
+            Adds `alarm`, which marks a row that ends so many outliers in a row.
+        contributions : bool
+            Adds `t2:NAME` and `spe:NAME` for each variable. Their sizes add up to `t2` and `spe`, and they
+            are negative where the variable is too low.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `t2`, `t2_limit`, `spe`, `spe_limit`, `outlier` (beyond either limit) and `drivers` (the
+            variables that add most to an outlier's excess), with one row for each row of the data.
+        """
+        from fewdims.model.outliers import Monitor, limits_of
+
+        model = self.on_host()
+        limits = limits_of(model, confidence, None if normal is None else self.read(normal, **read_options))
+        return Monitor(model, limits, consecutive, contributions).frame(self.read(data, **read_options))
 
     def impute(self, data: object, **read_options: Any) -> Array:
         """Fill each gap with its expected value, given the row's other cells.

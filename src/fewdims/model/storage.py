@@ -80,6 +80,7 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
     def listed(name: str, kind: Callable[..., T]) -> tuple[T, ...] | None:
         return None if header[name] is None else tuple(map(kind, header[name]))
 
+    sequences = {name: tuple(header["diagnostics"].get(name, ())) for name in ("notes", "left_out")}
     model = Model(
         axes=_array(archive, "components"),
         norms=_array(archive, "singular_values"),
@@ -100,7 +101,7 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
             picture_shape=listed("picture_shape", int),
             picture_bits={None: None, 8: 8, 16: 16}[header["picture_bits"]],
         ),
-        diagnostics=Diagnostics(**header["diagnostics"] | {"notes": tuple(header["diagnostics"]["notes"])}),
+        diagnostics=Diagnostics(**header["diagnostics"] | sequences),
         choice=header["choice"],
         spectrum=_array(archive, "spectrum") if "spectrum.npy" in archive.namelist() else None,
         residual_moments=listed("residual_moments", float),

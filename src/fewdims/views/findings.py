@@ -11,13 +11,20 @@ from numpy.typing import NDArray
 from fewdims.analysis import Analysis
 from fewdims.analysis.components import variable_names
 from fewdims.analysis.dimensions import Dimensions
-from fewdims.analysis.limits import CONFIDENCE
-from fewdims.machine.arrays import Floats
+from fewdims.analysis.outliers import RobustCheck, turns
+from fewdims.analysis.training import Training
+from fewdims.fitting.robust import FEWEST_ROWS
+from fewdims.machine.arrays import Floats, Positions
+from fewdims.model.limits import CONFIDENCE
 from fewdims.model.printing import cautions, counted, dominant, kept, listed
 from fewdims.rules import AUTO_MOST
 from fewdims.views.figures import curve_positions, shortened, weightiest
+from fewdims.views.sample import Sample
 
 _MOST_DESCRIBED = 5
+_MOST_ROWS_NAMED = 15
+_NOTABLE_TURN = 10  # degrees
+_ROBUST = "The option --robust (robust=True in Python)"
 _ROTATIONS = {
     "varimax": "varimax with Kaiser normalisation",
     "promax": "promax (the fourth power of normalised varimax), which lets them correlate",
@@ -172,28 +179,102 @@ def _beyond_chance(tests: int) -> float:
 
 
 def _outliers(analysis: Analysis) -> Finding:
-    sample = analysis.sampler.sample()
+    sample, whole = analysis.sampler.sample(), analysis.training.whole
     if np.isinf(sample.limits.spe):
         return Finding("Outliers", "There are too few rows, for this many components, to tell outliers.")
-    if not sample.n_outliers:
-        return Finding("Outliers", f"No row lies beyond the {CONFIDENCE:.0%} limits.")
-    tests = int(analysis.model.n_components > 0) + int(not sample.limits.complete)
-    expected = sample.n_rows * (1 - CONFIDENCE**tests)
-    chance = f"about {expected:,.0f}" if expected >= 0.5 else "most likely none"
-    details = [f"Of Gaussian rows, {chance} would."]
-    if sample.n_outliers > 3 * expected + 10:
-        details[0] += " These have heavier tails: trust the ranking more than the count."
-    names = (shortened(sample.names[at]) for at in sample.worst[:3])
-    worst = [f"row {name}" if name.isdecimal() else name for name in names]
-    if analysis.model.rows.picture_shape is None:
-        worst[0] += f" (mostly through {sample.drivers[sample.worst[0]][:90]})"
-    details.append(f"The most extreme {'are' if len(worst) > 1 else 'is'} {listed(worst)}.")
-    verb = "lies" if sample.n_outliers == 1 else "lie"
+    lead = f"No row lies beyond the {CONFIDENCE:.0%} limits."
+    if count := sample.n_outliers:
+        lead = f"{count:,} of {sample.n_rows:,} rows lie{'s' * (count == 1)} beyond a {CONFIDENCE:.0%} limit."
+    if whole is not None:
+        return Finding("Outliers", lead, [*_left_out(analysis, whole), *_most_extreme(analysis)])
+    check = analysis.robust_check
+    if check is not None and (masked := _masked(sample, check)):
+        return Finding(
+            "Outliers", f"{lead} Others are hidden." if count else f"{lead} But some are hidden.", masked
+        )
     return Finding(
-        "Outliers",
-        f"{sample.n_outliers:,} of {sample.n_rows:,} rows {verb} beyond a {CONFIDENCE:.0%} limit.",
-        details,
+        "Outliers", lead, [*_by_chance(analysis), *_most_extreme(analysis), *_checked(sample, check)]
     )
+
+
+def _by_chance(analysis: Analysis) -> Iterator[str]:
+    sample = analysis.sampler.sample()
+    tests = int(analysis.model.n_components > 0) + int(not sample.limits.complete)
+    nominal, count = 1 - CONFIDENCE**tests, sample.n_outliers
+    expected = sample.n_rows * nominal
+    if count:
+        chance = f"about {expected:,.0f}" if expected >= 0.5 else "most likely none"
+        yield f"Of Gaussian rows, {chance} would."
+    if count > expected + 4 * math.sqrt(expected) + 2 and count > 1.5 * expected:
+        yield (
+            f"Expect alarms for at least {count / sample.n_rows:.1%} of new rows like these, not "
+            f"{nominal:.0%}: trust the ranking, or set the limits from normal rows (--normal)."
+        )
+
+
+def _most_extreme(analysis: Analysis) -> Iterator[str]:
+    sample = analysis.sampler.sample()
+    if worst := [shortened(sample.name_of(row)) for row in sample.positions[sample.worst[:3]]]:
+        if analysis.model.rows.picture_shape is None:
+            worst[0] += f" (mostly through {sample.drivers[sample.worst[0]][:90]})"
+        yield f"The most extreme {'are' if len(worst) > 1 else 'is'} {listed(worst)}."
+
+
+def _left_out(analysis: Analysis, whole: Training) -> Iterator[str]:
+    if not (rows := analysis.model.diagnostics.left_out):
+        yield "The robust fit found no row to leave out."
+        return
+    yield f"The robust fit left out {counted(len(rows), 'row')}: {_rows(analysis.sampler.sample(), rows)}."
+    if len(angles := turns(analysis.model, whole)):
+        yield f"Putting {'it' if len(rows) == 1 else 'them'} back {_turning(angles)}."
+
+
+def _masked(sample: Sample, check: RobustCheck) -> list[str]:
+    """Only rows beyond a gap are called hidden: a robust fit cuts off the tail of any skewed variable too."""
+    hidden = np.intersect1d(check.apart, check.hidden)
+    if not len(hidden):
+        return []
+    return [
+        f"A robust fit finds {counted(len(check.apart), 'row')} clearly apart from the rest: "
+        f"{_rows(sample, check.apart)}.",
+        f"{'All' if len(hidden) == len(check.apart) else f'{len(hidden):,}'} of them "
+        f"stay{'s' * (len(hidden) == 1)} within the limits, which they widen.",
+        *_advice(check),
+    ]
+
+
+def _checked(sample: Sample, check: RobustCheck | None) -> Iterator[str]:
+    if check is None:
+        if sample.n_rows >= FEWEST_ROWS:
+            yield f"Outliers can hide each other, and at this size that was not checked. {_ROBUST} does so."
+    elif not len(check.hidden):
+        yield "A robust fit finds none that are hidden."
+        yield from _advice(check) if check.turns.max(initial=0) >= _NOTABLE_TURN else ()
+    else:
+        yield (
+            f"A robust fit would also leave out {counted(len(check.hidden), 'row')} within the limits, "
+            "with no clear gap to the rest, as is usual where variables are skewed."
+        )
+        yield from _advice(check)
+
+
+def _advice(check: RobustCheck) -> Iterator[str]:
+    if len(check.turns):
+        yield f"{_ROBUST} leaves out {counted(len(check.left_out), 'row')}, which {_turning(check.turns)}."
+
+
+def _turning(angles: Floats) -> str:
+    if angles.max() < 1:
+        return f"turns {listed([f'PC{at + 1}' for at in range(len(angles))])} by less than 1°"
+    return "turns " + listed([f"PC{at + 1} by {angle:.0f}°" for at, angle in enumerate(angles)])
+
+
+def _rows(sample: Sample, positions: Sequence[int] | Positions) -> str:
+    names = [shortened(sample.name_of(row)) for row in sorted(positions[:_MOST_ROWS_NAMED])]
+    numbered = len(names) > 1 and all(name.startswith("row ") for name in names)
+    names = [name.removeprefix("row ") for name in names] if numbered else names
+    names += [f"{len(positions) - len(names):,} more"] * (len(positions) > len(names))
+    return "rows " * numbered + listed(names, len(names))
 
 
 def treatment(analysis: Analysis) -> list[str]:

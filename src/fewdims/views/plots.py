@@ -12,9 +12,9 @@ from mpl_toolkits.mplot3d import Axes3D
 
 from fewdims.analysis import Analysis
 from fewdims.analysis.components import variable_names
-from fewdims.analysis.limits import CONFIDENCE
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Floats
+from fewdims.model.limits import CONFIDENCE
 from fewdims.model.printing import percent
 from fewdims.views.canvas import (
     Labeller,

@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.analysis.components import Components, variable_names
-from fewdims.analysis.limits import CONFIDENCE, Limits, outlier_limits
-from fewdims.analysis.outliers import Distances
 from fewdims.analysis.supplementary import SUPPLEMENTARY, as_categories, as_instants, as_measure
 from fewdims.analysis.training import Training, cells
 from fewdims.errors import FewdimsError
@@ -19,6 +17,8 @@ from fewdims.files.names import NameIndex, as_text, listing, positional_name
 from fewdims.files.table import Column
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
+from fewdims.model.limits import CONFIDENCE, Limits, outlier_limits
+from fewdims.model.outliers import Distances
 
 MOST_OUTLIERS = 500
 _MOST_RANDOM = 4000
@@ -50,6 +50,12 @@ class Sample:
     def worst(self) -> NDArray[np.intp]:
         """The outliers, the most extreme first."""
         return np.argsort(-self.excess, kind="stable")[: np.count_nonzero(self.excess > 1)]
+
+    def name_of(self, position: int) -> str:
+        """What a sentence calls any row of the table."""
+        found = np.flatnonzero(self.positions == position)
+        name = self.names[found[0]] if len(found) else str(position + 1)
+        return f"row {name}" if name.isdecimal() else name
 
     @property
     def outlier_map(self) -> list[tuple[str, Floats, float]]:
@@ -188,11 +194,13 @@ def _draw_sample(model: Model, components: Components, training: Training, colum
     generator = np.random.default_rng(0)
     kept: dict[str | tuple[str], Column] = {"lot": np.empty(0), "excess": np.empty(0)}
     start = n_rows = n_outliers = 0
+    left_out = np.array(model.diagnostics.left_out, dtype=np.intp)
     for chunk in training.chunks(labels=True):
-        distances, weights = Distances(model, chunk, limits), chunk.weights
-        usable = (weights > 0) & ~np.isnan(distances.spe)
+        distances, weights = Distances(model, chunk), chunk.weights
+        usable = (weights > 0) | np.isin(start + np.arange(len(weights)), left_out)
+        usable &= ~np.isnan(distances.spe)
         lots = np.where(usable, generator.random(len(usable)), np.inf)
-        excess = np.where(usable, distances.excess, 0.0)
+        excess = np.where(usable, distances.excess(limits), 0.0)
         held = len(kept["lot"])
         stay = _survivors(np.concatenate([kept["lot"], lots]), np.concatenate([kept["excess"], excess]))
         rows = np.flatnonzero(stay[held:])
@@ -204,7 +212,7 @@ def _draw_sample(model: Model, components: Components, training: Training, colum
             "scores": components.scores(distances.plain[rows]).astype(np.float64),
             "t2": distances.t2[rows],
             "spe": distances.spe[rows],
-            "drivers": distances.drivers(rows),
+            "drivers": distances.drivers(rows, limits),
         }
         if chunk.row_names is not None and chunk.set_aside.get(chunk.named_by or "") != EXCLUDED:
             fresh["names"] = np.asarray(chunk.row_names[rows])

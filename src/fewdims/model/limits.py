@@ -5,23 +5,23 @@ The second limit rests on `Model.residual_moments`: of the eigenvalues left out,
 """
 
 import math
-import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewdims.analysis.components import column_scales, ratio, score_spreads
-from fewdims.analysis.training import Training
-from fewdims.data import Data
-from fewdims.errors import FewdimsError
-from fewdims.linalg.products import normal_product, projected_gram
-from fewdims.machine.arrays import Floats, Precision
-from fewdims.model import Model
+from fewdims.errors import AccuracyWarning, FewdimsError, warn
+from fewdims.machine.arrays import Floats
+
+if TYPE_CHECKING:
+    from fewdims.model.model import Model
 
 CONFIDENCE = 0.99
-_DIRECTIONS = 32
-_PROBES = 64
+_ONLY_A_BOUND = (
+    "This model holds only its leading components, so spe_limit is an upper bound and may let outliers pass. "
+    "Give rows that are known to be normal as `normal`, or use `fewdims.analyze(...).monitored_model()`."
+)
 
 
 @dataclass(frozen=True)
@@ -33,29 +33,35 @@ class Limits:
     complete: bool  # whether the components leave nothing out, so that only T² tells rows apart
 
 
-def outlier_limits(model: Model, confidence: float, *, training: bool) -> Limits:
+def outlier_limits(model: "Model", confidence: float, *, training: bool) -> Limits:
     """Give the limits for rows that took part in the fit, or for new ones, which it suits less well."""
-    if not 0 < confidence < 1:
-        raise FewdimsError(f"confidence must lie between 0 and 1, such as 0.99, and is {confidence!r}.")
+    check_confidence(confidence)
     check_squares(model)
-    rank = int(np.count_nonzero(score_spreads(model)))
+    rank = int(np.count_nonzero(~model.projection.null))
     spare = model.sample_size - model.centered - rank  # the rows' degrees of freedom left after the fit
     if spare <= 0:
         return Limits(math.inf, math.inf, complete=True)
     # Under uneven weights, the usual row pulls on the fit less than one of `sample_size` equal rows would.
     pull = min(model.sample_size / model.n_samples, 1.0) if training else 0.0
 
-    def limit(law: Callable[[Model, int, float, float, bool], float]) -> float:
+    def limit(law: Callable[["Model", int, float, float, bool], float]) -> float:
         parts = ((pull, True), (1 - pull, False))
         return sum(share * law(model, rank, spare, confidence, fitted) for share, fitted in parts if share)
 
-    t2, floor = limit(_t2_limit), _rounding(model)
+    t2, floor = limit(_t2_limit), rounding_error(model)
     if rank == model.n_features or residual_moments(model)[0] * model.total_variance <= floor / 100:
         return Limits(t2, floor, complete=True)
+    if model.spectrum is None and model.residual_moments is None:
+        warn(_ONLY_A_BOUND, AccuracyWarning)
     return Limits(t2, max(limit(_spe_limit), floor), complete=False)
 
 
-def check_squares(model: Model) -> None:
+def check_confidence(confidence: float) -> None:
+    if not 0 < confidence < 1:
+        raise FewdimsError(f"confidence must lie between 0 and 1, such as 0.99, and is {confidence!r}.")
+
+
+def check_squares(model: "Model") -> None:
     """Refuse data whose squared distances would overflow or vanish."""
     kind = np.finfo(model.axes.dtype)
     if not 1e7 * float(kind.tiny) ** 0.5 < model.total_deviation < 1e-4 * float(kind.max) ** 0.5:
@@ -65,20 +71,21 @@ def check_squares(model: Model) -> None:
         )
 
 
-def _rounding(model: Model) -> float:
+def rounding_error(model: "Model") -> float:
     """Bound what rounding leaves of a row that lies in the subspace, which must never count as an error."""
-    offsets = np.nan_to_num(model.origin) / column_scales(model) * (model.column_spread > 0)
+    about = model.projection.standardizer
+    offsets = about.mean * (1.0 if about.factor is None else about.factor) * (model.column_spread > 0)
     epsilon = float(np.finfo(model.axes.dtype).eps)
     of_axes = max(3 * epsilon, 1e-12) ** 2 * model.total_variance
     return 100 * (of_axes + float(((epsilon * offsets) ** 2).sum()))
 
 
-def _divisor(model: Model) -> float:
+def _divisor(model: "Model") -> float:
     """Give the divisor of the variances, for weights that sum to the sample size."""
     return model.sample_size * (model.totals.divisor / model.totals.total_weight)
 
 
-def _t2_limit(model: Model, rank: int, spare: float, confidence: float, training: bool) -> float:
+def _t2_limit(model: "Model", rank: int, spare: float, confidence: float, training: bool) -> float:
     """Tracy, Young and Mason (1992): a beta law for training rows, an F law for new ones."""
     from scipy.special import betaincinv, fdtri
 
@@ -90,7 +97,7 @@ def _t2_limit(model: Model, rank: int, spare: float, confidence: float, training
     return float(divisor * (1 + mean_leverage) * rank / (spare + 1) * fdtri(rank, spare + 1, confidence))
 
 
-def _spe_limit(model: Model, rank: int, spare: float, confidence: float, training: bool) -> float:
+def _spe_limit(model: "Model", rank: int, spare: float, confidence: float, training: bool) -> float:
     """Match three cumulants of a weighted sum of χ² variables with a shifted χ² (Pearson 1959).
 
     Unlike Jackson and Mudholkar's normal approximation, this holds for very uneven eigenvalues too.
@@ -126,63 +133,18 @@ def _population_shape(second: float, third: float, draws: float, dimensions: int
     return second, third
 
 
-def residual_moments(model: Model) -> tuple[float, ...]:
-    """Give the moments that a model carries, or those of its spectrum."""
+def residual_moments(model: "Model") -> tuple[float, ...]:
+    """Give the moments that a model carries, those of its spectrum, or those that give the widest limit."""
     if model.spectrum is not None:
         return (model.left_share, *_shape((model.spectrum[model.n_components :] / model.spectrum[0]) ** 2))
-    if model.residual_moments is None:
-        raise FewdimsError(
-            "This model does not hold what its outlier limits need, as only its leading components were "
-            "computed. Save it with `fewdims fit --model`, or with `fewdims.analyze(...).monitored_model()`."
-        )
-    return model.residual_moments
-
-
-def monitored(model: Model, training: Training) -> Model:
-    """Give the model what `residual_moments` needs, from its data if it lacks a spectrum."""
-    if model.spectrum is not None or model.residual_moments is not None:
-        return model
-    data = training.data()
-    with np.errstate(all="ignore"):
-        sketch = _sketch(model, data)
-        if not np.isfinite(sketch).all():
-            sketch = _sketch(model, data.changed(model.projection.without_gaps))
-    share = model.left_share
-    if share < 1e-4 and 0 < model.total_variance < np.inf:  # a difference that has lost its digits
-        errors = (np.nansum(model.reconstruction_error(chunk) * chunk.weights) for chunk in training.chunks())
-        share = float(sum(errors)) / model.totals.divisor / model.total_variance
-    sketch = ratio(sketch, share * model.totals.divisor)
-    second = float(np.clip((sketch**2).sum(), 1 / model.n_features, 1))
-    return replace(model, residual_moments=(share, second, float((sketch @ sketch * sketch).sum())))
-
-
-def _sketch(model: Model, data: Data) -> Floats:
-    """Give a small matrix whose square and cube have about the traces of the residual scatter's.
-
-    As in Hutch++, one pass finds the largest residual directions, and a second measures those exactly and
-    the rest through random ones. Only the diagonal of the random part is biased, and it is left out.
-    """
-    standardizer, generator = model.projection.standardizer, np.random.default_rng(0)
-
-    def outside(axes: Floats, vectors: Floats) -> Floats:
-        return np.asarray(vectors - vectors @ axes.T @ axes)
-
-    def random(count: int) -> Floats:
-        return outside(model.axes, generator.normal(0, count**-0.5, (count, model.n_features)))
-
-    probes = random(_DIRECTIONS) / model.total_deviation
-    largest: Floats = data.reduce(
-        lambda block: normal_product(block, standardizer, probes, Precision.DOUBLE), operator.add
-    )
-    if not np.isfinite(largest).all():
-        return largest
-    largest = outside(model.axes, np.linalg.qr(outside(model.axes, largest).T)[0].T)
-    vectors = np.vstack([largest, outside(largest, random(_PROBES))]) / model.total_deviation
-    sketch: Floats = data.reduce(lambda block: projected_gram(block, standardizer, vectors), operator.add)
-    np.fill_diagonal(sketch[-_PROBES:, -_PROBES:], 0)
-    return sketch
+    if model.residual_moments is not None:
+        return model.residual_moments
+    # No eigenvalue that was left out exceeds the last one kept.
+    share = model.left_share + 10 * float(np.finfo(model.axes.dtype).eps)
+    largest = min(float(model.shares.min(initial=1)) / share, 1.0)
+    return share, largest, largest**2
 
 
 def _shape(eigenvalues: Floats) -> tuple[float, float]:
-    shares = ratio(eigenvalues, eigenvalues.sum())
+    shares = eigenvalues / (eigenvalues.sum() or 1)
     return float((shares**2).sum()), float((shares**3).sum())
