@@ -4,12 +4,10 @@ A turn T takes loadings A to the pattern A·T, whose components have the correla
 here takes a stack of loadings or turns as well as one.
 """
 
-import warnings
-
 import numpy as np
 
 from fewdims.analysis.rotation import in_order, nearest_varimax, random_turns, varimax
-from fewdims.errors import AccuracyWarning, FewdimsError
+from fewdims.errors import AccuracyWarning, FewdimsError, warn
 from fewdims.machine.arrays import Floats
 from fewdims.machine.threads import blas_threads_for
 
@@ -81,7 +79,7 @@ def _oblimin(loadings: Floats, varimax_turn: Floats) -> Floats:
     best, left = _descend(loadings, turns[None, _quartimin(loadings @ turns).argmin()], _FINE)
     if left[0] > 10 * _ROUGH:
         message = "Oblimin did not reach a minimum. Rotate fewer components, or scale the variables."
-        warnings.warn(message, AccuracyWarning, stacklevel=2)
+        warn(message, AccuracyWarning)
     return np.asarray(best[0])
 
 

@@ -4,11 +4,9 @@ The criterion is the variance of the squared loadings, summed over the component
 it is climbed from many starts. No step lowers it, and a climb ends when no pair gains by a turn.
 """
 
-import warnings
-
 import numpy as np
 
-from fewdims.errors import AccuracyWarning
+from fewdims.errors import AccuracyWarning, warn
 from fewdims.machine.arrays import Floats
 from fewdims.machine.threads import blas_threads_for
 from fewdims.solvers.components import with_fixed_signs
@@ -33,7 +31,7 @@ def varimax(loadings: Floats) -> Floats:
         turn = _climb(rows, _best_start(rows), _FINE)
     if _pairwise_turns(rows @ turn)[1].max() > _ROUGH:
         message = f"Varimax did not reach a maximum in {_MOST_STEPS:,} steps. Rotate fewer components."
-        warnings.warn(message, AccuracyWarning, stacklevel=2)
+        warn(message, AccuracyWarning)
     return in_order(loadings, turn)
 
 
