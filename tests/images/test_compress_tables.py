@@ -1,6 +1,8 @@
+import datetime
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
@@ -186,3 +188,15 @@ def test_a_time_keeps_its_zone(run, zone):
     run("restore a.fewz -o out.csv")
     run("fit in.csv --scores scores.csv")
     assert list(pd.read_csv("out.csv")["when"]) == list(pd.read_csv("scores.csv")["when"]) == times
+
+
+def test_a_sheet_keeps_its_times_of_day_and_durations(run):
+    book = openpyxl.Workbook()
+    book.active.append(["clock", "took", "score", "a", "b"])
+    for at in range(30):
+        clock = datetime.time(at % 24) if at != 5 else None
+        book.active.append([clock, datetime.timedelta(hours=70 * at), f"{at % 3}:1", at % 4, at % 7])
+    book.save("in.xlsx")
+    run("compress in.xlsx -o a.fewz")
+    run("restore a.fewz -o out.xlsx")
+    assert list(openpyxl.load_workbook("out.xlsx").active.values) == list(book.active.values)

@@ -1,5 +1,6 @@
 """Tables, which keep their columns' types: measurements go through PCA, and all else is stored as it is."""
 
+import datetime
 import math
 import re
 from contextlib import suppress
@@ -235,6 +236,8 @@ def table_of_file(path: Path, options: ReadOptions) -> TypedTable:
     order = [name for name in table.header if name in cells or name in table.set_aside]
     columns = {name: pa.nulls(len(table.values)) for name in order}
     columns |= {name: _typed(column) for name, column in cells.items()}
+    if suffix in _WORKBOOKS:
+        columns = {name: _with_times(column) for name, column in columns.items()}
     if table.row_names is not None and not table.named_by:
         columns = {ROW_NAME: _typed(np.asarray(table.row_names)), **columns}
     return TypedTable(pa.table(columns), frozenset(table.set_aside), table.notes)
@@ -292,6 +295,30 @@ def _typed(cells: Cells) -> pa.Array:
                 if typed.cast(pa.string()).equals(compute.utf8_lower(column)):
                     return typed
     return column
+
+
+def _with_times(column: pa.Array) -> pa.Array:
+    """Give a sheet's times of day and durations, which are read as text, their types again."""
+    if not pa.types.is_string(column.type) or not compute.any(compute.match_substring(column, ":")).as_py():
+        return column
+    texts = column.to_pylist()
+    for parse in (_time_of_day, _duration):
+        with suppress(ValueError):
+            times = [parse(text) if text else None for text in texts]
+            if all(not text or str(time) == text for time, text in zip(times, texts, strict=True)):
+                return pa.array(times)
+    return column
+
+
+def _time_of_day(text: str) -> datetime.time:
+    return datetime.time.fromisoformat(text).replace(tzinfo=None)
+
+
+def _duration(text: str) -> datetime.timedelta:
+    if not (match := re.fullmatch(r"(?:(\d{1,6}) days?, )?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)", text)):
+        raise ValueError(text)
+    days, hours, minutes, seconds = map(float, match.groups("0"))
+    return datetime.timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
 
 
 def as_matrix(table: pa.Table) -> Numbers:

@@ -59,6 +59,8 @@ class _Sheet:
         self._sheet.freeze_panes(1, 0)
         self._day = book.add_format({"num_format": "yyyy-mm-dd"})
         self._moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+        self._clock = book.add_format({"num_format": "hh:mm:ss"})
+        self._duration = book.add_format({"num_format": "[h]:mm:ss"})
         self._dated: set[int] = set()
 
     def append(self, cells: Iterable[object]) -> None:
@@ -79,6 +81,10 @@ class _Sheet:
                 if column not in self._dated:  # a date too wide for its column shows as ####
                     self._dated.add(column)
                     sheet.set_column(column, column, 19 if timed else 11)
+            elif isinstance(cell, datetime.time) and cell.tzinfo is None:
+                sheet.write_datetime(row, column, cell, self._clock)
+            elif isinstance(cell, datetime.timedelta) and cell.days >= 0:  # Excel shows no negative ones
+                sheet.write_number(row, column, cell / datetime.timedelta(days=1), self._duration)
             elif len(text := str(cell)) > MAX_CHARACTERS:
                 raise FewdimsError(f"A label in row {row:,} is too long for Excel. Use .csv or .parquet.")
             else:
