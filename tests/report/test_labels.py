@@ -48,6 +48,35 @@ def test_a_column_of_the_same_frame_is_matched_whatever_names_the_rows(frame, tm
     assert groups(tmp_path / "rows.csv", data["group"].sort_values()) == list(GROUPS)
 
 
+@pytest.mark.parametrize("container", ["frame", "file"])
+def test_a_named_index_is_matched_to_the_column_of_that_name(frame, tmp_path, container):
+    sites = np.resize([7, 3, 5], 40)
+    data = frame.assign(name=NAMES, code=NAMES[::-1], site=sites)
+    if container == "file":
+        data.to_csv(data := tmp_path / "rows.csv", index=False)
+    by_code = pd.Series(GROUPS, pd.Index(NAMES[::-1], name="code")).sort_values()
+    assert groups(data, by_code) == list(GROUPS)
+    by_site = pd.Series({3: "x3", 5: "x5", 7: "x7"}).rename_axis("site")
+    assert groups(data, by_site, exclude="site") == [f"x{site}" for site in sites]
+    with pytest.raises(fewdims.FewdimsError, match="repeats"):
+        groups(data, by_site[np.sort(sites)], exclude="site")
+
+
+def test_shuffled_row_numbers_that_a_file_lacks_are_refused(frame, tmp_path):
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(fewdims.FewdimsError, match="out of order"):
+        groups(tmp_path / "rows.csv", pd.Series(GROUPS, range(1, 41)).sort_values())
+
+
+def test_a_joined_frame_is_coloured_by_position(frame):
+    assert (
+        groups(
+            frame.set_axis([*range(25), *range(15)]), pd.Series(NAMES[:2]).repeat(20).reset_index(drop=True)
+        )
+        == [NAMES[0]] * 20 + [NAMES[1]] * 20
+    )
+
+
 def test_what_has_no_names_goes_by_position(frame):
     assert groups(frame.set_axis(NAMES), pd.Series(GROUPS)) == list(GROUPS)
     assert groups(frame.to_numpy(), pd.Series(GROUPS, range(39, -1, -1))) == list(GROUPS)

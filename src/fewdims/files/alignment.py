@@ -51,12 +51,17 @@ def aligned(values: object, table: Table, index: "Index | None", option: str) ->
             f"{option} has row names, and batches that are read once cannot be matched to them. "
             "Make it a column of the batches, or pass an array to match by position."
         )
-    if index is not None and is_dask(index):
+    if (key := str(given.name)) in table.set_aside:  # the index says which column names the rows
+        names = row_index(piece.labels.get(key) for piece in chunks(table, labels=True))
+        names, index = None if names is None else names.rename(key), None
+    elif index is not None and is_dask(index):
         index = index.compute()
         names = None if numbered or index.equals(pd.RangeIndex(len(index))) else index
     else:
         names = None if numbered else row_index(piece.row_names for piece in chunks(table, labels=True))
-    if index is None and table.source is not None:
+    if key in table.set_aside and names is not None:
+        keys = [names]
+    elif index is None and table.source is not None:
         keys = [names, numbers]  # pandas would have numbered the rows of the file
     else:
         keys = [index, names] if given.name is None else [names, index]
@@ -65,6 +70,11 @@ def aligned(values: object, table: Table, index: "Index | None", option: str) ->
             continue
         if (places := _places(rows, given)).min(initial=0) >= 0:
             return np.asarray(series)[places]
+    if names is None and table.source and given.dtype.kind == "i" and not given.is_monotonic_increasing:
+        raise FewdimsError(
+            f"{option} has row numbers out of order, and the rows of {table.source} have none to match. "
+            "Put it in their order, and pass it as an array."
+        )
     if names is None:
         return np.asarray(series)
     if _restarts(names):
