@@ -14,8 +14,9 @@ from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Floats, Precision
 from fewdims.model import Model
 from fewdims.rules import RULES, Choice, Evidence, by_rule
-from fewdims.rules.choose import SPECTRUM_RULES, structure
+from fewdims.rules.choose import SPECTRUM_RULES, structure, whole_structure
 from fewdims.rules.parallel import QUICK, noise_eigenvalues, parallel
+from fewdims.rules.spectrum import levels_off
 
 # The most that a side result may cost, as the smaller side of the data and as multiplications.
 _SPECTRUM_BUDGET = (1500, 1e11)
@@ -46,7 +47,11 @@ class Dimensions:
         model = self.model
         if model.spectrum is None and (self.affords(_SPECTRUM_BUDGET) or not model.n_components):
             model = self._training.fit(n_components="auto", scale=model.scaled, solver="auto").on_host()
-        return _evidence_of(model)
+        return replace(_evidence_of(model), axes=self._axes)
+
+    def _axes(self, count: int) -> Floats:
+        enough = count <= self.model.n_components
+        return (self.model if enough else self._training.fit(n_components=count, solver="auto")).axes[:count]
 
     @cached_property
     def scaled(self) -> "Dimensions":
@@ -59,6 +64,28 @@ class Dimensions:
     def above_noise(self) -> int:
         """How many leading components stand above noise, counted up to one more than "auto" keeps."""
         return structure(self._evidence).count
+
+    @cached_property
+    def with_hidden(self) -> int:
+        """The same with the weaker ones that stand out once those are taken away."""
+        return whole_structure(self._evidence).count
+
+    @property
+    def even_noise(self) -> bool:
+        return levels_off(self._evidence)
+
+    @cached_property
+    def cross_validation(self) -> Choice:
+        if not self._evidence.complete:
+            raise FewdimsError(
+                "Cross-validation needs the whole spectrum, and this data is too large for it."
+            )
+        return by_rule("cv", self._evidence, self._training.data())
+
+    @cached_property
+    def quick_q2(self) -> Floats:
+        """The share that 1, 2, ... components predict of held-out cells, or nothing unless that is cheap."""
+        return np.array(self.cross_validation.q2 if "cv" in self.choices and self.affords(_CV_BUDGET) else ())
 
     @property
     def _estimated(self) -> bool:
@@ -99,8 +126,10 @@ class Dimensions:
         choices, evidence = dict(self.quick_choices), self._evidence
         if evidence.complete and self.affords(_CV_BUDGET) and "cv" not in self._own_choice:
             with suppress(FewdimsError):  # too few distinct rows to hold any out
-                choices["cv"] = by_rule("cv", evidence, self._training.data())
-        if evidence.complete or self.above_noise < len(evidence.eigenvalues):
+                choices["cv"] = self.cross_validation
+        if "auto" not in self._own_choice and (
+            evidence.complete or self.with_hidden < len(evidence.eigenvalues)
+        ):
             choices["auto"] = by_rule("auto", evidence)
         choices |= self._own_choice
         return {name: choices[name] for name in (*SPECTRUM_RULES, "cv", "auto") if name in choices}

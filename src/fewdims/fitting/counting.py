@@ -8,6 +8,8 @@ from fewdims.fitting.options import Options
 from fewdims.machine.arrays import Precision
 from fewdims.rules import AUTO_MOST, Evidence, by_fraction, by_rule, share_to_exceed
 from fewdims.solvers import policy
+from fewdims.solvers.components import components
+from fewdims.solvers.covariance import with_count
 from fewdims.solvers.solution import Request, Solution
 
 
@@ -42,7 +44,7 @@ def choose_count(solution: Solution, options: Options, completed: Completed) -> 
     wanted, most = options.n_components, min(solution.operator.moments.count, completed.n_columns)
     if wanted is None or isinstance(wanted, int):
         return most if wanted is None else wanted, None
-    evidence = _evidence(solution, most, completed.sample_size)
+    evidence = _evidence(solution, most, completed)
     if isinstance(wanted, float):
         choice = by_fraction(evidence, wanted, options.retain)
         assert choice is not None  # the solver found enough values to exceed it
@@ -52,16 +54,17 @@ def choose_count(solution: Solution, options: Options, completed: Completed) -> 
     return min(choice.count, most), choice.reason
 
 
-def _evidence(solution: Solution, most: int, sample_size: float) -> Evidence:
+def _evidence(solution: Solution, most: int, completed: Completed) -> Evidence:
     operator, values = solution.operator, solution.eigenvalues
     complete, factor = len(values) >= operator.rank_bound, operator.standardizer.factor
     return Evidence(
         eigenvalues=(np.pad(values, (0, most - len(values))) if complete else values) / operator.divisor,
         column_variances=operator.column_squares / operator.divisor,
-        n_samples=sample_size,
+        n_samples=completed.sample_size,
         centered=operator.scaling.center,
         complete=complete,
         mean=operator.standardizer.mean,
         scale=1.0 if factor is None else np.divide(1, factor, out=np.ones_like(factor), where=factor > 0),
         precision=operator.moments.due_in,
+        axes=lambda count: components(with_count(solution, count), count, completed.empty),
     )

@@ -3,7 +3,7 @@
 from fewdims.data import Data
 from fewdims.errors import FewdimsError
 from fewdims.rules.cross_validation import cross_validation
-from fewdims.rules.parallel import QUICK, parallel
+from fewdims.rules.parallel import QUICK, parallel, with_hidden
 from fewdims.rules.spectrum import Choice, Evidence, broken_stick, exact_rank, gavish_donoho, kaiser, minka
 
 AUTO_FEWEST = 2
@@ -31,12 +31,23 @@ def by_rule(name: str, evidence: Evidence, data: Data | None = None) -> Choice:
 
 
 def structure(evidence: Evidence) -> Choice:
-    """Count the components that are more than noise, at little cost: "auto" before its bounds."""
+    """Count the components that are more than noise, at little cost."""
     return exact_rank(evidence) if evidence.noiseless else parallel(evidence, QUICK, most=AUTO_MOST + 1)
 
 
-def _automatic(evidence: Evidence) -> Choice:
+def whole_structure(evidence: Evidence) -> Choice:
+    """Count also those that stronger ones hide: "auto" before its bounds."""
     found = structure(evidence)
+    count = with_hidden(evidence, found.count, AUTO_MOST + 1)
+    if not (more := count - found.count):
+        return found
+    stronger = "that one is" if found.count == 1 else "those are"
+    hidden = f"{more} more stand{'s' * (more == 1)} out once {stronger} taken away"
+    return Choice(count, f"{found.reason[:-1]}, and {hidden}.")
+
+
+def _automatic(evidence: Evidence) -> Choice:
+    found = whole_structure(evidence)
     fewest = min(AUTO_FEWEST, len(evidence.eigenvalues), len(evidence.variances))
     if found.count > AUTO_MOST:
         return Choice(

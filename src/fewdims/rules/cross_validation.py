@@ -50,7 +50,8 @@ def cross_validation(evidence: Evidence, data: Data | None) -> Choice:
     errors = sum(_held_out_errors(whole - gram, gram, basis, evidence.centered) for gram in grams)
     errors = np.asarray(errors)[: len(evidence.nonzero) + 1]
     count = leading_run(errors > errors.min() * (1 + evidence.tie))
-    return Choice(count, f"Cross-validation predicts held-out cells best with {components(count)}.")
+    q2 = tuple(1 - float(error / errors[0]) for error in errors[1:] if error < np.inf)
+    return Choice(count, f"Cross-validation predicts held-out cells best with {components(count)}.", q2)
 
 
 def _standardise(evidence: Evidence, block: Rows) -> _Dealt:

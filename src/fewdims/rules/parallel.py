@@ -18,6 +18,8 @@ _TRACY_WIDOM_AT_LEVEL = 0.9793
 _FEWEST_DRAWS = 20
 _MOST_DRAWS = 1280
 _WORK_ON_A_CLOSE_CALL = 2**21
+# The variances of what components leave are estimates, and its tails may be heavy.
+_CLEAR_MARGIN = 1.5
 
 
 def parallel(evidence: Evidence, effort: int = THOROUGH, most: int | None = None) -> Choice:
@@ -28,6 +30,34 @@ def parallel(evidence: Evidence, effort: int = THOROUGH, most: int | None = None
         "Parallel analysis" if _work(evidence) <= effort else "Parallel analysis, in its large-table limit,"
     )
     return Choice(count, f"{method} finds {components(count)} above what noise would give.")
+
+
+def with_hidden(evidence: Evidence, count: int, most: int) -> int:
+    """Count on from `count` components, while the next stands clearly above the columns' own noise.
+
+    Horn's noise has the columns' whole variances, so a strong component raises the bar for all others.
+    """
+    values, freedom = evidence.nonzero[:most], evidence.freedom
+    if evidence.axes is None or evidence.noiseless or not 0 < count < len(values):
+        return count
+
+    def standing(noise: Floats) -> int:
+        edge = noise.max() * _upper_edges(noise / noise.max(), freedom, 1)[0]
+        return max(count, leading_run(values > _CLEAR_MARGIN * edge))
+
+    taken = np.arange(1, max(count, min(len(values) - 1, int(freedom / 4))) + 1)[:, None]
+    # A fit also takes away some noise, and more than its share.
+    overfit, width = (1 - taken / freedom) ** 2, len(evidence.variances)
+    # Even noise is the easiest to pass, and that test needs no axes.
+    left = evidence.variances.sum() - values[: len(taken), None].cumsum(axis=0)
+    even = (left.clip(evidence.rounding) / (1 - taken / width) ** 2 / overfit).min() / width
+    if standing(np.full(width, even)) == count:
+        return count
+    # Any number of components leave at least (1 − h)² of the noise of a column whose leverage is h.
+    squares = np.square(evidence.axes(len(taken))[:, evidence.column_variances > 0], dtype=np.float64)
+    left = evidence.variances - (squares * values[: len(taken), None]).cumsum(axis=0)
+    left = left.clip(evidence.tie * evidence.variances) / (1 - squares.cumsum(axis=0)).clip(1e-12) ** 2
+    return standing(np.minimum((left / overfit).min(axis=0), evidence.variances))
 
 
 def noise_eigenvalues(evidence: Evidence, effort: int, most: int | None) -> Floats:

@@ -1,6 +1,7 @@
 """The spectrum as evidence for a number of components, and the rules that judge it in closed form."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,7 @@ class Evidence:
     mean: Floats | float = 0.0
     scale: Floats | float = 1.0
     precision: Precision = Precision.DOUBLE  # of the data
+    axes: Callable[[int], Floats] | None = None  # gives so many leading components, where they can be had
 
     @property
     def tie(self) -> float:
@@ -70,6 +72,7 @@ class Choice:
 
     count: int
     reason: str
+    q2: tuple[float, ...] = ()  # from cross-validation: the share that 1, 2, ... components predict
 
 
 def leading_run(passes: NDArray[np.bool_]) -> int:
@@ -136,20 +139,31 @@ def gavish_donoho(evidence: Evidence) -> Choice:
     if evidence.noiseless:
         return exact_rank(evidence)
     spectrum = evidence.nonzero
-    aspect = min(len(spectrum), evidence.freedom) / max(evidence.freedom, len(evidence.variances))
+    aspect = _aspect(evidence)
     optimal = 2 * (aspect + 1) + 8 * aspect / (aspect + 1 + np.sqrt(aspect**2 + 14 * aspect + 1))
     median = np.median(np.sqrt(spectrum)) ** 2
-    count = leading_run(spectrum > optimal * median / _marchenko_pastur_median(aspect))
+    count = leading_run(spectrum > optimal * median / _marchenko_pastur_quantile(aspect, 0.5))
     return Choice(count, f"The Gavish–Donoho threshold leaves {components(count)} above the noise.")
 
 
-def _marchenko_pastur_median(aspect: float) -> float:
+def levels_off(evidence: Evidence) -> bool:
+    """Whether the small eigenvalues lie as close together as noise of one size would put them."""
+    aspect, (low, middle) = _aspect(evidence), np.quantile(evidence.nonzero, [0.15, 0.5])
+    expected = _marchenko_pastur_quantile(aspect, 0.5) / _marchenko_pastur_quantile(aspect, 0.15)
+    return bool(middle <= 1.25 * expected * low)
+
+
+def _aspect(evidence: Evidence) -> float:
+    return min(len(evidence.nonzero), evidence.freedom) / max(evidence.freedom, len(evidence.variances))
+
+
+def _marchenko_pastur_quantile(aspect: float, share: float) -> float:
     # As a function of this angle the density is smooth, even where it is infinite at an eigenvalue of 0.
     edges = np.linspace(0, np.pi, 401)
     angles = (edges[1:] + edges[:-1]) / 2
     cosines = np.cos(angles)
     mass = np.cumsum((1 - cosines**2) / (1 + aspect - 2 * np.sqrt(aspect) * cosines))
-    return float(1 + aspect - 2 * np.sqrt(aspect) * np.cos(np.interp(mass[-1] / 2, mass, edges[1:])))
+    return float(1 + aspect - 2 * np.sqrt(aspect) * np.cos(np.interp(mass[-1] * share, mass, edges[1:])))
 
 
 def minka(evidence: Evidence) -> Choice:
