@@ -146,6 +146,17 @@ def test_both_working_models_agree_where_one_gives_way(shape, share, monkeypatch
     assert np.linalg.svd(found[0].components @ found[1].components.T)[1].min() > 0.97
 
 
+def test_leading_components_hold_with_few_factors_and_with_nearly_equal_noise():
+    rng = np.random.default_rng(0)
+    data = (rng.standard_normal((150, 20)) * 0.96 ** np.arange(20)) @ rng.standard_normal((20, 400))
+    data += rng.standard_normal(data.shape) * np.linspace(0.1, 1, 400)
+    gappy = with_gaps(data, 0.3)
+    few, enough = fewdims.fit(gappy, 3), fewdims.fit(gappy, 20)
+    assert "with 9 factors" in str(few)
+    np.testing.assert_allclose(few.explained_variance, enough.explained_variance[:3], rtol=0.03)
+    np.testing.assert_allclose(enough.explained_variance, fewdims.fit(data, 20).explained_variance, rtol=0.05)
+
+
 def test_wide_data_agrees_from_either_side(monkeypatch):
     gappy = with_gaps(three_factors(60, 400), 0.3)
     by_rows = fewdims.fit(gappy, 3, solver="krylov")

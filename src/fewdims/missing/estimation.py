@@ -74,7 +74,7 @@ def suits_full_gaussian(sample: Sample, found: Survey) -> bool:
     """Whether enough rows have each pair of columns, and a system for each row's gaps is affordable."""
     width, rows = sample.width, found.incomplete.moments.count
     pairs = np.median(sample.observed) ** 2 / sample.size
-    affordable = found.gap_squares <= max(rows * (400 if width <= 100 else 60), 2**18)
+    affordable = found.gap_squares <= max(rows * (700 if width <= 100 else 60), 2**18)
     return bool(width <= 500 and affordable and pairs >= 2 * width)
 
 

@@ -1,8 +1,8 @@
 """The working model for wide or very gappy data: factor analysis, fitted by variational EM.
 
 A cell is wⱼᵀzᵢ + μⱼ + noise of variance ψⱼ, with scores zᵢ ~ N(0, I) and loadings wⱼ ~ N(0, Ω). Scores and
-loadings both keep their uncertainty, so a column with few cells cannot be learnt by heart. With κ =
-PRIOR_ROWS, ε = LEAST_VARIANCE, nⱼ cells in column j and τ the harmonic mean of the ψⱼ, the objective is
+loadings both keep their uncertainty, so a column with few cells cannot be learnt by heart. With ε =
+LEAST_VARIANCE, nⱼ cells in column j, τ the harmonic mean of the ψⱼ and κ = `noise_prior`, the objective is
 
     the lower bound on the log-evidence of the observed cells − κ/2 · Σⱼ log(ψⱼ/τ) − ε/2 · Σⱼ nⱼ/ψⱼ.
 
@@ -25,7 +25,6 @@ from fewdims.missing.expected import GapCovariance, root_of
 from fewdims.missing.iteration import Optimum, maximize
 from fewdims.missing.sample import (
     LEAST_VARIANCE,
-    PRIOR_ROWS,
     Sample,
     StandardizedRows,
     add_each,
@@ -35,6 +34,7 @@ from fewdims.missing.sample import (
 
 _ROUGHLY = 10  # times the tolerance, while factors are still being added
 _FEWEST_AT_FIRST = 3
+_MANY = 16
 _POWER_STEPS = 4
 
 
@@ -179,6 +179,9 @@ def fit_factors(sample: Sample, most: int) -> Optimum[FactorModel]:
     plain = FactorModel(np.zeros((width, 1)), 1 / counts[:, None], -np.log(counts).sum(), np.ones(width))
     # A factor that the spectrum hides may still prove itself, but none can grow from nothing.
     start, standing_out = _enlarged(sample, plain, most, _FEWEST_AT_FIRST)
+    if standing_out >= _MANY:
+        # Structure then spills into the noise, and factors follow the components only if that is about equal.
+        sample = replace(sample, noise_prior=2 * sample.size)
     best = _fitted(sample, start, _ROUGHLY)
     best = _changed(sample, best, lambda model: _enlarged(sample, model, most, 0)[0], _ROUGHLY)
     last = _fitted(sample, best.parameters, 1)
@@ -247,7 +250,7 @@ def _step(sample: Sample, model: FactorModel) -> tuple[float, FactorModel]:
         counts @ ((1 + LEAST_VARIANCE) / noise + np.log(noise))
         + width * prior_determinant[0]
         - model.log_determinant
-        + PRIOR_ROWS * np.log(noise / typical_noise).sum()
+        + sample.noise_prior * np.log(noise / typical_noise).sum()
     )
     prior_precision, change = (
         np.pad(inverse[0], (0, 1)),
@@ -263,8 +266,8 @@ def _step(sample: Sample, model: FactorModel) -> tuple[float, FactorModel]:
         misfit[part] += counts[part] + np.einsum("iab,iab->i", squares, inverses)
         loadings[part], covariances[part] = slopes @ change, _packed(change.T.copy() @ inverses @ change)
         log_determinant -= determinants.sum()
-    noise = (np.maximum(misfit, 0) + PRIOR_ROWS * typical_noise + LEAST_VARIANCE * counts) / (
-        counts + PRIOR_ROWS
+    noise = (np.maximum(misfit, 0) + sample.noise_prior * typical_noise + LEAST_VARIANCE * counts) / (
+        counts + sample.noise_prior
     )
     return float(terms - deviance / 2), FactorModel(loadings, covariances, float(log_determinant), noise)
 

@@ -9,6 +9,7 @@ So it outweighs a dependence that few rows show by chance, and gives way to one 
 The trace keeps a column that is mostly extrapolated near its observed spread.
 """
 
+import operator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -17,6 +18,7 @@ import numpy as np
 from fewdims.data.cells import (
     dense,
 )
+from fewdims.linalg.moments import scale_both_sides
 from fewdims.machine.arrays import Floats
 from fewdims.missing.expected import GapCovariance
 from fewdims.missing.iteration import Optimum, maximize
@@ -80,15 +82,30 @@ class Gaussian:
 def fit_gaussian(sample: Sample) -> Optimum[Gaussian]:
     width, count, mean = sample.width, sample.complete_size, sample.complete_mean
     scatter = sample.complete_product(np.eye(width)) - count * np.outer(mean, mean)
-    start = Gaussian(np.zeros(width), np.eye(width))
-    if count >= 3 * width + 2:
-        # From independent columns, one that is absent over a long stretch takes thousands of steps.
+    if count < 3 * width + 2:
+        start = Gaussian(np.zeros(width), np.linalg.cholesky(_mean_filled_correlations(sample, scatter)))
+    else:
+        # From mean-filled columns, one that is absent over a long stretch takes thousands of steps.
         variances = scatter.diagonal() / count
         for _ in range(2):
             prior = np.diag(PRIOR_ROWS / count * variances + 1e-6)
             start = Gaussian(mean, np.linalg.cholesky(scatter / count + prior))
             variances = 1 / start.precision.diagonal()
     return maximize(partial(_step, sample, scatter), start, sample.tolerance(width * (width + 3) // 2))
+
+
+def _mean_filled_correlations(sample: Sample, complete_scatter: Floats) -> Floats:
+    """Shrunk by the prior, so that they are positive definite."""
+    scatter = sample.per_weight * sample.incomplete.reduce(_zero_filled_scatter, operator.add)
+    scatter += complete_scatter + sample.complete_size * np.outer(sample.complete_mean, sample.complete_mean)
+    scatter += PRIOR_ROWS * np.eye(sample.width)
+    return scale_both_sides(scatter, scatter.diagonal() ** -0.5)
+
+
+def _zero_filled_scatter(rows: StandardizedRows) -> Floats:
+    weighted = (dense(rows.cells) - rows.offset) * np.sqrt(rows.weights)[:, None]
+    scatter: Floats = weighted.T @ weighted
+    return scatter
 
 
 def _step(sample: Sample, complete_scatter: Floats, model: Gaussian) -> tuple[float, Gaussian]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -166,7 +166,7 @@ class Survey:
             self.gap_squares + later.gap_squares,
         )
 
-    @property
+    @cached_property
     def observed(self) -> MeanFilled:
         """All rows, with as much of a scatter matrix as the incomplete ones have."""
         complete = self.complete

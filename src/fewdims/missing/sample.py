@@ -84,7 +84,8 @@ class StandardizedRows:
     def _groups(self) -> list[Group]:
         counts, groups = count_by_row(self.gaps), []
         starts, columns = np.cumsum(counts) - counts, np.append(columns_of(self.gaps), len(self.offset))
-        bands = np.ceil(4 * np.log1p(counts))
+        # More rows repay more groups, each with less padding.
+        bands = np.ceil(np.clip(len(counts) / 150, 2, 12) * np.log1p(counts))
         for band in np.unique(bands[counts > 0]):
             rows = np.flatnonzero(bands == band)
             steps = np.arange(counts[rows].max())
@@ -143,6 +144,7 @@ class Sample:
     size: float  # the number of rows that all of them count as
     per_weight: float  # how many such rows a unit of weight is
     observed: Floats  # how many of them have each column
+    noise_prior: float = PRIOR_ROWS  # the rows that speak for equal noise in all columns
 
     @property
     def width(self) -> int:
