@@ -24,7 +24,7 @@ from fewdims.files.chunking import gather
 def _read(data: object, options: ReadOptions) -> Table | None:
     try:
         table = read(data, options)
-        return gather(table) if isinstance(table.values, RowStream) else table
+        return gather(table) if isinstance(table.data, RowStream) else table
     except FewdimsError as error:
         if "No column of numbers" in str(error) or "no table of numbers" in str(error):
             return None

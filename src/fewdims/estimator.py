@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, validate_data
 
-from fewdims.data.local import is_sparse
+from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, read
 from fewdims.files.alignment import aligned, frame_index
@@ -181,8 +182,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def score(self, X: Array, y: object = None) -> float:
         """The mean of `score_samples`."""
-        scores = self.score_samples(X)
-        return float((scores if is_dask(scores) else to_host(scores)).mean())
+        fitted, table = self._likelihood(), self._matched(X)
+        densities = fitted.log_density(table, refuse_gaps=self.missing == "error")
+        return float(table.data.off_device(densities).mean())
 
     @property
     def model_(self) -> Model:
@@ -316,7 +318,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _scores(self, table: Table) -> Array:
         model = self._current()
-        table = replace(table, values=_promoted(table.values, model))
+        if table.data.in_memory:
+            table = replace(table, data=as_data(_promoted(table.values, model)))
         return model.projection.over(table, "scores", refuse_gaps=self.missing == "error")
 
     def _likelihood(self) -> likelihood.ProbabilisticPCA:
@@ -368,17 +371,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def _table(self, X: Array, weights: Array = None) -> Table:
         """Every column is a variable, as in scikit-learn."""
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
-            table = Table(X)
+            table = Table(as_data(X))
         elif is_dask(X) and hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             table = read(X, ReadOptions(expect=tuple(X.columns)))
         elif isinstance(X, str | os.PathLike | np.ma.MaskedArray) or is_dask(X) or is_on_device(X):
             table = read(X)
         elif (columns := frame_columns(X)) is not None:
-            table = Table(columns.numbers(list(range(columns.n_columns))), columns.names, columns.row_names)
-        else:
             table = Table(
-                check_array(X, accept_sparse=True, dtype=_dtypes(X), ensure_all_finite=False, estimator=self)
+                as_data(columns.numbers(list(range(columns.n_columns)))), columns.names, columns.row_names
             )
+        else:
+            X = check_array(X, accept_sparse=True, dtype=_dtypes(X), ensure_all_finite=False, estimator=self)
+            table = Table(as_data(X))
         if hasattr(weights, "reindex"):
             weights = aligned(weights, table, frame_index(X), "sample_weight")
         if weights is not None:
@@ -411,11 +415,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return table
 
 
-def _promoted(values: Array, model: Model) -> Array:
+def _promoted(X: Array, model: Model) -> Array:
     """A float64 model gives float64 results for float32 rows too, as in scikit-learn."""
-    if (isinstance(values, np.ndarray) or is_sparse(values)) and values.dtype == np.float32:
-        return values.astype(model.axes.dtype, copy=False)
-    return values
+    if (isinstance(X, np.ndarray) or issparse(X)) and X.dtype == np.float32:
+        return X.astype(model.axes.dtype, copy=False)
+    return X
 
 
 def _is_read(X: object) -> bool:

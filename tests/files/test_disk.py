@@ -13,7 +13,7 @@ def test_any_block_from_any_thread(tmp_path, order, dtype):
     rng = np.random.default_rng(0)
     values = rng.integers(0, 1000, (150, 2000)).astype(dtype, order=order)
     np.save(tmp_path / "x.npy", values)
-    disk = read(tmp_path / "x.npy", ReadOptions(memory="1MB")).values
+    disk = read(tmp_path / "x.npy", ReadOptions(memory="1MB")).data.values
     assert isinstance(disk, DiskArray)
     blocks = [tuple(slice(*sorted(rng.integers(0, n + 9, 2))) for n in values.shape) for _ in range(60)]
     blocks += [(slice(None), slice(None)), (slice(3, 3), slice(None))]

@@ -15,6 +15,7 @@ from numpy.testing import assert_array_equal
 import fewdims
 from fewdims import FewdimsError
 from fewdims.cli import main
+from fewdims.data.dense import Dense
 from fewdims.files import ReadOptions, chunks, read
 from fewdims.files.chunking import gather
 from fewdims.files.folders import find_inputs
@@ -195,7 +196,7 @@ def test_a_large_table_in_a_zip_is_streamed():
     save("d/x.csv", LARGE)
     Path("d/y.csv.gz").write_bytes(gzip.compress(FRAME.to_csv(index=False).encode()))
     table = read(shutil.make_archive("d", "zip", "d"), ReadOptions(memory="1MB"))
-    assert not isinstance(table.values, np.ndarray)
+    assert not isinstance(table.data, Dense)
     assert_array_equal(gather(table).values, pd.concat([LARGE, FRAME]))
 
 
@@ -231,7 +232,7 @@ def test_workers_read_the_rows_and_labels_that_are_read_here(client, data):
     data = os.path.abspath(data)
     here, there = read(data), read_on_workers([data], ReadOptions())
     assert here.values.shape == (40, 3)
-    assert_array_equal(there.values.compute(), here.values)
+    assert_array_equal(there.data.values.compute(), here.values)
     assert (there.notes, there.set_aside) == (here.notes, here.set_aside)
     assert_array_equal(there.labels["site"], here.labels["site"])
 

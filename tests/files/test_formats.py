@@ -43,7 +43,7 @@ def test_a_streamed_fit_with_gaps_and_weights_equals_the_one_in_memory(tmp_path,
     WRITERS[name](
         pd.DataFrame(values, columns=NAMES).assign(w=weights, kind="x", none=np.nan), tmp_path / name
     )
-    assert isinstance(read(tmp_path / name, ReadOptions(memory="1MB")).values, RowStream)
+    assert isinstance(read(tmp_path / name, ReadOptions(memory="1MB")).data, RowStream)
     expected = fewdims.fit(values, 3, weights=weights)
     model = fewdims.fit(tmp_path / name, 3, weights="w", memory="1MB")
     assert model.feature_names == tuple(NAMES)

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fewdims import FewdimsError
+from fewdims.data import as_data
 from fewdims.files import ReadOptions, Table, chunks, read
 
 X = np.arange(12.0).reshape(4, 3) ** 2
@@ -143,7 +144,11 @@ def test_refusals(data, options, message):
 
 def test_chunks_share_out_labels_and_weights():
     table = Table(
-        X, row_names=np.arange(4), labels={"k": np.array(list("wxyz"))}, weights=[1, 2, 3, 4], memory=1
+        as_data(X),
+        row_names=np.arange(4),
+        labels={"k": np.array(list("wxyz"))},
+        weights=[1, 2, 3, 4],
+        memory=1,
     )
     pieces = [(p.values[0, 0], p.row_names[0], p.labels["k"][0], p.weights[0]) for p in chunks(table, True)]
     assert pieces == list(zip(X[:, 0], range(4), "wxyz", [1, 2, 3, 4], strict=True))

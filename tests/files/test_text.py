@@ -122,7 +122,7 @@ def load(tmp_path, monkeypatch):
         path = tmp_path / "table.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         table = read(path, ReadOptions(memory="1MB", **options))
-        return gather(table) if isinstance(table.values, RowStream) else table
+        return gather(table) if isinstance(table.data, RowStream) else table
 
     return load
 
@@ -510,7 +510,7 @@ def test_standard_input_can_be_read_twice(monkeypatch):
     values = np.tile(VALUES, (10, 1))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text(lines(values)).encode())))
     table = read("-", ReadOptions(memory="1MB"))
-    assert isinstance(table.values, RowStream)
+    assert isinstance(table.data, RowStream)
     for _ in range(2):
         assert_array_equal(np.concatenate([chunk.values for chunk in chunks(table)]), values)
 

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fewdims import FewdimsError
+from fewdims.data import as_data
 from fewdims.files import Table, read
 from fewdims.files.writers import Results, write_rows
 
@@ -19,7 +20,7 @@ HARMLESS = ["-80C", "+5", "-1.5e-3", "+/-", "a=b", "-", "http://x", 'é, "x"\ny'
 
 def blocks(*labels):
     for values, label in zip(np.split(SCORES, len(labels)), labels, strict=True):
-        yield Results(values, ["PC1", "PC2"], Table(values, labels={"who": np.array(label)}))
+        yield Results(values, ["PC1", "PC2"], Table(as_data(values), labels={"who": np.array(label)}))
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "CSV.gz", "parquet", "xlsx", "npy", "h5ad"])
@@ -47,7 +48,7 @@ def test_a_parquet_label_may_change_type(tmp_path, first, expected):
 def test_dates_stay_dates(tmp_path):
     days = np.array(["2024-01-31", "NaT", "1850-01-01", "2024-02-01"], "datetime64[D]")
     moments = (days + np.timedelta64(10, "h")).astype("datetime64[ns]")
-    block = Results(SCORES, ["PC1", "PC2"], Table(SCORES, labels={"day": days, "moment": moments}))
+    block = Results(SCORES, ["PC1", "PC2"], Table(as_data(SCORES), labels={"day": days, "moment": moments}))
     for suffix in ("csv", "parquet", "xlsx"):
         write_rows(tmp_path / f"x.{suffix}", [block])
     lines = (tmp_path / "x.csv").read_text().splitlines()
@@ -61,7 +62,7 @@ def test_too_many_rows_for_excel_are_refused_before_a_cell_is_written(tmp_path, 
     monkeypatch.setattr("xlsxwriter.worksheet.Worksheet.write_number", lambda *_: pytest.fail("too late"))
     values = np.zeros((2**18, 1))
     with pytest.raises(FewdimsError, match="1,048,575 rows"):
-        write_rows(tmp_path / "x.xlsx", [Results(values, ["PC1"], Table(values))] * 4)
+        write_rows(tmp_path / "x.xlsx", [Results(values, ["PC1"], Table(as_data(values)))] * 4)
     assert not list(tmp_path.iterdir())
 
 
@@ -75,7 +76,7 @@ def test_text_stays_text(tmp_path):
     texts = FORMULAS + HARMLESS
     values = -np.ones((len(texts), 1))
     block = Results(
-        values, ["PC1"], Table(values, labels={"=title": np.array(texts), "PC1": np.array(texts)})
+        values, ["PC1"], Table(as_data(values), labels={"=title": np.array(texts), "PC1": np.array(texts)})
     )
     write_rows(tmp_path / "x.csv", [block])
     with (tmp_path / "x.csv").open(newline="", encoding="utf-8") as file:

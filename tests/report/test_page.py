@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import fewdims
+from fewdims.data import as_data
 from fewdims.files.table import Table
 
 WINE = Path(__file__).parents[2] / "examples/wine.csv"
@@ -84,7 +85,9 @@ def test_excluded_columns_stay_out_of_the_page(report, tmp_path, container):
 
 
 def test_pictures_are_shown_as_pictures(report):
-    table = Table(np.random.default_rng(0).integers(256, size=(20, 48), dtype=np.uint8), picture_shape=(6, 8))
+    table = Table(
+        as_data(np.random.default_rng(0).integers(256, size=(20, 48), dtype=np.uint8)), picture_shape=(6, 8)
+    )
     assert "The components as pictures" in report(fewdims.analyze(table))[0]
 
 

@@ -13,7 +13,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.alignment import frame_index
 from fewdims.files.choice import EXCLUDED
 from fewdims.files.names import NameIndex, positional_name
-from fewdims.files.table import ReadOptions, RowStream, Table
+from fewdims.files.table import ReadOptions, Table
 from fewdims.fitting import read_input
 
 __all__ = ["Analysis", "analyze"]
@@ -62,7 +62,7 @@ def analyze(
     reading = {name: fit_options.pop(name) for name in _READ_OPTIONS.intersection(fit_options)}
     wanted = _as_list(supplementary)
     table, names = _read_apart(data, wanted, reading) if wanted else (read_input(data, **reading), [])
-    if isinstance(table.values, RowStream) and not table.values.repeatable:
+    if not table.data.repeatable:
         raise FewdimsError(
             "An analysis reads its rows several times, and these batches can be read only once. "
             "Pass a file or an array, or use fit."

@@ -10,7 +10,6 @@ from fewdims.analysis.components import ratio
 from fewdims.analysis.training import Training
 from fewdims.data import Data
 from fewdims.errors import FewdimsError
-from fewdims.files.access import data_of
 from fewdims.fitting.options import Options
 from fewdims.fitting.robust import FEWEST_ROWS, screen
 from fewdims.linalg.products import normal_product, projected_gram
@@ -40,7 +39,9 @@ def robust_check(model: Model, training: Training) -> RobustCheck | None:
     if model.n_samples < FEWEST_ROWS or model.n_samples * model.n_features > MOST_CELLS_TO_CHECK:
         return None
     names = training.options.keys() & {"n_components", "scale", "missing", "counts"}
-    screening = screen(data_of(training.table).counted(), Options(**{n: training.options[n] for n in names}))
+    screening = screen(
+        training.table.weighted().counted(), Options(**{n: training.options[n] for n in names})
+    )
     order = np.argsort(-screening.excess, kind="stable")
     left_out = order[: len(screening.left_out)]
     if not len(left_out):

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.data import Data
-from fewdims.data.local import is_sparse
-from fewdims.files.access import data_of
+from fewdims.data.cells import dense
 from fewdims.files.chunking import chunks
 from fewdims.files.table import Table
 from fewdims.fitting import covariance, fit
@@ -66,7 +65,7 @@ class Training:
             yield replace(chunk, weights=weights)
 
     def data(self) -> Data:
-        data = data_of(self.table)
+        data = self.table.weighted()
         return data.changed(complete_rows) if self._drops_gaps else data
 
 
@@ -78,4 +77,4 @@ def plain_scores(model: Model, data: object) -> NDArray[np.floating]:
 def cells(chunk: Table, rows: NDArray[np.intp], columns: slice = slice(None)) -> Floats:
     """Copy part of a chunk into a dense array of its own."""
     values = (chunk.values if columns == slice(None) else chunk.values[:, columns])[rows]
-    return np.array(values.toarray() if is_sparse(values) else values, dtype=np.float64)
+    return np.array(dense(values), dtype=np.float64)

@@ -11,6 +11,7 @@ from fewdims.compression.archive import ARRAY_FORMAT, ArrayArchive, Envelope, Ex
 from fewdims.compression.arrays import Count, check_quality, compress_array
 from fewdims.compression.ranges import Numbers, measure_psnr
 from fewdims.compression.tiles import Layout
+from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, chunks
 from fewdims.files.atomic import replacing
@@ -149,7 +150,7 @@ def _write_array(path: Path, array: Numbers, extras: Extras) -> str | None:
         if array.ndim != 2:
             raise FewdimsError(f"A table cannot hold an array of shape {array.shape}. Write .npy or .tif.")
         names = extras.columns or [positional_name(at) for at in range(array.shape[1])]
-        write_rows(path, (Results(rows.values, names, rows) for rows in chunks(Table(array))))
+        write_rows(path, (Results(rows.values, names, rows) for rows in chunks(Table(as_data(array)))))
     elif suffix == ".npy":
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.save(file, array)

@@ -15,6 +15,7 @@ from fewdims.compression.arrays import check_count, checked_array
 from fewdims.compression.codec import TiledArray, Truncation, all_rows_equal, quantise_axes
 from fewdims.compression.ranges import Numbers, Range, Reals, measure_psnr
 from fewdims.compression.tiles import TileGrid
+from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files import Table
 from fewdims.files.pictures import is_picture, read_picture, write_png
@@ -180,6 +181,6 @@ def reduce_image(
     check_count(n_components, TileGrid(grey.shape, (1, *grey.shape[1:])))
     # float32 holds up to 16 bits exactly, and its contract, ample for pixels, never calls for a second pass.
     rows = rows.astype(np.float32 if rows.itemsize <= 2 else np.float64)
-    model, _ = fit_table(Table(rows), options)
+    model, _ = fit_table(Table(as_data(rows)), options)
     assert model.spectrum is not None
     return ImageReduction(grey, model.mean, model.components, model.transform(rows), model.spectrum, notes)

@@ -32,7 +32,7 @@ from fewdims.compression.arrays import (
     default_psnrs,
 )
 from fewdims.compression.ranges import Numbers, Range
-from fewdims.data.local import is_sparse
+from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, read
 from fewdims.files.atomic import replacing
@@ -225,7 +225,7 @@ def table_of_file(path: Path, options: ReadOptions) -> TypedTable:
     if suffix in _ARROW_FILES and not (options.na or options.transpose):
         return TypedTable(_read_arrow(path), frozenset(table.set_aside))
     table = gather(table)
-    if is_sparse(table.values):
+    if table.data.keeps_zeros:
         raise FewdimsError(f"{path} is sparse, and an archive would fill in its zeros. Keep it as it is.")
     if table.map_shape is not None:
         raise FewdimsError(f"{path} holds a cube. Save it as .npy or .tif, and compress that.")
@@ -351,4 +351,4 @@ def write_table(path: Path, table: pa.Table) -> None:
 
     nothing = np.empty((table.num_rows, 0))
     labels = dict(zip(unique_names(table.column_names), map(cells, table.columns), strict=True))
-    write_rows(path, [Results(nothing, (), Table(nothing, labels=labels))])
+    write_rows(path, [Results(nothing, (), Table(as_data(nothing), labels=labels))])

@@ -3,12 +3,13 @@
 Whatever has one entry for each marked cell lists them row by row.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.machine.arrays import Floats, Numbers, Positions
+from fewdims.machine.arrays import Array, Floats, Numbers, Positions
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -113,3 +114,48 @@ def unmarked_times(mask: Cells, matrix: Floats) -> Floats:
     if isinstance(mask, np.ndarray):
         return np.asarray((~mask).astype(np.float64) @ matrix)
     return np.asarray(matrix.sum(axis=0) - mask @ matrix)
+
+
+def common_type(columns: Sequence[Numbers]) -> np.dtype[np.generic]:
+    """The narrowest type that holds all the columns without rounding; float32 only if all are floats."""
+    types = {column.dtype for column in columns}
+    common = np.result_type(*types)
+    if common.kind != "f" or all(dtype.kind == "f" for dtype in types):
+        return common
+    exact = not any(column.dtype.kind in "iu" and has_long_integers(column) for column in columns)
+    return np.result_type(common, np.float64 if exact else np.longdouble)
+
+
+def has_long_integers(values: Numbers) -> bool:
+    return values.dtype.itemsize == 8 and max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**53
+
+
+def with_gaps(values: Numbers, gaps: NDArray[np.bool_]) -> Numbers:
+    """`values` with NaN where `gaps` is true; a copy if there are any."""
+    if not gaps.any():
+        return values
+    filled = values.astype(values.dtype if values.dtype.kind == "f" else common_type([values, np.zeros(0)]))
+    filled[gaps] = np.nan
+    return filled
+
+
+def take_columns(matrix: Array, positions: Sequence[int]) -> Array:
+    """Some columns of a matrix: a view where they are adjacent."""
+    index = as_slice(positions)
+    return matrix if index == slice(0, matrix.shape[1]) else matrix[:, index]
+
+
+def as_slice(positions: Sequence[int]) -> slice | list[int]:
+    run = range(positions[0], positions[0] + len(positions))
+    return slice(run.start, run.stop) if list(run) == list(positions) else list(positions)
+
+
+def in_precision(codes: Numbers, values: Numbers) -> Numbers:
+    """The codes as the type of `values` holds them: -9999.9 in float32 is not -9999.9 in float64."""
+    with np.errstate(over="ignore"):
+        rounded = codes.astype(values.dtype if values.dtype.kind == "f" else float)
+    return np.extract(np.isfinite(rounded) | np.isinf(codes), rounded)
+
+
+def with_gaps_at(values: Numbers, codes: Sequence[float]) -> Numbers:
+    return with_gaps(values, np.isin(values, in_precision(np.array(codes), values)))

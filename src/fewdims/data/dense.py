@@ -1,11 +1,13 @@
 """NumPy arrays, and anything that gives one when sliced."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
+from fewdims.data.cells import with_gaps_at
 from fewdims.data.protocol import Block, Costs, Sums, ThereAndBack, TileFormat, Tiles
 from fewdims.data.tiles import block_times, column_sums, integer_sums, repays_integers, sum_tiles
 from fewdims.machine.arrays import Array, Floats, Numbers, Positions, Precision
@@ -21,7 +23,7 @@ class Sliceable(Block):
 
     def __init__(self, values: Array, weights: Floats | None = None) -> None:
         super().__init__(values, weights)
-        self.precision = Precision.due_for(values.dtype)
+        self.dtype, self.nbytes = values.dtype, math.prod(values.shape) * values.dtype.itemsize
         self.takes_integers = values.dtype.itemsize <= 8 and min(values.shape) >= 32
 
     def _has_long_integers(self, shift: Floats) -> bool:
@@ -116,6 +118,11 @@ class Sliceable(Block):
 
 class Dense(Sliceable):
     """A NumPy array."""
+
+    in_memory = True
+
+    def with_gaps_at(self, codes: Sequence[float]) -> Self:
+        return self.like(with_gaps_at(self.values, codes), self.weights)
 
     def sample(self, rows: Positions) -> Numbers:
         return np.asarray(self.values[rows])

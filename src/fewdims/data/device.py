@@ -1,13 +1,14 @@
 """Arrays of any library that follows the array API standard, on their own device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
 from fewdims.data.protocol import Block, Sums, TileFormat, Tiles
 from fewdims.data.tiles import block_times, column_sums
 from fewdims.errors import FewdimsError
-from fewdims.machine.arrays import Array, Floats, Numbers, Positions, Precision, device_of, is_narrow_float
+from fewdims.machine.arrays import Array, Floats, Numbers, Positions, device_of, is_narrow_float
 
 
 class OnDevice(Block):
@@ -19,7 +20,7 @@ class OnDevice(Block):
     def __init__(self, values: Array, weights: Floats | None = None) -> None:
         super().__init__(values, weights)
         self.backend = device = device_of(values)
-        self.precision = Precision.SINGLE if is_narrow_float(values) else Precision.DOUBLE
+        self.dtype = np.dtype(np.float32 if is_narrow_float(values) else np.float64)
         # A GPU needs large tiles to hide each launch; a 32nd of the data keeps them small beside it.
         most = 2**20 if device.on_cpu else 2**26
         self.tile_cells = min(max(2**19, self.n_rows * self.n_columns // 32), most)
@@ -34,6 +35,18 @@ class OnDevice(Block):
 
     def sample(self, rows: Positions) -> Numbers:
         return self.backend.get(self.backend.xp.take(self.values, self.backend.put(rows), axis=0))
+
+    def take_columns(self, positions: Sequence[int]) -> Self:
+        taken = self.backend.xp.take(self.values, self.backend.put(np.array(positions)), axis=1)
+        return self.like(taken, self.weights)
+
+    def with_gaps_at(self, codes: Sequence[float]) -> Self:
+        values, xp = self.values, self.backend.xp
+        if not xp.isdtype(values.dtype, "real floating"):
+            values = xp.astype(values, xp.float64)
+        for code in codes:
+            values = xp.where(values == code, xp.full_like(values, np.nan), values)
+        return self.like(values, self.weights)
 
     def stack(self, runs: Iterator[Numbers]) -> Array:
         return self.backend.xp.concat([self.backend.put(run) for run in runs])

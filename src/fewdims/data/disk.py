@@ -3,12 +3,13 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from io import BufferedIOBase, RawIOBase
-from typing import IO, Any, cast
+from typing import IO, Any, Self, cast
 
 import numpy as np
 
+from fewdims.data.cells import take_columns
 from fewdims.data.dense import Dense, Sliceable
 from fewdims.data.protocol import RowMap
 from fewdims.errors import FewdimsError
@@ -144,6 +145,11 @@ def _widened(
 
 class OnDisk(Sliceable):
     """A `DiskArray`."""
+
+    sequential = True
+
+    def take_columns(self, positions: Sequence[int]) -> Self:
+        return self.like(spool(take_columns(rows.values, positions) for rows in self.runs()), self.weights)
 
     def stack(self, runs: Iterator[Numbers]) -> DiskArray:
         return spool(runs)

@@ -1,7 +1,7 @@
 """Dask arrays: each block is reduced where it lies, and the results merge in a tree."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate, chain, pairwise
@@ -12,6 +12,7 @@ import dask.array
 import dask.bag
 import numpy as np
 
+from fewdims.data.cells import Cells
 from fewdims.data.local import as_block, is_sparse
 from fewdims.data.parts import K, Parts
 from fewdims.data.protocol import Block, Data, RowMap, Rows, checked_weights
@@ -37,7 +38,7 @@ class Distributed(Data):
     changes: tuple[Callable[[Rows], Rows], ...] = ()
 
     def __post_init__(self) -> None:
-        self.n_columns, self.precision = self.values.shape[1], Precision.due_for(self.values.dtype)
+        self.n_columns, self.dtype = self.values.shape[1], self.values.dtype
         self.takes_integers = self.precision is Precision.SINGLE  # others would take a second pass
 
     @property
@@ -45,14 +46,15 @@ class Distributed(Data):
         return None if self.changes or math.isnan(self.values.shape[0]) else int(self.values.shape[0])
 
     def counted(self) -> "Distributed":
-        if self.n_rows is not None:
-            return self
-        if self.changes:
-            return self._with_changes_made()
+        if self.n_rows is not None or self.changes:
+            return self._settled
         return replace(self, values=self.values.copy().compute_chunk_sizes())
 
-    def _with_changes_made(self) -> "Distributed":
+    @property
+    def _settled(self) -> "Distributed":
         """A lazy array of the changed rows. A change may drop some, so it takes a pass to count them."""
+        if not self.changes:
+            return self
         tasks, blocks, weights = self.blocks().on_each(list), [], []
         outline = dask.delayed(lambda own: [(b.values[:0].copy(), b.n_rows, b.weights) for b in own])
         for task, outlines in zip(tasks, dask.compute(*map(outline, tasks)), strict=True):
@@ -70,6 +72,31 @@ class Distributed(Data):
 
     def changed(self, change: Callable[[Rows], Rows]) -> "Distributed":
         return replace(self, changes=(*self.changes, change))
+
+    def take_columns(self, positions: Sequence[int]) -> "Distributed":
+        made = self._settled
+        return replace(made, values=made.values[:, list(positions)])
+
+    def transposed(self) -> "Distributed":
+        return Distributed(self.counted().values.T)
+
+    def with_gaps_at(self, codes: Sequence[float]) -> "Distributed":
+        made, dtype = self._settled, self.dtype if self.dtype.kind == "f" else np.dtype(float)
+
+        def cleared(values: Array) -> Array:
+            return _as_block(values).with_gaps_at(codes).values
+
+        return replace(made, values=made.values.astype(dtype).map_blocks(cleared, dtype=dtype))
+
+    def host_runs(self, nbytes: int) -> Iterator[Cells]:
+        for block in row_blocks(self._settled.values):
+            yield from _as_block(block.compute()).host_runs(nbytes)
+
+    def local(self) -> Block:
+        return _as_block(self._settled.values.compute())
+
+    def off_device(self, mapped: Array) -> Array:
+        return mapped
 
     def blocks(self) -> "DaskParts[Block]":
         blocks, changes = row_blocks(self.values), self.changes

@@ -2,14 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fewdims.data.cells import Cells, bytes_of
+from fewdims.data.cells import Cells, bytes_of, take_columns, with_gaps_at
 from fewdims.data.parts import LocalParts, Parts
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import HOST, Array, Backend, Floats, Numbers, Positions, Precision, to_host
@@ -83,9 +84,13 @@ class Data(ABC):
     """Weighted rows of numbers. They can be reduced, mapped, cut to some columns, and weighted anew."""
 
     n_columns: int
-    precision: Precision  # in which results are due
+    dtype: np.dtype[np.generic]  # of its cells on the host; in a stream, a later block may be wider
+    nbytes = math.inf  # about what its cells would take as one matrix in memory, if that is known
     repeatable = True  # whether the rows can be visited again
     streamed = False  # whether a pass is so dear that the first should also look for gaps
+    in_memory = False  # whether `cells` costs nothing
+    sequential = False  # whether it lies in files or arrives later, so that it is best read a run at a time
+    keeps_zeros = False  # whether subtracting a mean from the cells would cost memory
     memory = math.inf  # bytes of its rows that may be copied into memory
     backend: Backend = HOST
     takes_integers = False  # whether its Gram matrix can be summed in `Precision.INTEGER`
@@ -94,6 +99,19 @@ class Data(ABC):
     @abstractmethod
     def n_rows(self) -> int | None:
         """None for rows that have not been counted."""
+
+    @property
+    def precision(self) -> Precision:
+        """In which results are due."""
+        return Precision.due_for(self.dtype)
+
+    def within(self, memory: float) -> Self:
+        """The same rows, of which at most so many bytes are kept in memory if they come from files."""
+        if not self.sequential:
+            return self
+        limited = copy(self)
+        limited.memory = memory
+        return limited
 
     @abstractmethod
     def blocks(self) -> "Parts[Block]":
@@ -125,6 +143,34 @@ class Data(ABC):
     def reweighted(self, weights: Array) -> "Data":
         """The same rows with the caller's weights, which are checked."""
 
+    @abstractmethod
+    def take_columns(self, positions: Sequence[int]) -> "Data":
+        """These columns, in this order."""
+
+    @abstractmethod
+    def transposed(self) -> "Data":
+        """The columns as rows, without weights."""
+
+    @abstractmethod
+    def with_gaps_at(self, codes: Sequence[float]) -> "Data":
+        """NaN in place of every cell that equals one of the codes."""
+
+    @abstractmethod
+    def host_runs(self, nbytes: int) -> Iterator[Cells]:
+        """The cells in this process's memory, in row order, about `nbytes` of float64 at a time."""
+
+    @abstractmethod
+    def local(self) -> "Block":
+        """The cells as one block in this process, gathered if they are none."""
+
+    def cells(self) -> Cells:
+        """All cells in this process's memory, fetched if they are not there."""
+        return self.local().cells()
+
+    def off_device(self, mapped: Array) -> Array:
+        """A result of `map_rows` as an array that NumPy's operations apply to. A lazy one stays lazy."""
+        return to_host(mapped)
+
     def costs(self, precision: Precision) -> Costs:
         # Every pass reads or computes the parts again, at about a gigabyte a second.
         return Costs.dense(self.n_rows or 0, self.n_columns, precision, fetching=500.0)
@@ -141,7 +187,6 @@ class Block(Data):
     panel = 4096  # the widest tile, where a tile need not span whole rows
     threaded = True  # whether tiles are to be shared among threads
     position = 0  # differs between the blocks of one data set, so that they are not rounded alike
-    keeps_zeros = False  # whether subtracting a mean from the cells would cost memory
 
     def __init__(self, values: Array, weights: Floats | None = None) -> None:
         self.values, self.weights = values, weights
@@ -179,6 +224,25 @@ class Block(Data):
 
     def reweighted(self, weights: Array) -> Self:
         return self.like(self.values, checked_weights(weights, self.n_rows))
+
+    def take_columns(self, positions: Sequence[int]) -> Self:
+        return self.like(take_columns(self.values, positions), self.weights)
+
+    def transposed(self) -> Self:
+        return self.like(self.values.T, None)
+
+    def with_gaps_at(self, codes: Sequence[float]) -> Self:
+        return self.changed(lambda rows: Rows(with_gaps_at(rows.values, codes), rows.weights))
+
+    def host_runs(self, nbytes: int) -> Iterator[Cells]:
+        step = max(1, nbytes // (8 * max(1, self.n_columns)))
+        return (self.read(slice(at, min(at + step, self.n_rows))) for at in range(0, self.n_rows, step))
+
+    def local(self) -> Self:
+        return self
+
+    def cells(self) -> Cells:
+        return self.values if self.in_memory else self.read(slice(0, self.n_rows))
 
     def costs(self, precision: Precision) -> Costs:
         return Costs.dense(self.n_rows, self.n_columns, precision)

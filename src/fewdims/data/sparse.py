@@ -1,14 +1,15 @@
 """SciPy sparse matrices, centred and scaled in their products and never dense as a whole."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial, reduce
 from itertools import pairwise
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from fewdims.data.cells import Cells, take_columns, with_gaps_at
 from fewdims.data.dense import Dense, Sliceable
 from fewdims.data.protocol import BLOCK_WIDTH, Block, Costs, Rows, Sums, TileFormat, Tiles
 from fewdims.errors import FewdimsError
@@ -24,20 +25,22 @@ THREADED_CELLS = 400_000  # below this, starting a thread takes longer than its 
 
 class Sparse(Block):
     threaded = False  # the tiles share out their own rows
-    keeps_zeros = True
+    keeps_zeros = in_memory = True
 
     def __init__(self, values: Array, weights: Floats | None = None) -> None:
-        super().__init__(values if values.format == "csc" else values.tocsr(), weights)
-        self.precision, self.panel = Precision.due_for(values.dtype), self.n_columns
+        super().__init__(values, weights)
+        self.dtype, self.panel = values.dtype, self.n_columns
+        self.nbytes = 2 * self.values.nnz * values.dtype.itemsize
         self._last_shifted: tuple[object, Array] = (None, None)
 
     @cached_property
     def _stored(self) -> Array:
-        """The matrix, once it is known that no product will read outside it."""
-        indices, bound = self.values.indices, self.values.shape[self.values.format == "csr"]
-        if self.values.nnz and indices.view(f"u{indices.itemsize}").max() >= bound:
+        """The matrix as CSR or CSC, once it is known that no product will read outside it."""
+        matrix = self.values if self.values.format == "csc" else self.values.tocsr()
+        indices, bound = matrix.indices, matrix.shape[matrix.format == "csr"]
+        if matrix.nnz and indices.view(f"u{indices.itemsize}").max() >= bound:
             raise FewdimsError("The sparse matrix is damaged: it stores cells outside its own shape.")
-        return self.values
+        return matrix
 
     @cached_property
     def csr(self) -> Array:
@@ -57,6 +60,20 @@ class Sparse(Block):
         # Narrow runs may be made dense, and each wide one costs a few passes over the columns.
         for rows in spans(self.n_rows, 2**20 // self.n_columns if self.n_columns <= 2048 else 2**14):
             yield Rows(sparse.csr_array(self.csr[rows]), None if self.weights is None else self.weights[rows])
+
+    def host_runs(self, nbytes: int) -> Iterator[Cells]:
+        step = max(1, nbytes // (8 * max(64, 2 * self.csr.nnz // max(1, self.n_rows))))
+        return (self.csr[at : at + step] for at in range(0, self.n_rows, step))
+
+    def take_columns(self, positions: Sequence[int]) -> Self:
+        return self.like(take_columns(self._stored, positions), self.weights)
+
+    def with_gaps_at(self, codes: Sequence[float]) -> Self:
+        if 0 in codes:
+            raise FewdimsError("The zeros of a sparse matrix cannot be gaps. Mark its gaps with NaN.")
+        matrix = self.csr.copy()
+        matrix.data = with_gaps_at(matrix.data, codes)
+        return self.like(matrix, self.weights)
 
     def stack(self, runs: Iterator[Numbers]) -> Array:
         return sparse.vstack([sparse.csr_array(run) for run in runs], format="csr")

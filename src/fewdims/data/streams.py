@@ -1,29 +1,30 @@
 """Rows that arrive block by block, from files or an iterator, and need not fit in memory."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from fewdims.data.cells import Cells
 from fewdims.data.dense import Dense
 from fewdims.data.disk import OnDisk, spool
-from fewdims.data.local import stack
+from fewdims.data.local import as_block, stack
 from fewdims.data.parts import LocalParts
 from fewdims.data.protocol import Block, Data, RowMap, Rows, checked_weights
 from fewdims.errors import FewdimsError
-from fewdims.machine.arrays import Array, Numbers, Precision
+from fewdims.machine.arrays import Array, Numbers
 
 _BLOCK_ROWS = 1024
 
 
-@dataclass(frozen=True)
 class Streamed(Data):
-    arrive: Callable[[], Iterable[Block]]
-    n_columns: int
-    precision: Precision  # of the first block: a later one may be of a wider type
-    repeatable: bool
-    memory: float
-    streamed = True
+    """Blocks that can be had only in order. A subclass says how they arrive."""
+
+    streamed = sequential = True
+
+    @abstractmethod
+    def arrive(self) -> Iterable[Block]:
+        """One pass over the rows."""
 
     @property
     def n_rows(self) -> None:
@@ -63,9 +64,27 @@ class Streamed(Data):
         return stack(results)
 
     def changed(self, change: Callable[[Rows], Rows]) -> "Streamed":
-        return replace(
-            self, arrive=lambda: (block.changed(change) for block in self.arrive() if block.n_rows)
-        )
+        return self._with_each(lambda block: block.changed(change))
+
+    def take_columns(self, positions: Sequence[int]) -> "Streamed":
+        taken = self._with_each(lambda block: block.take_columns(positions))
+        taken.n_columns = len(positions)
+        return taken
+
+    def transposed(self) -> Data:
+        return self.counted().transposed()
+
+    def with_gaps_at(self, codes: Sequence[float]) -> "Streamed":
+        return self._with_each(lambda block: block.with_gaps_at(codes))
+
+    def _with_each(self, change: Callable[[Block], Block]) -> "Streamed":
+        return _Derived(self, lambda: (change(block) for block in self.arrive() if block.n_rows))
+
+    def host_runs(self, nbytes: int) -> Iterator[Cells]:
+        return (run for block in self.arrive() for run in block.host_runs(nbytes))
+
+    def local(self) -> Block:
+        return as_block(stack([block.cells() for block in self.arrive()]))
 
     def reweighted(self, weights: Array) -> "Streamed":
         given = checked_weights(weights, None)
@@ -83,7 +102,16 @@ class Streamed(Data):
                 row += block.n_rows
             checked_weights(given, row)
 
-        return replace(self, arrive=arrive)
+        return _Derived(self, arrive)
+
+
+class _Derived(Streamed):
+    def __init__(self, source: Streamed, arrive: Callable[[], Iterable[Block]]) -> None:
+        self.n_columns, self.dtype, self._arrive = source.n_columns, source.dtype, arrive
+        self.repeatable, self.memory = source.repeatable, source.memory
+
+    def arrive(self) -> Iterable[Block]:
+        return self._arrive()
 
 
 class Gatherer:

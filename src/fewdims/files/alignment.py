@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fewdims.errors import FewdimsError
 from fewdims.files.chunking import chunks
 from fewdims.files.names import as_text, listing
-from fewdims.files.table import Column, RowStream, Table
+from fewdims.files.table import Column, Table
 from fewdims.machine.arrays import is_dask
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def aligned(values: object, table: Table, index: "Index | None", option: str) ->
     series = pd.Series(dict(values) if isinstance(values, Mapping) else values)
     given, numbers = series.index, pd.RangeIndex(len(series))
     numbered = given.equals(numbers) and given.name is None
-    if isinstance(table.values, RowStream) and not table.values.repeatable:
+    if not table.data.repeatable:
         if numbered:
             return np.asarray(series)
         raise FewdimsError(

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.data.cells import common_type, has_long_integers, with_gaps
 from fewdims.errors import FewdimsError
 from fewdims.files.choice import DATES, EMPTY, TEXT
 from fewdims.files.columns import Columns, common_unit, tabulate
 from fewdims.files.names import positional_name, unique_names
-from fewdims.files.table import Column, Numbers, ReadOptions, Table
+from fewdims.files.table import Column, ReadOptions, Table
+from fewdims.machine.arrays import Numbers
 
 COMPLEX = "Complex data is not supported. Give the real and imaginary parts as separate columns."
 _GAP_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
@@ -34,20 +36,6 @@ def check_shape(shape: Sequence[int]) -> None:
         )
 
 
-def common_type(columns: Sequence[Numbers]) -> np.dtype[Any]:
-    """The narrowest type that holds all the columns without rounding; float32 only if all are floats."""
-    types = {column.dtype for column in columns}
-    common = np.result_type(*types)
-    if common.kind != "f" or all(dtype.kind == "f" for dtype in types):
-        return common
-    exact = not any(column.dtype.kind in "iu" and _has_long_integers(column) for column in columns)
-    return np.result_type(common, np.float64 if exact else np.longdouble)
-
-
-def _has_long_integers(values: Numbers) -> bool:
-    return values.dtype.itemsize == 8 and max(int(values.max(initial=0)), -int(values.min(initial=0))) > 2**53
-
-
 def side_by_side(columns: Sequence[Numbers]) -> Numbers:
     matrix = np.empty((len(columns[0]), len(columns)), common_type(columns), order="F")
     for at, column in enumerate(columns):
@@ -55,33 +43,13 @@ def side_by_side(columns: Sequence[Numbers]) -> Numbers:
     return matrix
 
 
-def with_gaps(values: Numbers, gaps: NDArray[np.bool_]) -> Numbers:
-    """`values` with NaN where `gaps` is true; a copy if there are any."""
-    if not gaps.any():
-        return values
-    filled = values.astype(values.dtype if values.dtype.kind == "f" else common_type([values, np.zeros(0)]))
-    filled[gaps] = np.nan
-    return filled
-
-
 def label_with_gaps(values: Numbers, gaps: NDArray[np.bool_]) -> Column:
     """As `with_gaps`, but integers that a float would round, such as long keys, stay exact beside None."""
-    if gaps.any() and values.dtype.kind in "iu" and _has_long_integers(values):
+    if gaps.any() and values.dtype.kind in "iu" and has_long_integers(values):
         exact = values.astype(object)
         exact[gaps] = None
         return exact
     return with_gaps(values, gaps)
-
-
-def take_columns(matrix: Any, positions: Sequence[int]) -> Any:
-    """Some columns of a dense or sparse matrix: a view where they are adjacent."""
-    index = as_slice(positions)
-    return matrix if index == slice(0, matrix.shape[1]) else matrix[:, index]
-
-
-def as_slice(positions: Sequence[int]) -> slice | list[int]:
-    run = range(positions[0], positions[0] + len(positions))
-    return slice(run.start, run.stop) if list(run) == list(positions) else list(positions)
 
 
 def kind_of(column: Column) -> str | None:

@@ -11,7 +11,6 @@ from fewdims.files.chunking import gather, memory_budget
 from fewdims.files.names import merged_names, refuse_shuffled_positions
 from fewdims.files.selection import select
 from fewdims.files.table import ReadOptions, RowStream, Table
-from fewdims.machine.arrays import is_on_device, to_host
 
 # `fewdims.files.read`, which is handed down because a part may be of any kind.
 Read = Callable[[object, ReadOptions], Table]
@@ -51,8 +50,7 @@ class _Batches(RowStream):
         outline = with_late_columns(first, [table for _, table in self._held])
         self.names, self.set_aside = outline.names, outline.set_aside
         self._options = replace(options, expect=self.names)
-        self.n_columns = len(self.names or ()) or first.n_columns
-        self.dtype = (to_host(first.values[:1, :1]) if is_on_device(first.values) else first.values).dtype
+        super().__init__(len(self.names or ()) or first.n_columns, first.data.dtype)
 
     def _hold_until_settled(self, room: int) -> None:
         empty: set[str] | None = None
@@ -61,7 +59,7 @@ class _Batches(RowStream):
             self._held.append((number, table))
             here = {name for name, why in table.set_aside.items() if why == EMPTY}
             empty = here if empty is None else empty & here
-            room -= 8 * table.values.shape[0] * table.n_columns + 4096
+            room -= 8 * (table.data.n_rows or 0) * table.n_columns + 4096
             if self._given or not empty or room < 0:
                 return
         if not self._held:
@@ -78,7 +76,7 @@ class _Batches(RowStream):
             table = self._read_any(batch, self._options)
         except FewdimsError as error:
             raise FewdimsError(f"Batch {number:,}: {error}") from None
-        return gather(table) if isinstance(table.values, RowStream) else table
+        return gather(table) if table.data.n_rows is None else table
 
     def _checked(self, number: int, table: Table) -> Table:
         if self.names is None:

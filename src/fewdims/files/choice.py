@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files.dates import DateOrder
 from fewdims.files.names import NameIndex, listing, positional_name
@@ -37,7 +38,8 @@ class ColumnChoice:
 
     def outline(self, values: object) -> Table:
         """`values`, which are the chosen variables, as a table without labels."""
-        return Table(values, self.names, set_aside=self.set_aside, notes=self.notes, header=self.header)
+        data = as_data(values)
+        return Table(data, self.names, set_aside=self.set_aside, notes=self.notes, header=self.header)
 
 
 def selects(options: ReadOptions) -> bool:

@@ -1,18 +1,19 @@
 """Any table as pieces of bounded size, and pieces as one table."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from fewdims.data.cells import Cells
 from fewdims.data.disk import spool
-from fewdims.data.local import is_sparse, stack
+from fewdims.data.local import as_block, stack
 from fewdims.errors import FewdimsError
 from fewdims.files.columns import LazyLabels
-from fewdims.files.foreign import host_blocks
 from fewdims.files.table import DEFAULT_MEMORY, Column, RowStream, Table
 from fewdims.machine.arrays import to_host
 
@@ -40,11 +41,10 @@ def chunk_bytes(memory: int) -> int:
 
 def chunks(table: Table, labels: bool = False) -> Iterator[Table]:
     """Yield a table as in-memory pieces in row order, with their labels and row names if asked."""
-    values = table.values
-    pieces = values.chunks(labels=labels) if isinstance(values, RowStream) else _slices(table)
+    pieces = table.data.chunks(labels=labels) if isinstance(table.data, RowStream) else _runs(table)
     weights, start = None if table.weights is None else to_host(table.weights), 0
     for piece in pieces:
-        rows = slice(start, start + piece.values.shape[0])
+        rows = slice(start, start + piece.data.local().n_rows)
         start = rows.stop
         # What the whole table carries, such as weights given as an array, is shared out among its pieces.
         extras: dict[str, Any] = {}
@@ -63,31 +63,37 @@ def _cut(labels: Mapping[str, Column], name: str, rows: slice) -> Column:
     return labels[name][rows]
 
 
-def _slices(table: Table) -> Iterator[Table]:
-    values, row_cells = table.values, table.n_columns
-    if is_sparse(values):
-        values = values.tocsr()
-        row_cells = max(64, 2 * values.nnz // max(1, values.shape[0]))
-    step = max(1, chunk_bytes(table.memory) // (8 * max(1, row_cells)))
-    blocks = host_blocks(values, step) or (
-        values[at : at + step, :] for at in range(0, values.shape[0], step)
-    )
-    return (Table(block, picture_shape=table.picture_shape) for block in blocks)
+def _runs(table: Table) -> Iterator[Table]:
+    for cells in table.data.host_runs(chunk_bytes(table.memory)):
+        yield Table(as_block(cells), picture_shape=table.picture_shape)
+
+
+class MappedChunks(RowStream):
+    """A table whose chunks are changed as they are read, into `n_columns` columns of `dtype`."""
+
+    def __init__(
+        self, table: Table, change: Callable[[Table], Table], n_columns: int, dtype: DTypeLike
+    ) -> None:
+        super().__init__(n_columns, dtype)
+        self._table, self._change, self.repeatable = table, change, table.data.repeatable
+
+    def chunks(self, *, labels: bool = False) -> Iterator[Table]:
+        return map(self._change, chunks(self._table, labels))
 
 
 def gather(table: Table, *, on_disk: bool = False) -> Table:
     """Read a streamed table once, into memory or into a temporary file; its labels stay in memory."""
     rest: list[Table] = []
 
-    def blocks() -> Iterable[Any]:
+    def blocks() -> Iterable[Cells]:
         for piece in chunks(table, labels=True):
-            rest.append(replace(piece, values=None, labels=dict(piece.labels)))
+            rest.append(replace(piece, data=table.data, labels=dict(piece.labels)))
             yield piece.values
 
     values = spool(blocks()) if on_disk else stack(list(blocks()))
     first = rest[0]
     notes = (*table.notes, *(note for piece in rest for note in piece.notes))
-    whole = replace(table, values=values, notes=tuple(dict.fromkeys(notes)))
+    whole = replace(table, data=as_block(values), notes=tuple(dict.fromkeys(notes)))
     whole.labels = {name: joined_labels([piece.labels[name] for piece in rest]) for name in first.labels}
     if first.weights is not None:
         whole.weights = np.concatenate([piece.weights for piece in rest])

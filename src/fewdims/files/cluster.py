@@ -11,12 +11,12 @@ import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.files.chunking import chunks, gather
-from fewdims.files.files import JoinedFiles, outline_of, read_part
+from fewdims.files.files import JoinedFiles, read_part
 from fewdims.files.folders import Inputs, find_inputs
 from fewdims.files.formats import format_of
 from fewdims.files.lazy import check_workers, lazy_table
 from fewdims.files.sentinels import refuse_codes
-from fewdims.files.sources import STANDARD_INPUT, FileStream, Source
+from fewdims.files.sources import STANDARD_INPUT, Source
 from fewdims.files.table import ReadOptions, Table
 
 PATIENCE = 10  # seconds to wait for a scheduler, and then for a first worker
@@ -57,8 +57,7 @@ def read_on_workers(paths: Sequence[str | os.PathLike[str]], options: ReadOption
     outlines = compute(*(delayed(partial(_outline, source, options))() for source in inputs.sources))
     joined = JoinedFiles(inputs, outlines, options)
     parts = [delayed(partial(_whole, joined.only(source), options))() for source in joined.sources]
-    none = np.empty((0, joined.n_columns), joined.dtype)
-    outline = replace(joined.table(), values=none, labels=dict.fromkeys(joined.labels, none[:, 0]))
+    outline = replace(joined.table().outline(), labels=dict.fromkeys(joined.labels, np.empty(0)))
     if options.gap_spellings:
         outline.reading = {**outline.reading, "na": options.gap_spellings}
     return lazy_table(outline, parts, weighted=options.weights is not None)
@@ -80,11 +79,9 @@ def _outline(source: Source, options: ReadOptions) -> Table | None:
     table = read_part(source, options)
     if table is None:
         return None
-    if (
-        isinstance(table.values, FileStream) and format_of(source).is_text
-    ):  # what is skipped shows only on the way
+    if table.data.streamed and format_of(source).is_text:  # what is skipped shows only on the way
         table.notes += tuple(note for chunk in chunks(table) for note in chunk.notes)
-    return outline_of(table)
+    return table.outline()
 
 
 def _whole(part: JoinedFiles, options: ReadOptions) -> Table:

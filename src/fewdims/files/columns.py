@@ -7,14 +7,16 @@ from dataclasses import replace
 from functools import partial
 from math import isfinite
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
+from fewdims.data import as_data
+from fewdims.data.cells import dense
 from fewdims.files.choice import DATES, EMPTY, IDENTIFIER, ROW_NAMES, TEXT, ColumnChoice, choose_columns
 from fewdims.files.dates import DateOrder, as_dates, has_zone, is_date, monthly_order, possible_orders
 from fewdims.files.names import ROW_NAME, as_text
 from fewdims.files.table import Column, ReadOptions, Table
+from fewdims.machine.arrays import Array
 
 SAMPLE_ROWS = 1000
 
@@ -74,8 +76,8 @@ class Columns(ABC):
         """One column as it is."""
 
     @abstractmethod
-    def numbers(self, positions: Sequence[int]) -> Any:
-        """Some columns as a dense or sparse matrix, with NaN for gaps. Any other cell is an error."""
+    def numbers(self, positions: Sequence[int]) -> Array:
+        """Some columns as anything that `as_data` takes, with NaN for gaps. Any other cell is an error."""
 
     def sample(self, at: int) -> list[float]:
         """The first finite numbers of a column. Integers stay exact."""
@@ -217,8 +219,7 @@ def extract(source: Columns, choice: ColumnChoice, *, labels: bool = True) -> Ta
     """The table that `choice` picks."""
     table = choice.outline(source.numbers(choice.variables))
     if choice.weights is not None:
-        column = source.numbers([choice.weights])
-        table.weights = np.asarray(column.toarray() if hasattr(column, "toarray") else column, float)[:, 0]
+        table.weights = dense(as_data(source.numbers([choice.weights])).cells())[:, 0].astype(float)
     if labels:
         table.row_names, naming = source.row_names, choice.naming
         if choice.labels:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
 from fewdims.files.choice import EMPTY, EXCLUDED, IDENTIFIER, TEXT
 from fewdims.files.chunking import chunks, gather, memory_budget
@@ -18,7 +17,7 @@ from fewdims.files.formats import format_of
 from fewdims.files.names import NameIndex, flag, listing, merged_names
 from fewdims.files.selection import select
 from fewdims.files.sentinels import without_sentinels
-from fewdims.files.sources import FileStream, NoRowsError, Source
+from fewdims.files.sources import NoRowsError, Source
 from fewdims.files.table import ReadOptions, RowStream, Table
 from fewdims.files.text.notation import gap_values
 
@@ -39,7 +38,7 @@ def read_files(paths: Sequence[PathLike], options: ReadOptions) -> Table:
         table.notes = (*inputs.notes(), *table.notes)
     else:
         table = _join(inputs, options)
-    if isinstance(table.values, FileStream) and table.values.nbytes <= memory // 4:
+    if table.data.streamed and table.data.nbytes <= memory // 4:
         return gather(table)
     return table
 
@@ -77,43 +76,26 @@ def read_part(source: Source, options: ReadOptions) -> Table | None:
         return None
 
 
-def outline_of(table: Table) -> Table:
-    """What a file says of its columns, without its rows."""
-    values = np.empty((0, table.n_columns), table.values.dtype)
-    return replace(table, values=values, row_names=None, labels={}, weights=None)
-
-
-def _size(table: Table) -> int:
-    """Of its variables in memory, in bytes."""
-    values = table.values
-    if isinstance(values, RowStream):
-        return values.nbytes if isinstance(values, FileStream) else table.memory
-    cells = 2 * values.nnz if is_sparse(values) else values.shape[0] * values.shape[1]
-    return int(cells * values.dtype.itemsize)
-
-
 def _join(inputs: Inputs, options: ReadOptions) -> Table:
     """Several files as one table. Those that do not fit in the budget are opened again when needed."""
-    outlines, kept, nbytes = [], {}, 0
+    outlines, kept, nbytes = [], {}, 0.0
     for source in inputs.sources:
         table = read_part(source, options)
-        outlines.append(table and outline_of(table))
+        outlines.append(table and table.outline())
         if table is not None:
-            nbytes += _size(table)
+            nbytes += table.data.nbytes
             # An unpacked stream holds a temporary file open, and a process may have only so many.
-            unpacked = isinstance(table.values, RowStream) and (
-                source.compression or not source.is_plain_file
-            )
-            if (nbytes <= table.memory // 4 and not unpacked) or is_sparse(table.values):
+            unpacked = table.data.streamed and (source.compression or not source.is_plain_file)
+            if (nbytes <= table.memory // 4 and not unpacked) or table.data.keeps_zeros:
                 kept[source] = table
     joined = JoinedFiles(inputs, outlines, options)
     joined.kept = {source: table for source, table in kept.items() if table.names == joined.names}
     joined.nbytes = nbytes
-    sparse = any(is_sparse(table.values) for table in kept.values())
+    sparse = any(table.data.keeps_zeros for table in kept.values())
     return gather(joined.table()) if sparse else joined.table()
 
 
-class JoinedFiles(FileStream):
+class JoinedFiles(RowStream):
     """Files with the same variables, one after another. `outlines` has None for a file without rows."""
 
     def __init__(self, inputs: Inputs, outlines: Sequence[Table | None], options: ReadOptions) -> None:
@@ -130,8 +112,8 @@ class JoinedFiles(FileStream):
         keys = dict.fromkeys(key for source in parts for key in source.partition)
         asked = options.columns is not None or options.expect is not None
         self.names = _shared_names(parts, () if asked else list(keys))
-        self.n_columns = len(self.names) if self.names else first.n_columns
-        self.dtype = np.result_type(*{outline.values.dtype for outline in parts.values()})
+        dtype = np.result_type(*{outline.data.dtype for outline in parts.values()})
+        super().__init__(len(self.names) if self.names else first.n_columns, dtype)
         self._options = replace(options, expect=self.names or options.expect)
 
         excluded = {name for item in _excluded(options) for name in str(item).split(",")}
@@ -156,7 +138,7 @@ class JoinedFiles(FileStream):
         )
 
     def table(self) -> Table:
-        return replace(self._outline, values=self)
+        return replace(self._outline, data=self)
 
     def only(self, source: Source) -> "JoinedFiles":
         """One file, with the columns of all."""

@@ -6,27 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from fewdims.data import as_data
+from fewdims.data.cells import as_slice, take_columns
 from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
 from fewdims.files.arrays import (
     COMPLEX,
     as_array,
     as_numbers,
-    as_slice,
     check_shape,
     kind_of,
     label_with_gaps,
     read_mapping,
     read_objects,
     side_by_side,
-    take_columns,
 )
 from fewdims.files.choice import DATES, EMPTY, TEXT
 from fewdims.files.columns import Columns, tabulate
 from fewdims.files.names import NameIndex, positional_name, unique_names
 from fewdims.files.selection import select
-from fewdims.files.table import Column, Numbers, ReadOptions, Table
-from fewdims.machine.arrays import is_dask
+from fewdims.files.table import Column, ReadOptions, Table
+from fewdims.machine.arrays import Numbers, is_dask
 
 
 def read_in_memory(data: Any, options: ReadOptions) -> Table:
@@ -46,7 +46,9 @@ def read_in_memory(data: Any, options: ReadOptions) -> Table:
 
         return select(cube_table(array), options)
     check_shape(array.shape)
-    return select(Table(array), options) if array.dtype.kind in "fiub" else read_objects(array, options)
+    return (
+        select(Table(as_data(array)), options) if array.dtype.kind in "fiub" else read_objects(array, options)
+    )
 
 
 def frame_columns(data: Any) -> Columns | None:

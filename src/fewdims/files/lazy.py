@@ -1,7 +1,7 @@
 """Reading data that stays where it is, on a device or in a Dask collection, or that arrives later."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fewdims.data import as_data, no_rows
 from fewdims.errors import FewdimsError
 from fewdims.files.arrays import COMPLEX, check_shape
 from fewdims.files.batches import Read, holds_matrices, read_batches, with_late_columns
@@ -42,18 +43,19 @@ def read_foreign(data: Any, options: ReadOptions, read: Read) -> Table | None:
     return None
 
 
-def _chosen(array: Any, options: ReadOptions, take_columns: Callable[[list[int]], object]) -> Table:
+def _chosen(array: Any, options: ReadOptions) -> Table:
     check_shape(tuple(array.shape))
+    data = as_data(array)
     if not selects(options) and options.expect is None:
-        return Table(array)
+        return Table(data)
     choice = choose_columns(None, array.shape[1], {}, options)
     weights = None if choice.weights is None else array[:, choice.weights]
-    values = array if choice.variables == list(range(array.shape[1])) else take_columns(choice.variables)
-    return Table(values, choice.names, weights=weights, set_aside=choice.set_aside)
+    data = data if choice.variables == list(range(data.n_columns)) else data.take_columns(choice.variables)
+    return Table(data, choice.names, weights=weights, set_aside=choice.set_aside)
 
 
 def _read_device(array: Any, options: ReadOptions) -> Table:
-    from array_api_compat import array_namespace, device
+    from array_api_compat import array_namespace
 
     xp = array_namespace(array)
     if getattr(array, "is_sparse", False) or "sparse" in str(getattr(array, "layout", "")):
@@ -62,7 +64,7 @@ def _read_device(array: Any, options: ReadOptions) -> Table:
         raise FewdimsError(COMPLEX)
     if getattr(array, "requires_grad", False):
         array = array.detach()
-    return _chosen(array, options, lambda at: xp.take(array, xp.asarray(at, device=device(array)), axis=1))
+    return _chosen(array, options)
 
 
 def _read_dask(data: Any, options: ReadOptions, read: Read) -> Table:
@@ -79,7 +81,7 @@ def _read_dask(data: Any, options: ReadOptions, read: Read) -> Table:
         raise FewdimsError(f"The Dask array holds {data.dtype}. Convert it with .astype(float).")
     if data.ndim != 2 or np.isnan(data.shape[1]):
         data = data.copy().compute_chunk_sizes()
-    return _chosen(data, options, lambda at: data[:, at])
+    return _chosen(data, options)
 
 
 def _read_partitions(frames: Sequence["Delayed"], options: ReadOptions, read: Read) -> Table:
@@ -96,7 +98,7 @@ def _read_partitions(frames: Sequence["Delayed"], options: ReadOptions, read: Re
     if first.names is not None:
         options = replace(options, expect=first.names, columns=None, exclude=None)
     parts = list(map(delayed(partial(_partition, read, options, width)), frames))
-    first.values = np.empty((0, width), first.values.dtype)
+    first.data = no_rows(width, first.data.dtype)
     return lazy_table(first, parts, weighted=options.weights is not None)
 
 
@@ -105,14 +107,12 @@ def _outline(read: Read, options: ReadOptions, frame: Any) -> Table | None:
     if not len(frame):
         return None
     table = read(frame, options)
-    none = np.empty((0, table.n_columns), table.values.dtype)
-    labels = dict.fromkeys(table.labels, none[:, 0])
-    return replace(table, values=none, labels=labels, row_names=None, weights=None)
+    return replace(table.outline(), labels=dict.fromkeys(table.labels, np.empty(0)))
 
 
 def _partition(read: Read, options: ReadOptions, width: int, frame: Any) -> Table:
     if not len(frame):
-        return Table(np.empty((0, width)), weights=np.empty(0))
+        return Table(no_rows(width), weights=np.empty(0))
     table = read(frame, options)
     if table.n_columns != width:
         raise FewdimsError(f"A part has {table.n_columns} columns, and the first {width}.")
@@ -131,17 +131,17 @@ def lazy_table(outline: Table, parts: Sequence["Delayed"], *, weighted: bool) ->
         return joined_labels(compute(*(delayed(_label)(part, name) for part in parts)))
 
     # A later part may have a gap or a decimal where the first has whole numbers.
-    dtype = np.dtype(np.float32 if outline.values.dtype == np.float32 else np.float64)
+    dtype = np.dtype(np.float32 if outline.data.dtype == np.float32 else np.float64)
     return replace(
         outline,
-        values=stacked("values", (np.nan, outline.n_columns), dtype),
+        data=as_data(stacked("values", (np.nan, outline.n_columns), dtype)),
         weights=stacked("weights", (np.nan,), np.float64) if weighted else None,
         labels=LazyLabels({name: partial(label, name) for name in outline.labels}),
     )
 
 
 def _label(table: Table, name: str) -> Column:
-    return table.labels[name] if name in table.labels else np.full(table.values.shape[0], None)
+    return table.labels[name] if name in table.labels else np.full(table.data.local().n_rows, None)
 
 
 def check_workers() -> None:

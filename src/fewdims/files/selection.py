@@ -4,19 +4,20 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from fewdims.data.disk import DiskArray, spool
-from fewdims.data.local import is_sparse
+from fewdims.data import Data
+from fewdims.data.cells import dense
 from fewdims.errors import FewdimsError
-from fewdims.files.arrays import as_numbers, side_by_side, take_columns
+from fewdims.files.arrays import as_numbers, side_by_side
 from fewdims.files.choice import EMPTY, HEADER_ROW, ColumnChoice, choose_columns, selects
 from fewdims.files.chunking import chunks, gather
 from fewdims.files.columns import SAMPLE_ROWS, Columns, counts_rows, extract
 from fewdims.files.names import as_text, counted, listing, positional_name, unique_names
-from fewdims.files.table import Column, Numbers, ReadOptions, RowStream, Table
+from fewdims.files.table import Column, ReadOptions, RowStream, Table
+from fewdims.machine.arrays import Numbers
 
 _AXIS = (
     r"(?i)(wave ?(length|number)s?|(raman|chemical) shift|freq(uency)?|time|energy|angle|2 ?-?theta|lambda|λ|"
@@ -30,8 +31,7 @@ class _TableColumns(Columns):
 
     def __init__(self, table: Table, aside: Sequence[str]) -> None:
         self._table, self._aside = table, aside
-        self._values = table.values.tocsr() if is_sparse(table.values) else table.values
-        self._width = table.values.shape[1]
+        self._data, self._width = table.data, table.n_columns
         self.names = None if table.names is None else unique_names([*table.names, *aside])
         self.n_columns = self._width + len(aside)
         self.row_names = table.row_names
@@ -43,16 +43,15 @@ class _TableColumns(Columns):
 
     def label(self, at: int, rows: slice = slice(None)) -> Column:
         if at < self._width:
-            column = self._values[rows, at : at + 1]
-            return np.asarray(column.toarray() if is_sparse(column) else column)[:, 0]
+            return _column(self._data, at)[rows]
         name = self._aside[at - self._width]
         if name in self._table.labels:
             return np.asarray(self._table.labels[name][rows])
-        return np.full(self._values.shape[0], np.nan)[rows]
+        return np.full(self._data.n_rows or 0, np.nan)[rows]
 
-    def numbers(self, positions: Sequence[int]) -> Any:
+    def numbers(self, positions: Sequence[int]) -> Data | Numbers:
         if max(positions) < self._width:
-            return take_columns(self._values, positions)
+            return self._data.take_columns(positions)
         name = self.names.__getitem__ if self.names else positional_name
         return side_by_side([as_numbers(self.label(at), name(at)) for at in positions])
 
@@ -61,12 +60,10 @@ def select(table: Table, options: ReadOptions) -> Table:
     """Apply `columns`, `exclude`, `weights` and `expect`."""
     if not selects(options) and options.expect in (None, table.names):
         return table
-    values = table.values
-    streamed = isinstance(values, RowStream | DiskArray)
-    width = table.n_columns
+    streamed, width = table.data.sequential, table.n_columns
     if not selects(options) and table.names is None and len(options.expect or ()) == width:
         return table
-    if isinstance(values, RowStream) and not values.repeatable:
+    if not table.data.repeatable:
         raise FewdimsError(
             "Columns cannot be chosen from batches that are read once. Choose them in each batch."
         )
@@ -76,10 +73,10 @@ def select(table: Table, options: ReadOptions) -> Table:
     choice = choose_columns(source.names, source.n_columns, source.unfit(), options)
     chosen = _apply(first, aside, choice)
     if streamed:
-        chosen = Table(_SelectedStream(table, aside, choice, chosen.values.dtype))
+        chosen = Table(_SelectedStream(table, aside, choice, chosen.data.dtype))
     return replace(
         table,
-        values=chosen.values,
+        data=chosen.data,
         names=choice.names,
         row_names=chosen.row_names,
         labels=chosen.labels,
@@ -100,11 +97,9 @@ def _apply(table: Table, aside: Sequence[str], choice: ColumnChoice, *, labels: 
 
 
 class _SelectedStream(RowStream):
-    def __init__(
-        self, table: Table, aside: Sequence[str], choice: ColumnChoice, dtype: np.dtype[Any]
-    ) -> None:
+    def __init__(self, table: Table, aside: Sequence[str], choice: ColumnChoice, dtype: DTypeLike) -> None:
         self._table, self._aside, self._choice = table, aside, choice
-        self.n_columns, self.dtype = len(choice.variables), dtype
+        super().__init__(len(choice.variables), dtype)
         width = len(table.names or ())
         self._needs_labels = bool(aside) and max(*choice.variables, choice.weights or 0) >= width
 
@@ -115,30 +110,30 @@ class _SelectedStream(RowStream):
 
 def transpose(table: Table, *, find_axis: bool) -> Table:
     """Rows become variables, named by the row names or by an axis, and header rows become labels."""
-    if isinstance(table.values, RowStream):
+    if table.data.streamed:
         table = gather(table, on_disk=True)
     names = None if table.row_names is None else _names(table.row_names, exact=table.named_by is None)
     aside = [name for name, why in table.set_aside.items() if name != table.named_by and why != EMPTY]
     notes = (
         [f"Left out {counted(len(aside), 'column')} before transposing: {listing(aside)}."] if aside else []
     )
-    values, titles = table.values, table.names
+    data, titles = table.data, table.names
     axes = [table.labels[name] for name in table.labels if re.fullmatch(_AXIS, name)]
     if find_axis and (count := _count_descriptive_columns(table)):
         leading = listing((titles or [positional_name(0)])[:count])
         notes.append(f"{leading} describe{'s' * (count == 1)} the variables, and took no part in the fit.")
-        axes.append(values[:, :1][:, 0])
-        values, titles = _some_columns(values, slice(count, None)), titles and titles[count:]
-    if find_axis and titles and _ends_in_totals(values, titles[-1]):
+        axes.append(_column(data, 0))
+        data, titles = data.take_columns(range(count, data.n_columns)), titles and titles[count:]
+    if find_axis and titles and _ends_in_totals(data, titles[-1]):
         notes.append(f"Skipped the column {titles[-1]!r}, which holds the totals of the others.")
-        values, titles = _some_columns(values, slice(-1)), titles[:-1]
+        data, titles = data.take_columns(range(data.n_columns - 1)), titles[:-1]
     if names is None or counts_rows(names):
         candidates = (_names(axis, exact=False) for axis in axes)
         names = next((each for each in candidates if len(set(each)) == len(each)), names)
     labels = {title: _label(cells, titles or ()) for title, cells in table.column_labels.items() if names}
     labels = {title: cells for title, cells in labels.items() if title not in (names or ())}
     return Table(
-        values.T,
+        data.transposed(),
         None if names is None else unique_names(names),
         row_names=None if titles is None else np.array(titles, dtype=object),
         labels=labels,
@@ -157,29 +152,25 @@ def _names(column: Column, *, exact: bool) -> list[str]:
 
 def _count_descriptive_columns(table: Table) -> int:
     """How many of the first columns are an axis, such as wavelengths, or say something else of each row."""
-    if table.n_columns < 2 or not isinstance(table.values, np.ndarray | DiskArray):
+    if table.n_columns < 2 or table.data.keeps_zeros or table.data.n_rows is None:
         return 0
     titles = table.names or ("",)
     attributes = next((at for at, title in enumerate(titles) if not re.fullmatch(_ATTRIBUTE, title)), 0)
-    steps = np.diff(table.values[:, :2].astype(float), axis=0)
+    steps = np.diff(table.data.take_columns([0, 1]).cells().astype(float), axis=0)
     ordered = [(column > 0).all() or (column < 0).all() for column in steps.T]
     even = len(steps) >= 7 and not ordered[1] and np.ptp(steps[:, 0]) <= 0.2 * np.abs(steps[:, 0]).min()
     return attributes or int(ordered[0] and bool(even or re.fullmatch(_AXIS, titles[0])))
 
 
-def _ends_in_totals(values: object, title: str) -> bool:
-    if not re.fullmatch(r"(?i)(grand )?(totals?|sum)", title) or not isinstance(
-        values, np.ndarray | DiskArray
-    ):
+def _ends_in_totals(data: Data, title: str) -> bool:
+    if not re.fullmatch(r"(?i)(grand )?(totals?|sum)", title) or data.keeps_zeros or data.n_rows is None:
         return False
-    rows = values[:SAMPLE_ROWS, :]
+    rows = data.local().read(slice(min(SAMPLE_ROWS, data.n_rows)))
     return rows.shape[1] > 2 and np.allclose(np.nansum(rows[:, :-1], axis=1), rows[:, -1], rtol=0.01)
 
 
-def _some_columns(values: Numbers | DiskArray, columns: slice) -> Numbers | DiskArray:
-    if isinstance(values, DiskArray):
-        return spool(chunk.values[:, columns] for chunk in chunks(Table(values)))
-    return values[:, columns]
+def _column(data: Data, at: int) -> Numbers:
+    return dense(data.take_columns([at]).cells())[:, 0]
 
 
 def _label(cells: Mapping[str, str], titles: Sequence[str]) -> Column:

@@ -3,18 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.data.disk import DiskArray
-from fewdims.data.local import is_sparse
+from fewdims.data.cells import in_precision
 from fewdims.errors import FewdimsError
-from fewdims.files.arrays import with_gaps
-from fewdims.files.chunking import chunks
+from fewdims.files.chunking import MappedChunks, chunks
 from fewdims.files.names import flag, positional_name
-from fewdims.files.table import Numbers, ReadOptions, RowStream, Table
+from fewdims.files.table import ReadOptions, RowStream, Table
+from fewdims.machine.arrays import Numbers
 
 NO_CODES = "none"  # the value of `na` which says that a number that looks like a code is data
 
@@ -34,61 +33,23 @@ _SAMPLE_CELLS = 2**22  # of an array on disk
 def without_sentinels(table: Table, sentinels: list[float]) -> Table:
     if not sentinels:
         return table
-    if isinstance(table.values, RowStream | DiskArray):
-        return replace(table, values=_ClearedStream(table, sentinels))
-    return replace(table, values=_cleared(table.values, sentinels))
-
-
-def _cleared(values: Any, sentinels: list[float]) -> Any:
-    if is_sparse(values):
-        if 0 in sentinels:
-            raise FewdimsError("The zeros of a sparse matrix cannot be gaps. Mark its gaps with NaN.")
-        values = values.tocsr(copy=True)
-        values.sum_duplicates()
-        values.data = _cleared(values.data, sentinels)
-        return values
-    if isinstance(values, np.ndarray):
-        return with_gaps(values, np.isin(values, _in_precision(np.array(sentinels), values)))
-    if hasattr(values, "map_blocks"):
-        dtype = values.dtype if values.dtype.kind == "f" else np.dtype(float)
-        return values.astype(dtype).map_blocks(_cleared, sentinels, dtype=dtype)
-    from array_api_compat import array_namespace
-
-    xp = array_namespace(values)
-    if not xp.isdtype(values.dtype, "real floating"):
-        values = xp.astype(values, xp.float64)
-    for sentinel in sentinels:
-        values = xp.where(values == sentinel, xp.full_like(values, np.nan), values)
-    return values
-
-
-def _in_precision(codes: Numbers, values: Numbers) -> Numbers:
-    """-9999.9 in float32 is not -9999.9 in float64."""
-    with np.errstate(over="ignore"):
-        rounded = codes.astype(values.dtype if values.dtype.kind == "f" else float)
-    return np.extract(np.isfinite(rounded) | np.isinf(codes), rounded)
-
-
-class _ClearedStream(RowStream):
-    def __init__(self, table: Table, sentinels: list[float]) -> None:
-        self._table, self._sentinels = table, sentinels
-        self.n_columns, self.repeatable = table.n_columns, getattr(table.values, "repeatable", True)
-        self.dtype = table.values.dtype if table.values.dtype.kind == "f" else np.dtype(float)
-
-    def chunks(self, *, labels: bool = False) -> Iterator[Table]:
-        return (without_sentinels(chunk, self._sentinels) for chunk in chunks(self._table, labels))
+    if not table.data.sequential:
+        return replace(table, data=table.data.with_gaps_at(sentinels))
+    dtype = table.data.dtype if table.data.dtype.kind == "f" else float
+    clear = partial(without_sentinels, sentinels=sentinels)
+    return replace(table, data=MappedChunks(table, clear, table.n_columns, dtype))
 
 
 def refuse_codes(table: Table, options: ReadOptions) -> Table:
     """Stop at a usual code for gaps that repeats far outside its column. A stream stops at its end."""
-    values = table.values
     if NO_CODES in map(str.lower, options.gap_spellings) or table.picture_shape:
         return table
-    if isinstance(values, RowStream):
-        return replace(table, values=_WatchedStream(table))
-    if isinstance(values, DiskArray):
-        values = values[: max(100, _SAMPLE_CELLS // values.shape[1]), : _SAMPLE_CELLS // 100]
-    if isinstance(values, np.ndarray) and values.dtype.itemsize > 1:
+    if table.data.streamed:
+        return replace(table, data=_WatchedStream(table))
+    if not table.data.keeps_zeros and table.data.dtype.itemsize > 1:
+        values = table.data.local().values
+        if table.data.sequential:
+            values = values[: max(100, _SAMPLE_CELLS // table.n_columns), : _SAMPLE_CELLS // 100]
         ranges = _ColumnRanges(values.shape[1])
         ranges.add(values)
         ranges.refuse_codes(table)
@@ -109,7 +70,7 @@ class _ColumnRanges:
         self._n_rows = 0
 
     def add(self, values: Numbers) -> None:
-        codes = _in_precision(_USUAL_CODES, values)
+        codes = in_precision(_USUAL_CODES, values)
         low, high = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
         for at in np.flatnonzero(_is_among(low, codes) | _is_among(high, codes)).tolist():
             coded = _is_among(column := values[:, at], codes)
@@ -150,16 +111,12 @@ class _ColumnRanges:
 class _WatchedStream(RowStream):
     def __init__(self, table: Table) -> None:
         self._table, self._passed = table, False
-        self.n_columns, self.dtype, self.repeatable = (
-            table.n_columns,
-            table.values.dtype,
-            table.values.repeatable,
-        )
+        super().__init__(table.n_columns, table.data.dtype)
 
     def chunks(self, *, labels: bool = False) -> Iterator[Table]:
         ranges = _ColumnRanges(self.n_columns)
-        for chunk in self._table.values.chunks(labels=labels):
-            if not self._passed and isinstance(chunk.values, np.ndarray) and len(chunk.values):
+        for chunk in chunks(self._table, labels):
+            if not self._passed and not chunk.data.keeps_zeros and chunk.data.n_rows:
                 ranges.add(chunk.values)
             yield chunk
         ranges.refuse_codes(self._table)

@@ -17,7 +17,6 @@ from fewdims.data.disk import SharedFile, changed, stamp
 from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.files.chunking import chunk_bytes
 from fewdims.files.names import natural_key
-from fewdims.files.table import RowStream
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
@@ -42,10 +41,6 @@ def report_progress(name: str, share: float) -> None:
 
 class NoRowsError(FewdimsError):
     """A file is empty, or has a header alone. As one part of several, it is left out."""
-
-
-class FileStream(RowStream):
-    nbytes: int  # of its variables as one matrix; an estimate
 
 
 def check_claim(nbytes: int, name: str) -> None:

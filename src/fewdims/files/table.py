@@ -1,20 +1,24 @@
 """What every reader returns: the numbers of a table, apart from its labels."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from fewdims.data import Block, Data, no_rows
+from fewdims.data.cells import Cells
+from fewdims.data.protocol import checked_weights
+from fewdims.data.streams import Streamed
 from fewdims.errors import FewdimsError
+from fewdims.machine.arrays import Array
 
 DEFAULT_MEMORY = 256 * 2**20
 
 Column = NDArray[Any]  # 1-D, of any type
-Numbers = NDArray[Any]  # of any real type
 
 
 class Precedent(TypedDict, total=False):
@@ -64,15 +68,14 @@ class ReadOptions:
 class Table:
     """Rows by variables, with NaN for a gap, and all that was set aside on the way in.
 
-    `values` is a NumPy array, a SciPy sparse matrix, a `DiskArray`, a `RowStream`, a Dask array or an array
-    on a device. With a `RowStream`, the labels, row names and weights come with each of its chunks.
+    Where `data` is a `RowStream`, the labels, row names and weights come with each of its chunks.
     """
 
-    values: Any
+    data: Data
     names: tuple[str, ...] | None = None
     row_names: Any = None  # one for each row, as a 1-D array or a pandas index
     labels: Mapping[str, Column] = field(default_factory=dict)  # the columns that are not variables
-    weights: Any = None
+    weights: Array = None  # as the caller gave them
     set_aside: Mapping[str, str] = field(default_factory=dict)  # column name: why it is not a variable
     notes: tuple[str, ...] = ()
     source: str | None = None  # the file's name, for messages and titles
@@ -89,16 +92,44 @@ class Table:
 
     @property
     def n_columns(self) -> int:
-        return self.values.n_columns if isinstance(self.values, RowStream) else int(self.values.shape[1])
+        return self.data.n_columns
+
+    @property
+    def values(self) -> Cells:
+        """All the numbers in memory. That is free for a chunk; any other table may have to fetch them."""
+        return self.data.cells()
+
+    def outline(self) -> "Table":
+        """What the table says of its columns, without its rows."""
+        none = no_rows(self.n_columns, self.data.dtype)
+        return replace(self, data=none, row_names=None, labels={}, weights=None)
+
+    def weighted(self) -> Data:
+        """The numbers as a fit takes them: with their weights, and within the memory budget."""
+        return self.data.within(self.memory // 4).reweighted(self.weights)
+
+    @property
+    def all_notes(self) -> tuple[str, ...]:
+        """With what a pass over a stream has found, such as lines skipped at the foot of a file."""
+        found = self.data.found if isinstance(self.data, RowStream) else ()
+        return (*self.notes, *(note for note in found if note not in self.notes))
 
 
-class RowStream(ABC):
-    """Rows that arrive in chunks and need not fit in memory."""
+class RowStream(Streamed):
+    """Rows that arrive in chunks with their labels, and need not fit in memory."""
 
-    n_columns: int
-    dtype: np.dtype[Any]
-    repeatable: bool = True  # whether `chunks` can be called again
+    def __init__(self, n_columns: int, dtype: DTypeLike) -> None:
+        self.n_columns, self.dtype = n_columns, np.dtype(dtype)
+        self.found: dict[str, None] = {}  # the notes of the chunks that have arrived, each once
 
     @abstractmethod
     def chunks(self, *, labels: bool = False) -> Iterator[Table]:
         """Yield in-memory tables in row order; labels and row names are read only if asked for."""
+
+    def arrive(self) -> Iterator[Block]:
+        row = 0
+        for chunk in self.chunks():
+            self.found.update(dict.fromkeys(chunk.notes))
+            block = chunk.data.local()
+            yield block.like(block.values, checked_weights(chunk.weights, block.n_rows, row))
+            row += block.n_rows

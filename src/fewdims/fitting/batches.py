@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fewdims.data import Block, Data
+from fewdims.data import Block, Data, no_rows
 from fewdims.data.streams import Gatherer
 from fewdims.errors import FewdimsError
 from fewdims.files import Table
-from fewdims.files.access import data_of
 from fewdims.fitting.incomplete import with_means
 from fewdims.fitting.options import Options
 from fewdims.fitting.steps import fit_completed
@@ -35,7 +34,7 @@ class Batches:
     @np.errstate(all="ignore")
     def add(self, table: Table, missing: str) -> None:
         """Take in a batch, or raise and stay as before."""
-        data = data_of(table)
+        data = table.weighted()
         check_square_fits(data.n_columns)
         if isinstance(data, Block) and Gatherer.holds_back(data) and np.isfinite(data.values).all():
             self.moments = self._with(self._gatherer.add(data))
@@ -72,7 +71,7 @@ class Batches:
         return Batches(self._settled().merge(other._settled()), self.backend, self.dropped + other.dropped)
 
     def model(self, options: Options, names: tuple[str, ...] | None) -> Model:
-        observed, table = self._settled(), Table(None, names)
+        observed, table = self._settled(), Table(no_rows(0), names)
         operator = Operator(None, observed.moments, options.scaling, backend=self.backend)
         completed = with_means(operator, observed, table)
         if self.dropped:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from fewdims.files import ReadOptions, Table, read
-from fewdims.files.access import data_of
 from fewdims.files.alignment import aligned, frame_index
 from fewdims.fitting.options import Options
 from fewdims.fitting.steps import fit_table, read_rows
@@ -144,7 +143,7 @@ def covariance(
     table = read_input(data, weights=weights, **read_options)
     check_square_fits(table.n_columns)
     with np.errstate(all="ignore"):
-        completed = read_rows(data_of(table), Plan("covariance", "It was asked for."), options, table)
+        completed = read_rows(table.weighted(), Plan("covariance", "It was asked for."), options, table)
         operator = completed.operator.with_products(Precision.DOUBLE)
         gram = operator.gram(Precision.DOUBLE).matrix / operator.divisor / operator.gain / operator.gain
         matrix = operator.padded(operator.padded(gram / 2 + gram.T / 2).T)

@@ -6,9 +6,9 @@ from numbers import Integral
 
 import numpy as np
 
+from fewdims.data.cells import dense
 from fewdims.errors import FewdimsError
 from fewdims.files import Table
-from fewdims.files.access import data_of
 from fewdims.fitting.incomplete import Completed
 from fewdims.fitting.options import Options
 from fewdims.fitting.steps import fit_completed
@@ -23,7 +23,7 @@ def fit_published(
 ) -> Model:
     if not isinstance(n_samples, Integral) or n_samples <= max(1, options.ddof):
         raise FewdimsError(f"n_samples must be the number of rows behind the matrix, not {n_samples!r}.")
-    given = np.concatenate(data_of(table).rows().reduce(lambda rows: [rows.values], list.__add__))
+    given = dense(table.values)
     size = given.shape[1]
     labels = set(map(str, mean.index)) if hasattr(mean, "reindex") else None
     if table.names and type(mean).__name__ == "Series" and labels == set(table.names):

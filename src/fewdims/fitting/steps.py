@@ -8,7 +8,6 @@ import numpy as np
 from fewdims.data import Data
 from fewdims.errors import AccuracyWarning, warn
 from fewdims.files import Table
-from fewdims.files.access import data_of
 from fewdims.files.names import column_listing
 from fewdims.fitting.counting import check_count, choose_count, request_for
 from fewdims.fitting.incomplete import Completed, complete
@@ -34,7 +33,7 @@ _NOT_CONVERGED = (
 @np.errstate(all="ignore")  # gaps and overflow show in the sums, which are checked
 def fit_table(table: Table, options: Options) -> tuple[Model, MeanFilled | None]:
     """The model, and the moments of its rows if more rows can be merged into them."""
-    data = data_of(table)
+    data = table.weighted()
     if not options.robust:
         return _fit_rows(data, options, table)
     data = data.counted()
@@ -127,7 +126,7 @@ def _diagnostics(solution: Solution, completed: Completed, options: Options, tab
     filled_share = completed.filled_cells / (operator.moments.count * completed.n_columns)
     if doubts:
         warn(" ".join(doubts), AccuracyWarning)
-    notes = (*table.notes, *completed.notes)
+    notes = (*table.all_notes, *completed.notes)
     if constant := sorted({*np.flatnonzero(operator.spread == 0).tolist()}.difference(completed.empty)):
         kept = "kept with scale 1" if options.scale else "kept"
         notes += (

@@ -1,15 +1,13 @@
 """A model read as a Gaussian: probabilistic PCA (Tipping and Bishop), in the data's units."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from fewdims.errors import warn
 from fewdims.files import Table
-from fewdims.files.access import data_of
 from fewdims.linalg.moments import scale_both_sides
-from fewdims.machine.arrays import Floats, is_dask, to_host
+from fewdims.machine.arrays import Array, Floats
 from fewdims.model.model import Model
 
 
@@ -35,9 +33,8 @@ class ProbabilisticPCA:
         left = model.n_features - model.n_components
         projection = (replace(model, whiten=False) if model.whiten else model).projection
 
-        def local(what: str) -> Any:  # a NumPy or a Dask array
-            result = projection.over(table, what, refuse_gaps=refuse_gaps)
-            return result if is_dask(result) else to_host(result)
+        def local(what: str) -> Array:
+            return table.data.off_device(projection.over(table, what, refuse_gaps=refuse_gaps))
 
         scores = local("scores")
         if not variances.all() or (left and not noise):
@@ -49,7 +46,7 @@ class ProbabilisticPCA:
             if left:
                 distances, volume = distances + local("residuals") / noise, volume + left * np.log(noise)
             density = (-0.5 * (distances + volume)).astype(scores.dtype)
-        return data_of(table).backend.put(density)
+        return table.data.backend.put(density)
 
     @property
     def _variances(self) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.data import Rows
-from fewdims.data.local import is_sparse
+from fewdims.data.cells import dense
 from fewdims.errors import FewdimsError
 from fewdims.files import Table, chunks
 from fewdims.files.alignment import row_index
@@ -48,7 +48,7 @@ class Distances:
         """Each variable's term of T² and of the error, negative where the variable is too low."""
         axes, projection = self._model.axes, self._model.projection
         about, values = projection.standardizer, self._chunk.values[rows]
-        values = np.array(values.toarray() if is_sparse(values) else values, dtype=np.float64)
+        values = np.array(dense(values), dtype=np.float64)
         if np.isnan(values).any():
             values = projection.without_gaps(Rows(values, None)).values
         values = (values - about.mean - about.remainder) * (1.0 if about.factor is None else about.factor)

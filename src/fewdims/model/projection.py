@@ -11,7 +11,6 @@ import numpy as np
 from fewdims.data import Block, Rows, as_data
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, read
-from fewdims.files.access import data_of
 from fewdims.linalg import products
 from fewdims.linalg.standardizer import Standardizer
 from fewdims.machine.arrays import Array, Floats, Mask
@@ -81,7 +80,7 @@ class Projection:
         """The "scores", "residuals" or "filled" rows of a table of any kind."""
         width = {"scores": self._model.n_components, "residuals": None, "filled": self._model.n_features}
         of_block = partial(self._of_block, what, table.names, refuse_gaps, first_row)
-        return data_of(replace(table, weights=None)).map_rows(of_block, width[what])
+        return replace(table, weights=None).weighted().map_rows(of_block, width[what])
 
     @np.errstate(all="ignore")
     def _of_block(
@@ -122,7 +121,7 @@ class Projection:
 
     def inverse(self, scores: Array) -> Array:
         count = self._model.n_components
-        data = as_data(scores) if count == 0 else data_of(_score_columns(scores, count))
+        data = as_data(scores) if count == 0 else _score_columns(scores, count).weighted()
         if data.n_columns != count:
             raise FewdimsError(
                 f"The scores have {data.n_columns:,} columns, but the model has {count:,} components. "

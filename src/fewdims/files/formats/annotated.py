@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files.columns import LazyLabels
 from fewdims.files.formats import check_indices, import_extra
@@ -28,7 +29,7 @@ def annotated_table(data: "AnnData", options: ReadOptions) -> Table:
         matrix = matrix[:]
     labels = LazyLabels({str(name): partial(np.asarray, data.obs[name]) for name in data.obs.columns})
     values = np.asarray(matrix) if isinstance(matrix, np.ndarray) else matrix
-    return select(Table(values, unique_names(data.var_names), data.obs_names, labels), options)
+    return select(Table(as_data(values), unique_names(data.var_names), data.obs_names, labels), options)
 
 
 def load_annotated(source: Source) -> "AnnData":

@@ -16,8 +16,9 @@ from fewdims.files.choice import DATES, EMPTY, ROW_NAMES, TEXT
 from fewdims.files.chunking import chunk_bytes
 from fewdims.files.columns import SAMPLE_ROWS, Columns, extract, plan_columns
 from fewdims.files.names import unique_names
-from fewdims.files.sources import FileStream, NoRowsError, Source, decoding, report_progress
-from fewdims.files.table import Column, Numbers, ReadOptions, Table
+from fewdims.files.sources import NoRowsError, Source, decoding, report_progress
+from fewdims.files.table import Column, ReadOptions, RowStream, Table
+from fewdims.machine.arrays import Numbers
 
 _READ_BUFFER = 2**16
 # While a column is open, its reader holds a page and a dictionary, which writers keep to a megabyte each.
@@ -106,7 +107,7 @@ def _spread(array: pa.Array, length: int, title: str) -> Numbers:
     return matrix
 
 
-class _ArrowStream(FileStream):
+class _ArrowStream(RowStream):
     _titles: list[str]
 
     def __init__(self, source: Source, options: ReadOptions, memory: int) -> None:
@@ -127,9 +128,9 @@ class _ArrowStream(FileStream):
             index = (first.schema.pandas_metadata or {}).get("index_columns", [])
         known = {at: ROW_NAMES for at, name in enumerate(sample.names) if name in index}
         self.choice = plan_columns(sample, options, known)
-        self.n_columns, self.dtype = len(self.choice.variables), sample.numbers(self.choice.variables).dtype
-        if self.dtype.kind != "f":
-            self.dtype = np.dtype(float)  # a later batch may have gaps
+        dtype = sample.numbers(self.choice.variables).dtype
+        # A later batch may have gaps.
+        super().__init__(len(self.choice.variables), dtype if dtype.kind == "f" else float)
         self.nbytes = self._n_rows * self.n_columns * self.dtype.itemsize
 
     def _survey(self, sample: _BatchColumns) -> dict[int, str]:

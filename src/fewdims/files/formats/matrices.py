@@ -13,10 +13,11 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from fewdims.data import as_data
+from fewdims.data.cells import with_gaps
 from fewdims.data.disk import DiskArray, SharedFile
 from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError, TooLargeError
-from fewdims.files.arrays import with_gaps
 from fewdims.files.formats import check_indices, import_extra
 from fewdims.files.frames import read_in_memory
 from fewdims.files.names import flag, listing
@@ -66,7 +67,9 @@ def read_npy(source: Source, options: ReadOptions, memory: int) -> Table:
             return read_in_memory(npy.read_array(handle), options)
     file = SharedFile(source.raw(), source.name if source.is_plain_file else None)
     values = DiskArray(file, (math.prod(shape[:-1]), shape[-1]), dtype, offset=offset, fortran=fortran)
-    return select(Table(values, map_shape=(shape[0], shape[1]) if cube else None, memory=memory), options)
+    return select(
+        Table(as_data(values), map_shape=(shape[0], shape[1]) if cube else None, memory=memory), options
+    )
 
 
 def read_npz(source: Source, options: ReadOptions, memory: int) -> Table:

@@ -14,7 +14,7 @@ from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.files.atomic import replacing
 from fewdims.files.pictures.colour import inks_to_srgb, is_picture, telling_profile, to_srgb
 from fewdims.files.pictures.tiff import ORIENTATION_TAG, Decoded, decode_tiff
-from fewdims.files.table import Numbers
+from fewdims.machine.arrays import Numbers
 
 _MOST_PIXELS = 2**29
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fewdims.files.table import Numbers
+from fewdims.machine.arrays import Numbers
 
 _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 _SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}

@@ -7,15 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from fewdims.data import as_data
+from fewdims.data.cells import with_gaps
 from fewdims.errors import FewdimsError
-from fewdims.files.arrays import with_gaps
 from fewdims.files.formats import PICTURE_SUFFIXES
 from fewdims.files.names import listing
 from fewdims.files.pictures.codecs import Masked, no_cube, read_masked, write_png
 from fewdims.files.pictures.colour import opaque_value, split_alpha
 from fewdims.files.pictures.tiff import write_tiff
 from fewdims.files.sources import check_claim, files_in
-from fewdims.files.table import Numbers, Table
+from fewdims.files.table import Table
+from fewdims.machine.arrays import Numbers
 
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -27,7 +29,7 @@ def cube_table(array: Numbers) -> Table:
     """Take the pixels of a height × width × bands cube as rows, without a copy where the strides allow."""
     height, width, bands = array.shape
     note = f"Read as a cube of {height:,} × {width:,} pixels and {bands:,} bands; each pixel is a row."
-    return Table(array.reshape(height * width, bands), map_shape=(height, width), notes=(note,))
+    return Table(as_data(array.reshape(height * width, bands)), map_shape=(height, width), notes=(note,))
 
 
 def read_folder(path: str | os.PathLike[str]) -> Table:
@@ -60,7 +62,7 @@ def read_folder(path: str | os.PathLike[str]) -> Table:
     left_out = f"Left out {len(others):,} file(s) that are hidden or are not pictures: {listing(others, 5)}."
     subfolders = np.array([file.parent.as_posix() for file in files])
     return Table(
-        stack.reshape(len(files), -1),
+        as_data(stack.reshape(len(files), -1)),
         row_names=np.array([file.as_posix() for file in files]),
         labels={"folder": subfolders} if len(set(subfolders)) > 1 else {},
         notes=(left_out,) if others else (),

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.files.atomic import replacing
 from fewdims.files.pictures.colour import inks_to_srgb, is_picture
-from fewdims.files.table import Numbers
+from fewdims.machine.arrays import Numbers
 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
@@ -132,6 +132,7 @@ def _decode_lerc(tiff: "TiffFile", frame: Any) -> tuple[Numbers, NDArray[np.bool
         if not size:
             continue
         tiff.filehandle.seek(offset)
+        mask: Numbers | None
         block, mask = lerc_decode(tiff.filehandle.read(size), masks=True)
         if mask is not None and mask.ndim == 3:  # bands with different masks are stored one after another
             block, mask = np.moveaxis(block, 0, -1), np.moveaxis(mask, 0, -1)

@@ -8,9 +8,9 @@ import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.files.names import counted, flag
-from fewdims.files.table import Numbers
 from fewdims.files.text.layout import Layout, Row, extent, is_comment
 from fewdims.files.text.notation import NUMBER, WORD, Notation, is_number
+from fewdims.machine.arrays import Numbers
 
 _MEAN = "mean|average|avg|mittelwert|moyenne"
 _SUM_OR_MEAN = rf"(grand |overall )?(totals?|sums?|summe|gesamt|{_MEAN})"

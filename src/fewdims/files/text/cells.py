@@ -13,11 +13,12 @@ from fewdims.files.choice import EMPTY, IDENTIFIER, ROW_NAMES, TEXT, ColumnChoic
 from fewdims.files.columns import SAMPLE_ROWS, Columns, classify, common_unit, extract, plan_columns
 from fewdims.files.names import counted, flag, positional_name
 from fewdims.files.sources import NoRowsError
-from fewdims.files.table import Column, Numbers, Precedent, ReadOptions, Table
+from fewdims.files.table import Column, Precedent, ReadOptions, Table
 from fewdims.files.text.body import Body, ColumnSums
 from fewdims.files.text.layout import Layout, Row, extent, find_layout, signature
 from fewdims.files.text.notation import NUMBER, TRUTH, WORD, Notation, is_flagged, is_number, loose_value
 from fewdims.files.written import with_spellings
+from fewdims.machine.arrays import Numbers
 
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\D{1,8}")
 _ACCOUNTING = re.compile(r"\(\W?\d[\d.,]*\)|\d[\d.,]*-")

@@ -10,8 +10,8 @@ from fewdims.files.choice import EMPTY
 from fewdims.files.chunking import chunk_bytes
 from fewdims.files.columns import extract
 from fewdims.files.names import flag
-from fewdims.files.sources import FileStream, Source, read_ahead, report_progress
-from fewdims.files.table import ReadOptions, Table
+from fewdims.files.sources import Source, read_ahead, report_progress
+from fewdims.files.table import ReadOptions, RowStream, Table
 from fewdims.files.text.body import Body, ColumnSums
 from fewdims.files.text.cells import CellColumns, choose_variables, find_context, read_rows, rows_of_body
 from fewdims.files.text.layout import Row
@@ -66,7 +66,7 @@ class _Piece(NamedTuple):
     sums: ColumnSums | None
 
 
-class _TextStream(FileStream):
+class _TextStream(RowStream):
     """Tidy pieces go through Arrow's parser; any other is read again cell by cell, under the same rules."""
 
     def __init__(
@@ -79,8 +79,7 @@ class _TextStream(FileStream):
         rows = body.take(rows_of_body(head, self.context.layout))
         columns = CellColumns(rows or body.close(), self.context)
         self.choice = choose_variables(columns, self._survey_empty_columns)
-        self.n_columns = len(self.choice.variables)
-        self.dtype = np.result_type(columns.numbers(self.choice.variables))
+        super().__init__(len(self.choice.variables), np.result_type(columns.numbers(self.choice.variables)))
 
     def _texts(self) -> Iterator[bytes]:
         """The file from its first row of data on."""

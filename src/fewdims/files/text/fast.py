@@ -10,11 +10,12 @@ from pyarrow import csv
 from fewdims.files.arrays import side_by_side
 from fewdims.files.choice import ColumnChoice
 from fewdims.files.columns import extract
-from fewdims.files.table import Column, Numbers, Table
+from fewdims.files.table import Column, Table
 from fewdims.files.text.cells import Context, TextColumns
 from fewdims.files.text.layout import is_comment
 from fewdims.files.text.lines import SPACES, count_lines
 from fewdims.files.text.notation import WORD
+from fewdims.machine.arrays import Numbers
 
 
 class _UntidyError(Exception):

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.files.names import flag
-from fewdims.files.table import Column, Numbers, Precedent, ReadOptions
+from fewdims.files.table import Column, Precedent, ReadOptions
+from fewdims.machine.arrays import Numbers
 
 GAP, NUMBER, WORD = 0, 1, 2
 GAPS = frozenset(

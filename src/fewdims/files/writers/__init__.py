@@ -16,8 +16,9 @@ from fewdims.files.atomic import replacing
 from fewdims.files.formats import import_extra
 from fewdims.files.names import ROW_NAME, unique_names
 from fewdims.files.sources import Source, split_suffix
-from fewdims.files.table import Column, Numbers, Table
+from fewdims.files.table import Column, Table
 from fewdims.files.written import as_written
+from fewdims.machine.arrays import Numbers
 
 STANDARD_OUTPUT = "-"
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
