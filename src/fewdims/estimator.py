@@ -383,7 +383,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         else:
             X = check_array(X, accept_sparse=True, dtype=_dtypes(X), ensure_all_finite=False, estimator=self)
             table = Table(as_data(X))
-        if hasattr(weights, "reindex"):
+        # Row numbers name nothing here: searches cut weights by position, and other steps take them so.
+        if hasattr(weights, "reindex") and (weights.index.dtype.kind != "i" or weights.index.name):
             weights = aligned(weights, table, frame_index(X), "sample_weight")
         if weights is not None:
             table.weights = weights

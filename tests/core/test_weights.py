@@ -58,8 +58,6 @@ WEIGHTS = pd.Series(np.random.default_rng(0).lognormal(size=40), FRAME.index)
 FITS = {
     "fit": lambda data, weights: fewdims.fit(data, weights=weights),
     "analyze": lambda data, weights: fewdims.analyze(data, None, weights=weights).model,
-    "PCA": lambda data, weights: fewdims.PCA().fit(data, sample_weight=weights).model_,
-    "partial_fit": lambda data, weights: fewdims.PCA().partial_fit(data, sample_weight=weights).model_,
     "Dask": lambda data, weights: fewdims.fit(dd.from_pandas(data, 3, sort=False), weights=weights),
 }
 
@@ -94,6 +92,18 @@ def test_the_row_numbers_of_joined_frames_are_no_names(how):
     assert_weighted_rightly(FITS[how](joined, WEIGHTS.set_axis(joined.index)))
     with pytest.raises(fewdims.FewdimsError, match="their numbers repeat"):
         FITS[how](joined, numbered.sort_values())
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_the_estimator_matches_names_and_takes_row_numbers_by_position(method):
+    def fitted(data, weights):
+        return getattr(fewdims.PCA(), method)(data, sample_weight=weights).model_
+
+    assert_weighted_rightly(fitted(FRAME, WEIGHTS.sort_values()))
+    for numbers in (range(40), range(0, 80, 2)):  # the second as a search cuts them
+        assert_weighted_rightly(fitted(FRAME.set_axis(range(39, -1, -1)), WEIGHTS.set_axis(numbers)))
+    with pytest.raises(fewdims.FewdimsError, match="lacks 1 of their 40 names"):
+        fitted(FRAME, WEIGHTS.rename({"s0": "other"}))
 
 
 def test_batches_take_weights_only_by_position():
