@@ -155,10 +155,11 @@ def test_an_svd_that_does_not_converge_is_redone_by_qr_iteration(monkeypatch, sh
     assert_contract(model, data)
 
 
-def test_a_few_eigenvectors_that_do_not_converge_are_taken_from_all(monkeypatch):
-    data = realistic(500, 420)
-    monkeypatch.setattr(lapack, "largest_pairs", fail)
-    assert_contract(fewdims.fit(data, 5, solver="covariance"), data)
+@pytest.mark.parametrize("gap", [0, 1e-14, 1e-11, 1e-8, 1e-5, 1e-2])
+@pytest.mark.parametrize("count", [5, 200])
+def test_some_eigenvectors_of_a_large_matrix_however_close_their_values(gap, count):
+    data = planted(500, 420, np.r_[3, 2 + gap * np.arange(12, 0, -1), np.geomspace(1.9, 0.01, 407)])
+    assert_contract(fewdims.fit(data, count, solver="covariance"), data)
 
 
 def test_a_failure_of_lapack_is_raised():

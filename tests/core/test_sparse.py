@@ -133,3 +133,12 @@ def test_a_small_job_loads_nothing_heavy():
     *modules, compiled = run(script)
     assert not {"scipy", "sklearn", "pandas", "polars", "llvmlite", "dask", "matplotlib"} & set(modules)
     assert compiled == "False"
+
+
+@pytest.mark.parametrize("density", [0.01, 0.1, 0.3])
+@pytest.mark.parametrize("count", [1, 2, 10])
+def test_a_small_sparse_matrix_and_its_dense_copy_agree_to_rounding(density, count):
+    rng = np.random.default_rng(count)
+    matrix = sparse.random_array((1000, 300), density=density, rng=rng).multiply(10 * rng.random(300))
+    found, expected = fewdims.fit(matrix, count), fewdims.fit(matrix.toarray(), count)
+    np.testing.assert_allclose(found.components, expected.components, rtol=1e-7, atol=1e-12)

@@ -1,7 +1,7 @@
 """SciPy sparse matrices, centred and scaled in their products and never dense as a whole."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Self, TypeVar
 
@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fewdims.data.cells import Cells, take_columns, with_gaps_at
 from fewdims.data.dense import Dense, Sliceable
-from fewdims.data.protocol import BLOCK_WIDTH, Block, Costs, Rows, Sums, TileFormat, Tiles
+from fewdims.data.protocol import BLOCK_WIDTH, Block, Costs, Rows, Sums, ThereAndBack, TileFormat, Tiles
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Array, Floats, Numbers, Positions, Precision
 from fewdims.machine.threads import own_threads, share, spans
@@ -19,7 +19,7 @@ from fewdims.machine.threads import own_threads, share, spans
 R = TypeVar("R")
 
 # Stored cells from which a fit repays the tenth of a second that compiling takes; one product needs more.
-COMPILED_FIT, COMPILED_ONCE = 1_500_000, 10_000_000
+COMPILED_FIT, COMPILED_ONCE = 20_000, 3_000_000
 THREADED_CELLS = 400_000  # below this, starting a thread takes longer than its half of a product
 
 
@@ -79,7 +79,7 @@ class Sparse(Block):
         return sparse.vstack([sparse.csr_array(run) for run in runs], format="csr")
 
     def densified(self, *, by_columns: bool = False) -> Block:
-        return Sliceable(_DenseSlices(self.csr.tocsc() if by_columns else self.csr), self.weights)
+        return _Densified(_DenseSlices(self.csr.tocsc() if by_columns else self.csr), self.weights)
 
     def height(self, width: int) -> int:
         return max(2**15, self.n_columns, int(self.csr.nnz) // 200)
@@ -90,6 +90,15 @@ class Sparse(Block):
     def tiles(self, form: TileFormat) -> Tiles:
         matrix = self._shifted(form)
         return lambda rows, _: CsrTile(matrix, rows, matrix.nnz >= COMPILED_FIT)
+
+    def kernel(self, form: TileFormat, operand: Array, transposed: bool) -> tuple[ThereAndBack, int] | None:
+        if transposed or self._shifted(form).nnz < COMPILED_FIT or self.values.dtype.itemsize > 8:
+            return None
+
+        def multiply(tile: CsrTile, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+            return scores, tile.scattered(scores, (operand, weights))
+
+        return multiply, self.height(self.n_columns)
 
     def times(self, form: TileFormat, operand: Array, bias: Array) -> Array:
         """One product repays neither converting a CSC matrix, nor compiling for any but a huge one."""
@@ -160,7 +169,7 @@ class Sparse(Block):
             gram = min(gram, self._sparse_gram_cost)
         each = (200 if stored >= COMPILED_FIT else 550) * (1 if precision is Precision.SINGLE else 1.7)
         # A narrow block needs fewer vectors in all, which pays while the matrix stays in cache.
-        width = 4 if stored < min(THREADED_CELLS, COMPILED_FIT) else BLOCK_WIDTH
+        width = 4 if stored < 200_000 else 8 if stored < 1_500_000 else BLOCK_WIDTH
         return Costs(gram, stored * each + 6000.0 * (self.n_rows + self.n_columns), stored * 400.0, width)
 
 
@@ -168,12 +177,17 @@ def _is_raw(form: TileFormat) -> bool:
     return form.unit is None and (form.shift is None or not form.shift.any())
 
 
+class _Densified(Sliceable):
+    def sample(self, rows: Positions) -> Numbers:
+        return np.asarray(self.values[rows, :])
+
+
 class _DenseSlices:
     def __init__(self, matrix: Array) -> None:
         self._matrix = matrix
         self.shape, self.dtype = matrix.shape, matrix.dtype
 
-    def __getitem__(self, tile: tuple[slice, slice]) -> Array:
+    def __getitem__(self, tile: tuple[slice | Positions, slice]) -> Array:
         return self._matrix[tile].toarray()
 
 
@@ -236,17 +250,19 @@ class CsrTile:
         return out
 
     def __rmatmul__(self, vectors: Floats) -> Floats:
-        work = self._scattered if self._compiled else self._scattered_by_scipy
-        return reduce(np.add, self.share(partial(work, vectors), max(2**21, 64 * self.shape[1]))).T
+        if self._compiled:
+            return self.scattered(vectors.T)
+        return np.asarray(self.view(slice(0, self.shape[0]), np.float64, transposed=True) @ vectors.T).T
 
-    def _scattered_by_scipy(self, vectors: Floats, parts: Iterable[slice]) -> Floats:
-        return np.asarray(sum(self.view(rows, float, transposed=True) @ vectors[:, rows].T for rows in parts))
-
-    def _scattered(self, vectors: Floats, parts: Iterable[slice]) -> Floats:
+    def scattered(self, scores: Floats, there: tuple[Floats, Floats] | None = None) -> Floats:
+        """scoresᵀ @ tile, compiled. `there` is as for `csr_transposed_times`."""
         from fewdims.machine.kernels import csr_transposed_times
 
-        runs = ((self._arrays(rows), rows) for rows in parts)
-        return csr_transposed_times(runs, vectors.T, self.shape[1], self._cells / self.shape[0])
+        def work(parts: Iterable[slice]) -> Floats:
+            runs = ((self._arrays(rows), rows) for rows in parts)
+            return csr_transposed_times(runs, scores, self.shape[1], self._cells / self.shape[0], there)
+
+        return reduce(np.add, self.share(work, max(2**21, 64 * self.shape[1]))).T
 
 
 class _TransposedTile:

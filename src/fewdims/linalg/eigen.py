@@ -1,7 +1,7 @@
 """Eigenpairs of a symmetric matrix, largest first, at the cost of only those asked for."""
 
-from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from fewdims.machine.threads import run_sized
 
 # Below this size a whole decomposition takes less time than importing SciPy.
 SMALL = 400
+# Up to this share of the vectors, finding only those beats divide and conquer.
+_FEW = 0.6
 
 
 class Decomposed:
     """All eigenpairs at once."""
-
-    has_values = True
 
     def __init__(self, values: Floats, vectors: Floats) -> None:
         self.values, self._vectors = values, vectors
@@ -35,22 +35,45 @@ class Tridiagonalized:
     def values(self) -> Floats:
         return lapack.eigenvalues(self._form)[::-1]
 
-    @property
-    def has_values(self) -> bool:
-        """Whether the whole spectrum has been found already."""
-        return "values" in vars(self)
-
     def leading(self, count: int) -> tuple[Floats, Floats]:
-        values, vectors = self._tridiagonal_pairs(count)
-        return values[::-1][:count], lapack.transform_back(self._form, vectors[::-1][:count])
+        form, vectors = self._form, None
+        if count <= _FEW * form.size:
+            vectors = run_sized(count, partial(_twisted_vectors, form, self.values[:count]))
+        if vectors is None:
+            self.values, vectors = (each[::-1] for each in lapack.all_pairs(form))
+        return self.values[:count], lapack.transform_back(form, vectors[:count])
 
-    def _tridiagonal_pairs(self, count: int) -> tuple[Floats, Floats]:
-        if count <= self._form.size // 8:
-            with suppress(np.linalg.LinAlgError):  # it gives up on some tight clusters
-                return lapack.largest_pairs(self._form, count)
-        values, vectors = lapack.all_pairs(self._form)
-        self.values = values[::-1]
-        return values, vectors
+
+@np.errstate(all="ignore")
+def _twisted_vectors(form: lapack.Tridiagonal, values: Floats) -> Floats | None:
+    """T's leading eigenvectors by twisted factorisations. None if their values lie too close for that."""
+    beside, shifted = form.beside[:-1], np.subtract.outer(form.diagonal, values)
+    # The pivots of T − λI, from the top down and from the bottom up, for all λ side by side.
+    pivots, squares = (
+        np.stack([shifted, shifted[::-1]], axis=1),
+        np.square([beside, beside[::-1]]).T[..., None],
+    )
+    for above, pivot, square in zip(pivots[:-1], pivots[1:], squares, strict=True):
+        pivot -= square / above
+    down, up = pivots[:, 0], pivots[::-1, 1]
+    defects = np.abs(np.subtract(np.subtract(shifted, down, out=shifted), up, out=shifted), out=shifted)
+    # Each vector is 1 where the two factorisations meet best, and follows from there in both directions.
+    twists = defects.argmin(axis=0)
+    residuals, below = defects[twists, np.arange(len(values))], np.arange(form.size)[:, None] > twists
+    down[:-1], up[1:] = -beside[:, None] / down[:-1], -beside[:, None] / up[1:]
+    down[:-1][below[1:]], down[-1], up[~below] = 1, 1, 1
+    for later, earlier in pairwise(pivots[::-1]):
+        earlier *= later
+    vectors = np.multiply(down, up, out=shifted)
+    lengths = np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
+    vectors /= lengths
+    overlaps = HOST.gram(vectors) - np.eye(len(values))
+    exact = (residuals / lengths <= 1e-14 * values[0] + 1e-12 * values).all()
+    if not (exact and np.abs(overlaps).sum(axis=0).max() < 1e-7):
+        return None
+    # One step of Newton–Schulz squares the overlaps.
+    orthonormal: Floats = (np.eye(len(values)) - overlaps / 2) @ vectors.T
+    return orthonormal
 
 
 Eigensystem = Decomposed | Tridiagonalized
@@ -61,7 +84,7 @@ def eigensystem(matrix: Floats, wanted: int, backend: Backend = HOST) -> Eigensy
     size = len(matrix)
     if size > SMALL and not backend.on_cpu:
         values, vectors = map(backend.get, backend.xp.linalg.eigh(backend.put(matrix)))
-    elif size > SMALL and wanted < 0.6 * size:
+    elif size > SMALL and wanted < _FEW * size:
         return Tridiagonalized(matrix)
     else:
         values, vectors = run_sized(size, lambda: np.linalg.eigh(matrix))

@@ -53,20 +53,6 @@ def all_pairs(form: Tridiagonal) -> tuple[Floats, Floats]:
     return values, vectors
 
 
-def largest_pairs(form: Tridiagonal, count: int) -> tuple[Floats, Floats]:
-    """Of T, by multiple relatively robust representations."""
-    n = form.size
-    values, vectors = np.full(n, np.nan), np.empty((count, n))
-    matrix = (n, form.diagonal.copy(), form.beside.copy())
-    by_value, by_rank = (np.zeros(1), np.zeros(1)), (n - count + 1, n)
-    found, supports, relative_accuracy = 0, np.empty(2 * count), 1
-    results = (found, values, vectors, n, count, supports, relative_accuracy)
-    _call("dstemr", n, b"V", b"I", *matrix, *by_value, *by_rank, *results, *_work(18 * n), *_work(10 * n))
-    if np.isnan(values[:count]).any():
-        raise np.linalg.LinAlgError("LAPACK's dstemr found too few eigenvalues.")
-    return values[:count], vectors
-
-
 def transform_back(form: Tridiagonal, vectors: Floats) -> Floats:
     """From eigenvectors of T to those of A."""
     n, count = form.size, len(vectors)

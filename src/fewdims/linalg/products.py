@@ -205,6 +205,8 @@ def _there_and_back(
     length, side = (block.n_columns, block.n_rows) if transposed else (block.n_rows, block.n_columns)
     offsets, weights = (backend.put(column[:, None], form.dtype) for column in (offsets, weights))
 
+    negated = -bias[None, :]
+
     def by_blas(tile: Array, scores: Array, weights: Array) -> tuple[Array, Array]:
         # OpenBLAS is a third faster on thin float64 products when the thin side comes first.
         scores += (operand.T @ tile.T).T if form.precision is DOUBLE else tile @ operand
@@ -216,7 +218,7 @@ def _there_and_back(
 
     def terms(tiles: Tiles, part: slice) -> tuple[Array, Array]:
         tile = tiles(slice(0, side), part).T if transposed else tiles(part, slice(0, side))
-        scores, product = multiply(tile, -offsets[part, :] * bias, weights[part, :])
+        scores, product = multiply(tile, offsets[part, :] @ negated, weights[part, :])
         return product, backend.cast(offsets[part, 0], np.float64) @ backend.cast(scores, np.float64)
 
     return sum_tiles(block, form, length, height, terms)

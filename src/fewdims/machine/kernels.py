@@ -57,38 +57,69 @@ def csr_times(operand: Floats) -> Callable[[CsrRows, Floats], None]:
 def _gather(
     starts: Memory, columns: Memory, cells: Memory, n_rows: Value, panel: Memory, out: Memory, *, lanes: int
 ) -> None:
+    loop(
+        0,
+        n_rows,
+        1,
+        lambda row: out.store(row * lanes, _row_times(starts, columns, cells, row, panel, lanes)),
+    )
+
+
+def _row_times(
+    starts: Memory, columns: Memory, cells: Memory, row: Value, panel: Memory, lanes: int
+) -> Value:
     def term(at: Value) -> Value:
         return panel.load(columns.load(at).to(np.int64) * lanes, lanes) * cells.load(at).to(panel.dtype)
 
-    def of_row(row: Value) -> None:
-        start, stop = starts.load(row).to(np.int64), starts.load(row + 1).to(np.int64)
-        paired, zeros = stop - ((stop - start) & 1), panel.zeros(lanes)
-        # Two sums hide the latency of each addition.
-        even, odd = loop(start, paired, 2, lambda at, a, b: (a + term(at), b + term(at + 1)), zeros, zeros)
-        (total,) = loop(paired, stop, 1, lambda at, total: [total + term(at)], even + odd)
-        out.store(row * lanes, total)
-
-    loop(0, n_rows, 1, of_row)
+    start, stop = starts.load(row).to(np.int64), starts.load(row + 1).to(np.int64)
+    paired, zeros = stop - ((stop - start) & 1), panel.zeros(lanes)
+    # Two sums hide the latency of each addition.
+    even, odd = loop(start, paired, 2, lambda at, a, b: (a + term(at), b + term(at + 1)), zeros, zeros)
+    return loop(paired, stop, 1, lambda at, total: [total + term(at)], even + odd)[0]
 
 
 def csr_transposed_times(
-    runs: Iterable[tuple[CsrRows, slice]], operand: Floats, width: int, row_cells: float
+    runs: Iterable[tuple[CsrRows, slice]],
+    scores: Floats,
+    width: int,
+    row_cells: float,
+    there: tuple[Floats, Floats] | None = None,
 ) -> Floats:
-    """The sum of rowsᵀ @ operand[span] over runs of rows, each `width` wide with about `row_cells` stored."""
+    """The sum of rowsᵀ @ scores[span] over runs of rows, each `width` wide with about `row_cells` stored.
+
+    `there` is an operand and weights, by which the scores first become weights × (scores + rows @ operand).
+    """
     # Short float32 sums pay only if the rows of each hold many cells for every column.
     short, lanes = (
-        bool(operand.dtype == np.float32 and SHORT_SUM * row_cells > 8 * width),
-        _sparse_lanes(operand),
+        bool(scores.dtype == np.float32 and SHORT_SUM * row_cells > 8 * width),
+        _sparse_lanes(scores),
     )
-    totals = [aligned_zeros((width, lanes), np.float64) for _ in range(0, operand.shape[1], lanes)]
+    operand, weights = there or (scores[:0], scores[:0])
+    panels = _panels_of(operand, scores.dtype, lanes)
+    totals = [aligned_zeros((width, lanes), np.float64) for _ in panels]
     sums = aligned_zeros((width * short, lanes), np.float32)
     for rows, span in runs:
-        panels = _panels_of(operand[span], np.float32 if short else np.float64, lanes)
-        for (_, panel), total in zip(panels, totals, strict=True):
-            jit.run(
-                _scatter, *_readable(rows), len(panel), panel, sums, total, width, lanes=lanes, short=short
+        for (own, panel), total in zip(panels, totals, strict=True):
+            part = scores[span, own]
+            padded = (
+                part
+                if part.shape[1] == lanes and part.flags.c_contiguous
+                else _panels_of(part, part.dtype, lanes)[0][1]
             )
-    return (totals[0] if len(totals) == 1 else np.hstack(totals))[:, : operand.shape[1]]
+            arrays = padded, panel, np.ascontiguousarray(weights[span]), sums, total
+            jit.run(
+                _scatter,
+                *_readable(rows),
+                len(part),
+                width,
+                *arrays,
+                lanes=lanes,
+                short=short,
+                there=bool(there),
+            )
+            if there and padded is not part:
+                part[...] = padded[:, : part.shape[1]]
+    return (totals[0] if len(totals) == 1 else np.hstack(totals))[:, : scores.shape[1]]
 
 
 def _scatter(
@@ -96,19 +127,26 @@ def _scatter(
     columns: Memory,
     cells: Memory,
     n_rows: Value,
+    width: Value,
     scores: Memory,
+    panel: Memory,
+    weights: Memory,
     sums: Memory,
     total: Memory,
-    width: Value,
     *,
     lanes: int,
     short: bool,
+    there: bool,
 ) -> None:
     """total += rowsᵀ @ scores; if `short`, by way of `sums`, which is emptied after every few rows."""
     into = sums if short else total
 
     def of_row(row: Value) -> None:
         score = scores.load(row * lanes, lanes)
+        if there:
+            score = (score + _row_times(starts, columns, cells, row, panel, lanes)) * weights.load(row)
+            scores.store(row * lanes, score)
+        score = score.to(into.dtype)
 
         def of_cell(at: Value) -> None:
             into.add(columns.load(at).to(np.int64) * lanes, score * cells.load(at).to(into.dtype))

@@ -19,7 +19,6 @@ def covariance(operator: Operator, request: Request, plan: Plan) -> Solution:
     """The textbook algorithm."""
     summed = operator.with_products(plan.precision)
     gram, passes = summed.gram(plan.precision), summed.wide or summed is not operator
-    request = replace(request, whole_spectrum=request.whole_spectrum or plan.whole_spectrum)
     if gram.steps is None or not plan.corrected:
         return _solve_gram(summed, gram, request, plan.budget).after(passes)
     first = _solve_gram(summed, gram, Request(plan.corrected), plan.budget)
@@ -29,7 +28,7 @@ def covariance(operator: Operator, request: Request, plan: Plan) -> Solution:
 
 
 def _solve_gram(operator: Operator, gram: Gram, request: Request, budget: float) -> Solution:
-    few = krylov_on_gram(operator, gram, request, budget) if budget and not request.whole_spectrum else None
+    few = krylov_on_gram(operator, gram, request, budget) if budget else None
     if few is not None and not few.doubtful.any():
         return with_rounding_errors(replace(few, gram=gram), gram)
     system = eigensystem(gram.matrix, request.count or 0, operator.backend)
@@ -39,14 +38,13 @@ def _solve_gram(operator: Operator, gram: Gram, request: Request, budget: float)
 def from_eigensystem(operator: Operator, gram: Gram, system: Eigensystem, request: Request) -> Solution:
     """Where the count is still to be chosen, the spectrum and only one vector."""
     values, vectors = system.leading(max(1, min(request.count or 1, operator.rank_bound)))
-    needs_spectrum = request.count is None or request.whole_spectrum
     solution = Solution(
         operator,
         "covariance",
         values,
         vectors,
         gram_noise(gram, float(values[0]), vectors),
-        system.values if needs_spectrum or system.has_values else None,
+        system.values,
         gram.precision,
         gram=gram,
         system=system,

@@ -29,12 +29,16 @@ def krylov_on_gram(operator: Operator, gram: Gram, request: Request, alternative
     size = len(gram.matrix)
 
     def times(vectors: Floats) -> Floats:
+        if size <= 1000:  # starting a thread would take longer
+            return vectors @ gram.matrix
         with own_threads() as threads:
             bands = spans(size, 128, threads)
             shares = share(bands, lambda own: [vectors @ gram.matrix[band].T for band in own], threads)
         return np.hstack([band for own in shares for band in own])
 
-    product = Product(times, size, Precision.DOUBLE, policy.gram_product_cost(size))
+    product = Product(
+        times, size, Precision.DOUBLE, policy.gram_product_cost(size), 8 if size <= 1000 else 16
+    )
     solution = _in_rounds(operator, product, request, Budget(alternative))
     if solution is None:
         return None

@@ -129,7 +129,7 @@ class _Process:
             if 1.6 * remaining * cost > budget.alternative or budget.spent > 4 * budget.alternative:
                 return False
             if 15 * self.used**3 > 0.05 * cost:
-                wait = min(int(0.7 * remaining), 8)
+                wait = min(math.ceil(remaining) + 1 if 15 * self.used**3 > cost else int(0.7 * remaining), 12)
             if full:
                 self._make_room(self.count)
 

@@ -44,7 +44,6 @@ class Plan:
     refines: bool = False  # whether to go on until the error estimate meets the contract
     budget: float = 0.0  # the work that block Lanczos may take, on the data or on its Gram matrix
     fallback: "Plan | None" = None  # for when that is spent
-    whole_spectrum: bool = False  # whether to find every eigenvalue though none asked
     corrected: int = 0  # eigenvectors of an integer Gram matrix that a further pass makes exact
 
     @property
@@ -73,7 +72,7 @@ def plan(data: Data, request: Request, solver: str, scale: bool, may_round: bool
     if solver != "auto":
         return _checked(Plan(solver, "It was asked for.", size < data.n_columns), size)
     direct = _direct(data, request, may_round)
-    few_suffice = size > _SPECTRUM_FREE and data.n_rows is not None and not request.whole_spectrum
+    few_suffice = size > SMALL and data.n_rows is not None and not request.whole_spectrum
     if not (budget := few_suffice and _krylov_budget(data, request, scale, direct)):
         return _checked(direct, size)
     matrix = _matrix_name(size, direct.wide)
@@ -125,9 +124,9 @@ def _direct(data: Data, request: Request, may_round: bool) -> Plan:
     # float32 sums are twice as fast, but too coarse for a rule that weighs the smallest eigenvalues.
     large = size >= 16 and cells * size > 2e7
     precision = data.precision if large and not request.whole_spectrum else DOUBLE
-    # Nearly free for wide data, and it spares the outlier limits a hundred vectors as long as a row.
+    # All eigenvalues are nearly free for wide data, and spare the outlier limits many long vectors.
     whole_spectrum = wide and 20 * _eigen_cost(size, 1) < data.costs(precision).gram
-    return Plan("covariance", reason, wide, precision, True, budget, whole_spectrum=whole_spectrum)
+    return Plan("covariance", reason, wide, precision, True, 0.0 if whole_spectrum else budget)
 
 
 def _rounding(data: Data, request: Request) -> tuple[float, int] | None:
