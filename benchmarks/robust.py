@@ -85,9 +85,16 @@ def time_rows():
         if rows == 20_000 and shutil.which("Rscript"):
             with tempfile.NamedTemporaryFile() as file:
                 data.tofile(file.name)
-                theirs = float(subprocess.check_output(["Rscript", "-e", RRCOV.strip().replace("\n", "; "), file.name]))
+                theirs = float(
+                    subprocess.check_output(["Rscript", "-e", RRCOV.strip().replace("\n", "; "), file.name])
+                )
             peer = f"{seconds(theirs)} ({theirs / ours:.0f}x)"
-        yield f"{rows:,} × 100", seconds(ours), seconds(best_time(lambda data=data: fewdims.fit(data, 5))[0]), peer
+        yield (
+            f"{rows:,} × 100",
+            seconds(ours),
+            seconds(best_time(lambda data=data: fewdims.fit(data, 5))[0]),
+            peer,
+        )
 
 
 if __name__ == "__main__":
@@ -101,7 +108,13 @@ if __name__ == "__main__":
     parser.add_argument("--every", type=int, default=1)
     arguments = parser.parse_args()
     if arguments.job == "planted":
-        header = ["Data", "Fits", "Bad rows kept", "Good rows left out (most)", "Median angle (fits over 10°)"]
+        header = [
+            "Data",
+            "Fits",
+            "Bad rows kept",
+            "Good rows left out (most)",
+            "Median angle (fits over 10°)",
+        ]
         print_table(header, planted_rows(arguments))
     elif arguments.job == "corpus":
         header = ["Scaled", "Tables", "Median left out", "Most left out", "Said to have hidden outliers"]

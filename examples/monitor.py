@@ -23,8 +23,8 @@ print(analysis.model.choice)
 today = readings("2025-03-10 08:00", 240)
 today.loc["2025-03-10 10:00":, "sensor_7"] += 0.6 * today["sensor_7"].std()
 
-checked = analysis.outliers(today, confidence=0.99)
-alarms = checked[checked["outlier"].rolling(3).sum() == 3]  # one flag may be chance; three in a row are not
+checked = analysis.outliers(today, confidence=0.99, consecutive=3)  # one flag may be chance; three are not
+alarms = checked[checked["alarm"]]
 print(f"First alarm at {alarms.index[0]:%H:%M}, mostly through {alarms['drivers'].mode()[0]}.")
 
 # The limits travel with the model: fewdims transform plant.fewdims today.csv --outliers -o checked.csv

@@ -13,9 +13,9 @@ from fewdims.errors import FewdimsError
 from fewdims.fitting.options import Options
 from fewdims.fitting.robust import FEWEST_ROWS, screen
 from fewdims.linalg.products import normal_product, projected_gram
-from fewdims.machine.arrays import Floats, Positions, Precision
+from fewdims.machine.arrays import Floats, Mask, Positions, Precision
 from fewdims.model import Model
-from fewdims.model.limits import CONFIDENCE, outlier_limits
+from fewdims.model.limits import CONFIDENCE, Limits, outlier_limits
 from fewdims.model.outliers import Distances
 
 MOST_CELLS_TO_CHECK = 10**7
@@ -31,7 +31,7 @@ class RobustCheck:
     left_out: Positions
     apart: Positions  # those beyond a clear gap, which are no mere tail of the others
     hidden: Positions  # those left out that lie within the limits of the ordinary fit
-    turns: Floats
+    turns: Floats  # of the leading components, in degrees
 
 
 def robust_check(model: Model, training: Training) -> RobustCheck | None:
@@ -46,10 +46,24 @@ def robust_check(model: Model, training: Training) -> RobustCheck | None:
     left_out = order[: len(screening.left_out)]
     if not len(left_out):
         return RobustCheck(left_out, left_out, left_out, np.empty(0))
-    limits = outlier_limits(model, CONFIDENCE, training=True)
-    within = np.concatenate([Distances(model, chunk).excess(limits) <= 1 for chunk in training.chunks()])
+    within = ~_flagged(model, training, outlier_limits(model, CONFIDENCE, training=True))
     apart = left_out[: beyond_gap(screening.excess[order], len(left_out))]
     return RobustCheck(left_out, apart, left_out[within[left_out]], turns(model, training.without(left_out)))
+
+
+def alarm_rate(model: Model, training: Training, confidence: float) -> float:
+    """The share of the rows of each half that are outliers to a fit of the other half."""
+    weights = np.concatenate([chunk.weights for chunk in training.chunks()])
+    flagged = np.zeros(len(weights), dtype=bool)
+    for half in np.array_split(np.flatnonzero(weights), 2):
+        rest = training.without(half)
+        other = monitored(rest.fit(n_components=model.n_components).on_host(), rest)
+        flagged[half] = _flagged(other, training, outlier_limits(other, confidence, training=False))[half]
+    return float(np.average(flagged, weights=weights))
+
+
+def _flagged(model: Model, training: Training, limits: Limits) -> Mask:
+    return np.concatenate([Distances(model, chunk).excess(limits) > 1 for chunk in training.chunks()])
 
 
 def beyond_gap(distances: Floats, count: int) -> int:

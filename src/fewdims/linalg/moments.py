@@ -202,10 +202,16 @@ def measure_block(block: Block, *, products: bool, allowed: Precision = Precisio
         summed_in=Precision.due_for(precision.dtype),
         due_in=block.precision,
         resolution=resolution_of(block),
-        mean_weight=1.0 if weights is None else float((weights / weight) @ weights),
+        mean_weight=1.0 if weights is None else _mean_weight(weights),
         whole_weights=weights is None or bool((weights == np.rint(weights)).all()),
         steps=steps,
     )
+
+
+def _mean_weight(weights: Floats) -> float:
+    """Exact for equal weights, whatever the rows of weight 0."""
+    relative = weights / weights.max()
+    return float(weights.max() * (relative @ relative / relative.sum()))
 
 
 def _guess_mean(block: Block, count: int) -> tuple[Floats, Floats]:

@@ -195,6 +195,7 @@ def _draw_sample(model: Model, components: Components, training: Training, colum
     kept: dict[str | tuple[str], Column] = {"lot": np.empty(0), "excess": np.empty(0)}
     start = n_rows = n_outliers = 0
     left_out = np.array(model.diagnostics.left_out, dtype=np.intp)
+    mean_weight = model.totals.total_weight / model.n_samples
     for chunk in training.chunks(labels=True):
         distances, weights = Distances(model, chunk), chunk.weights
         usable = (weights > 0) | np.isin(start + np.arange(len(weights)), left_out)
@@ -208,7 +209,7 @@ def _draw_sample(model: Model, components: Components, training: Training, colum
             "lot": lots[rows],
             "excess": excess[rows],
             "positions": start + rows,
-            "weights": weights[rows],
+            "weights": np.where(weights > 0, weights, mean_weight)[rows],  # a row left out is still drawn
             "scores": components.scores(distances.plain[rows]).astype(np.float64),
             "t2": distances.t2[rows],
             "spe": distances.spe[rows],
