@@ -106,6 +106,14 @@ def test_the_estimator_matches_names_and_takes_row_numbers_by_position(method):
         fitted(FRAME, WEIGHTS.rename({"s0": "other"}))
 
 
+@pytest.mark.parametrize("how", FITS)
+def test_the_default_index_beside_sorted_rows_is_ambiguous(how):
+    rows, weights = FRAME.reset_index(drop=True).sort_values("a"), WEIGHTS.reset_index(drop=True)
+    with pytest.raises(fewdims.FewdimsError, match="another order"):
+        FITS[how](rows, weights)
+    assert_weighted_rightly(FITS[how](rows, weights.loc[rows.index]))
+
+
 def test_batches_take_weights_only_by_position():
     assert_weighted_rightly(fewdims.fit([FRAME[:9], FRAME[9:]], weights=WEIGHTS.reset_index(drop=True)))
     with pytest.raises(fewdims.FewdimsError, match="cannot be matched"):

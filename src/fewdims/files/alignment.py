@@ -69,6 +69,11 @@ def aligned(values: object, table: Table, index: "Index | None", option: str) ->
         if rows is None or (_restarts(rows) and not rows.equals(given)):
             continue
         if (places := _places(rows, given)).min(initial=0) >= 0:
+            if numbered and len(places) == len(series) and not rows.equals(given):
+                raise FewdimsError(
+                    f"{option} has the default index, and the rows have its numbers in another order. "
+                    "Pass series.loc[frame.index] to match by number, or an array to match by position."
+                )
             return np.asarray(series)[places]
     if names is None and table.source and given.dtype.kind == "i" and not given.is_monotonic_increasing:
         raise FewdimsError(
