@@ -48,6 +48,13 @@ def summary(values, title, statistic):
     return ",".join([title, *(f"{number:.2f}" for number in statistic(values, axis=0))])
 
 
+def with_subtotals(values, size, title, *last):
+    rows = lines(values)
+    for end in range(len(values), 0, -size):
+        rows.insert(end + 1, summary(values[end - size : end], title.format(end), np.sum))
+    return text([*rows, *last])
+
+
 MESS = {
     "clean": lambda v: text(lines(v)),
     "semicolons": lambda v: text(lines(v, ";")),
@@ -63,6 +70,7 @@ MESS = {
     "old mac": lambda v: text(lines(v), "\r"),
     "doubled returns": lambda v: text(lines(v), "\r\r\n"),
     "no last line end": lambda v: "\n".join(lines(v)),
+    "end of file mark": lambda v: text(lines(v)) + "\x1a",
     "sep line": lambda v: text(["sep=;", *lines(v, ";")]),
     "bom": lambda v: text(lines(v)).encode("utf-8-sig"),
     "utf-16": lambda v: text(lines(v, "\t", label="é{}"), "\r\n").encode("utf-16"),
@@ -103,6 +111,18 @@ MESS = {
     "keys below": lambda v: text([*lines(v), "", "Gain,3", "Offset,4"]),
     "total and notes": lambda v: text([*lines(v), summary(v, "Total", np.sum), *["A note, too."] * 3000]),
     "statistics": lambda v: text([*lines(v), ",,,", summary(v, "Mean", np.mean), summary(v, "SD", np.std)]),
+    "total first": lambda v: text(inserted(lines(v), 1, summary(v, "Total", np.sum))),
+    "total in German": lambda v: text([*lines(v), summary(v, "Insgesamt", np.sum)]),
+    "more statistics": lambda v: text(
+        [*lines(v), summary(v, "Mean", np.mean), summary(v, "Std. Deviation", np.std), "CV (%),1,2,3"]
+    ),
+    "subtotals": lambda v: with_subtotals(v, 10, "Subtotal", summary(v, "Total", np.sum)),
+    "groups that end in totals": lambda v: with_subtotals(v, len(v) // 3, "Total"),
+    "named subtotals": lambda v: with_subtotals(v, len(v) // 2, "Total {}"),
+    "someone called Max": lambda v: text([*lines(v), summary(v, "Total", np.sum)]).replace(
+        f"r{len(v) - 1},", "Max,"
+    ),
+    "a firm called Total": lambda v: text(lines(v)).replace("r0,", "Total,").replace("r20,", "Total SA,"),
     "total without a name": lambda v: text([*lines(v), summary(v, "", np.sum)]),
     "empty rows without end": lambda v: text([*lines(v), *[",,,"] * 20_000]),
     "pages": lambda v: text(["Survey", *inserted(lines(v), 20, "", "Survey", "who,a,b,c")]),
@@ -447,6 +467,54 @@ def test_an_ambiguous_mark_needs_the_option(load, mark):
 def test_a_single_sign_shows_the_encoding(load, sign, encoding):
     content = f"a {sign},b\n" + "1.5,2\n" * 30
     assert load(content.encode(encoding)).names == (f"a {sign}", "b")
+
+
+@pytest.mark.parametrize("n_rows", [30, 3000])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("", ["", ",2004,2005,2006"]), ("Men", ["", "Women,2001,2002,2003"]), ("Men", ["Women,2001,2002,2003"])],
+)
+def test_the_years_of_a_second_table_are_not_data(load, first, second, n_rows):
+    rows = lines(VALUES[:n_rows])[1:]
+    table = load(text([f"{first},2001,2002,2003", *rows, *second, *rows]))
+    assert_array_equal(table.values, VALUES[:n_rows])
+    assert "as a second table" in table.notes[-1]
+
+
+@pytest.mark.parametrize("n_rows", [30, 3000])
+def test_years_among_the_data(load, n_rows):
+    rows = [",2001,2002,2003", *lines(VALUES[:n_rows])[1:]]
+    assert_array_equal(load(text(inserted(rows, n_rows - 9, rows[0]))).values, VALUES[:n_rows])
+    by_chance = load(text(inserted(rows, n_rows - 9, "x,1990,1991,1995")))
+    assert_array_equal(by_chance.values, np.insert(VALUES[:n_rows], n_rows - 10, [1990, 1991, 1995], axis=0))
+
+
+@pytest.mark.parametrize("line", ["blank,ND,ND,<0.1", "r99,error,error,error"])
+def test_a_first_row_without_measurements_is_no_header(load, line):
+    with pytest.raises(FewdimsError, match=r"line 2, column 'a'.* is not a number"):
+        load(text(inserted(lines(VALUES[:30]), 1, line)))
+
+
+@pytest.mark.parametrize("spellings", [("${}", "{} €"), ("{} s", "{} d")])
+def test_numbers_in_different_units_are_no_variable(load, spellings):
+    rows = [f"r{at},{at / 2},{spellings[at % 2].format(at)}" for at in range(30)]
+    table = load(text(["who,a,b", *rows]))
+    assert table.names == ("a",)
+    assert "'b'" in table.notes[0]
+
+
+def test_a_line_of_sizes_does_not_cost_the_first_column(load):
+    content = "30 3\n" + text(" ".join(map(str, row)) for row in VALUES[:30].tolist())
+    with pytest.raises(FewdimsError, match=r"line 1: 2 cells.*--skip"):
+        load(content)
+    assert_array_equal(load(content, skip=1).values, VALUES[:30])
+
+
+@pytest.mark.parametrize("codes", [(-999, -998), (99, 88), (9999, 7777)])
+def test_one_code_does_not_hide_another(load, codes):
+    answers = [*range(1, 6)] * 6 + [codes[0]] * 3 + [codes[1]]
+    with pytest.raises(FewdimsError, match=f"{codes[0]} may be a code"):
+        load(text(["a,b", *(f"{answer},{at}" for at, answer in enumerate(answers))]))
 
 
 def test_options(load):

@@ -18,12 +18,14 @@ from fewdims.machine.arrays import Numbers
 NO_CODES = "none"  # the value of `na` which says that a number that looks like a code is data
 
 _NINES = [float("9" * length + end) for length in range(2, 10) for end in ("", ".9", ".99", ".999")]
+_SURVEY_CODES = (77, 88, 97, 98, 777, 888, 997, 998, 7777, 8888, 9997, 9998)
 _USUAL_CODES = np.sort(
     [
         *(code for code in _NINES if code >= 999 or code in (99, 99.9)),
-        *(97, 98, 997, 998, 9998),  # beside 99 in surveys, for "refused" and "do not know"
+        # Beside the nines in surveys, for "refused" and "do not know". One would hide how far the other is.
+        *(sign * code for sign in (1, -1) for code in _SURVEY_CODES),
         *(-code for code in _NINES),
-        *(-9, -9.9, -9.99, -9.999, -200, -777, -888, -7777, -8888, -999.25),
+        *(-9, -9.9, -9.99, -9.999, -200, -999.25),
         *(-32767, -32768, -(2**31), 1e20, 1e30, -1e30, 9.969209968386869e36, -3.4028234663852886e38),
     ]
 )

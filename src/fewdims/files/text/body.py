@@ -8,42 +8,14 @@ import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.files.names import counted, flag
-from fewdims.files.text.layout import Layout, Row, extent, is_comment
+from fewdims.files.text.layout import Layout, Row, are_year_rows, extent, is_comment
 from fewdims.files.text.notation import NUMBER, WORD, Notation, is_number
-from fewdims.machine.arrays import Numbers
+from fewdims.files.text.totals import SUMMARY
 
-_MEAN = "mean|average|avg|mittelwert|moyenne"
-_SUM_OR_MEAN = rf"(grand |overall )?(totals?|sums?|summe|gesamt|{_MEAN})"
-_TOTAL = re.compile(rf"(?i){_SUM_OR_MEAN}[.:]?")
-_SUMMARY = re.compile(
-    rf"(?i)({_SUM_OR_MEAN}|all|overall)\b.*|"
-    r"(median|min(imum)?|max(imum)?|sd|std|st[d.]*\.? ?dev|count|n)[.:]?"
-)
 _FOOTNOTE = re.compile(r"(?i)[*†‡©]|(sources?|notes?|total|end)\b|.*:(\s|$)|(\S+\s+){4}|.*\s\S+\.$")
 _MOST_HELD = 10_000
 _FAR_BELOW = 100  # empty rows, past which a few cells are strays
 _FEW_ROWS = 10  # so few may be a block above the table, rather than the table
-
-
-def _title(row: Row) -> str:
-    return next(filter(None, map(str.strip, row.cells)))
-
-
-class ColumnSums:
-    """What a row of totals or means is checked against."""
-
-    def __init__(self, values: Numbers) -> None:
-        with np.errstate(all="ignore"):
-            self.sums = values.sum(axis=0, dtype=float)
-            self.counts = np.full(values.shape[1], len(values))
-            if (gappy := np.isnan(self.sums)).any():
-                self.sums[gappy] = np.nansum(part := values[:, gappy], axis=0)
-                self.counts[gappy] -= np.isnan(part).sum(axis=0)
-
-    def add(self, other: "ColumnSums") -> None:
-        with np.errstate(all="ignore"):
-            self.sums += other.sums
-        self.counts += other.counts
 
 
 class Body:
@@ -62,7 +34,6 @@ class Body:
         self._end: Row | None = None  # the first row below the table
         self._second_table = False
         self._n_rows = self._last_line = 0
-        self._notes: list[str] = []
         self.summaries: list[Row] = []  # the last rows, if they are named as totals
 
     @property
@@ -121,10 +92,10 @@ class Body:
             seen.add(title)
         if end and self._summary_title(held[end - 1]) in seen:  # a group of that name
             end = len(held)
-        self.summaries, data = held[end:], self._as_data(held[:end])
+        self.summaries, data = held[end:], self.as_data(held[:end])
         self._n_rows += len(data)
         if self._n_rows < 2:
-            data, self.summaries = data + self._as_data(self.summaries), []
+            data, self.summaries = data + self.as_data(self.summaries), []
         if self._end and self._second_table and self._n_rows < min(_FEW_ROWS, self._lines_below() / 2):
             raise FewdimsError(
                 f"{self._source} has a table of {counted(self._n_rows, 'row')}, and a longer one from "
@@ -145,13 +116,31 @@ class Body:
         return not (is_label and len(cells) >= self._layout.width and self._count(cells, NUMBER))
 
     def _repeats(self, row: Row) -> bool:
-        return row.cells[0] in self._above and row.cells in self._layout.above
+        if row.cells[0] not in self._above:
+            return row.cells in self._layout.header and self._has_years(row)
+        return row.cells in self._layout.above
+
+    def _has_years(self, row: Row) -> bool:
+        """Whether a row has years where the header has, and so is a header too."""
+        columns = self._layout.years
+        if not columns or len(row.cells) <= columns[-1] or len(row.cells[columns[0]].strip()) != 4:
+            return False
+        return bool(
+            are_year_rows(np.array([[self._notation.value(row.cells[at]) for at in columns]], float))[0]
+        )
+
+    def _retitles_years(self, row: Row) -> bool:
+        """Whether a row is the header's own years under another title, which no row of data is by chance."""
+        columns, names = self._layout.years, self._layout.names or ()
+        if len(columns) < 3 or not self._has_years(row) or self._repeats(row):
+            return False
+        return all(row.cells[at].strip() == names[at] for at in columns)
 
     def _summary_title(self, row: Row) -> str | None:
-        title = _title(row)
+        title = row.title
         if self._layout.titled and not row.cells[0].strip() and is_number(title):
             title = ""
-        elif not _SUMMARY.fullmatch(title):
+        elif not SUMMARY.fullmatch(title):
             return None
         return None if title in self._categories else title
 
@@ -166,13 +155,14 @@ class Body:
         if 2 * numbers > len(numeric):
             return False
         has_words = WORD in map(self._notation.shape, cells)
-        odd = apart or not in_shape or _FOOTNOTE.match(_title(row))
+        odd = apart or not in_shape or _FOOTNOTE.match(row.title)
         return not numbers or row.empty_above >= _FAR_BELOW or bool(has_words and odd)
 
     def _is_like_header(self, row: Row) -> bool:
-        """Whether a row starts with the name of the first column, as one with other years would."""
+        """Whether a row has years, or starts with the name of the first column."""
         first = row.cells[0]
-        return first in self._above and self._layout.titled and (self._layout.names or [""])[0] == first
+        named = first in self._above and self._layout.titled and (self._layout.names or [""])[0] == first
+        return named or self._has_years(row)
 
     def _release(self, row: Row) -> list[Row]:
         """The held rows and `row`, which is data unless a second table has begun."""
@@ -180,7 +170,7 @@ class Body:
         if self._end:
             return []
         held, self._held = self._held, []
-        return self._as_data([*held, row])
+        return self.as_data([*held, row])
 
     def _end_at_second_table(self, following: Row) -> None:
         if not self._end and (start := self._start_of_second_table(following)) is not None:
@@ -194,11 +184,11 @@ class Body:
             if (
                 self._summary_title(row) is not None
                 and self._count(row.cells, NUMBER)
-                and not self._repeats(row)
+                and not (self._repeats(row) or self._has_years(row))
             ):
                 start, has_title = None, False
                 continue
-            if start is None and (row.set_off or len(row.cells) == 1):
+            if start is None and (row.set_off or len(row.cells) == 1 or self._retitles_years(row)):
                 start = at
             if start is None:
                 continue
@@ -218,7 +208,7 @@ class Body:
             has_title = True
         return None
 
-    def _as_data(self, rows: Sequence[Row]) -> list[Row]:
+    def as_data(self, rows: Sequence[Row]) -> list[Row]:
         data = []
         for row in rows:
             if self._repeats(row):
@@ -252,46 +242,6 @@ class Body:
                 end = at
         return end
 
-    def unconfirmed_summaries(self, variables: Sequence[int], above: ColumnSums) -> list[Row]:
-        """`summaries` as rows of data, unless one of them holds the totals or the means of the rows above."""
-        rows, self.summaries = self.summaries, []
-        if any(self._sums_up(row, variables, above) for row in rows):
-            titles = ", ".join(repr(self._summary_title(row)) for row in rows)
-            self._notes.append(
-                f"Skipped {counted(len(rows), 'row')} of totals or statistics below the table: {titles}."
-            )
-            return []
-        self._notes += [
-            f"{_title(row)!r} in {self._notation.unit} {row.line:,} is not the sum or the mean of the rows "
-            "above, so it was kept as data."
-            for row in rows
-            if _TOTAL.fullmatch(_title(row))
-        ]
-        return self._as_data(rows)
-
-    def _sums_up(self, row: Row, variables: Sequence[int], above: ColumnSums) -> bool:
-        """To within the digits that are written. Beside totals, a column of rates may hold anything."""
-        cells = [row.cells[at] if at < len(row.cells) else "" for at in variables]
-        claims = np.array([self._notation.value(cell) for cell in cells], dtype=float)
-        telling = np.isfinite(claims) & np.isfinite(above.sums) & (above.counts > 1)
-        telling &= (claims != 0) | (above.sums != 0)
-        places, cell_places = (
-            np.array(
-                [self._notation.last_place(each, variables[at]) for at in np.flatnonzero(telling).tolist()]
-            )
-            for each in (row.cells, self._layout.first.cells)
-        )
-        claims, sums, counts = claims[telling], above.sums[telling], above.counts[telling]
-        slack = 0.6 * places + 1e-9 * np.abs(claims)
-        # Each cell above may have been rounded after it was added.
-        is_sum = np.abs(claims - sums) <= slack + np.minimum(places, cell_places) * np.sqrt(counts)
-        is_mean = np.abs(claims - sums / counts) <= slack
-        if re.search(_MEAN, _title(row).lower()):
-            return bool(len(claims) and is_mean.mean() > 0.75 and _TOTAL.fullmatch(_title(row)))
-        if not _TOTAL.fullmatch(_title(row)):
-            return len(claims) > 1 and counts.min() > 2 and bool(is_sum.all())
-        return bool(len(claims) and (is_sum.mean() >= 0.5 or (is_sum | is_mean).mean() > 0.75))
-
     def _lines_below(self) -> int:
         return self._last_line - self._end.line + 1 if self._end else 0
 
@@ -305,10 +255,10 @@ class Body:
             what = "a second table" if self._second_table else "notes"
             notes.append(
                 f"Skipped {counted(self._lines_below(), unit)} below the table as {what}, from "
-                f"{_title(self._end)[:40]!r} in {unit} {self._end.line:,} on."
+                f"{self._end.title[:40]!r} in {unit} {self._end.line:,} on."
                 + f" To read it, use {flag('skip', self._end.line - 1)}."
                 * self._second_table
             )
         elif self._blanks.empty_above:
             notes.append(f"Skipped {counted(self._blanks.empty_above, 'empty row')} below the table.")
-        return notes + self._notes
+        return notes

@@ -14,15 +14,25 @@ from fewdims.files.columns import SAMPLE_ROWS, Columns, classify, common_unit, e
 from fewdims.files.names import counted, flag, positional_name
 from fewdims.files.sources import NoRowsError
 from fewdims.files.table import Column, Precedent, ReadOptions, Table
-from fewdims.files.text.body import Body, ColumnSums
+from fewdims.files.text.body import Body
 from fewdims.files.text.layout import Layout, Row, extent, find_layout, signature
-from fewdims.files.text.notation import NUMBER, TRUTH, WORD, Notation, is_flagged, is_number, loose_value
+from fewdims.files.text.notation import (
+    NO_MEASUREMENT,
+    NUMBER,
+    TRUTH,
+    WORD,
+    Notation,
+    is_flagged,
+    is_number,
+    loose_value,
+)
+from fewdims.files.text.totals import SUMMARY, ColumnSums, Totals
 from fewdims.files.written import with_spellings
 from fewdims.machine.arrays import Numbers
 
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\D{1,8}")
 _ACCOUNTING = re.compile(r"\(\W?\d[\d.,]*\)|\d[\d.,]*-")
-_NO_MEASUREMENT = re.compile(r"(?i)[<>≤≥]|(n\W?[adq]|bdl|bl?[oq][dlq]?|lo[dq]|trace)\b")
+_CURRENCY = re.compile("[$€£¥₹]")
 _LONG_KEY = re.compile(r"-?\d{16,}")
 
 
@@ -47,6 +57,24 @@ class Context:
     def new_body(self) -> Body:
         return Body(self.layout, self.notation, self.source)
 
+    def new_totals(self, choice: ColumnChoice) -> Totals:
+        return Totals(self.layout, self.notation, choice.variables)
+
+    def skip_leading_total(self, rows: Sequence[Row], sum_rest: Callable[[], Totals]) -> bool:
+        """Start the body a row later if the first of `rows` is named as a total, and sums up the rest."""
+        layout, filled = self.layout, (row for row in rows[1:] if row.title)
+        title = rows[0].title
+        if len(rows) < 4 or not SUMMARY.fullmatch(title) or any(row.title == title for row in rows[1:]):
+            return False
+        self.layout = replace(layout, first=next(filled, rows[-1])._replace(empty_above=0))
+        if not sum_rest().are_in(rows[0]):
+            self.layout = layout
+            return False
+        self.notes.append(
+            f"Skipped {title!r} in {self.notation.unit} {rows[0].line:,}, which sums up the rows below."
+        )
+        return True
+
     def describe(self, table: Table) -> Table:
         """`table` with all that was learned about its file."""
         precedent = Precedent(sep=self.notation.separator or "")
@@ -67,9 +95,20 @@ def read_rows(rows: Sequence[Row], options: ReadOptions, source: str, separator:
     data = body.take(rows_of_body(rows, context.layout)) + body.close()
     columns = CellColumns(data, context)
     table = extract(columns, choice := choose_variables(columns))
-    if body.summaries and (kept := body.unconfirmed_summaries(choice.variables, ColumnSums(table.values))):
-        table = extract(CellColumns(data + kept, context), choice)
-    return context.describe(replace(table, notes=(*table.notes, *body.notes())))
+
+    def sum_rest() -> Totals:
+        rest = context.new_totals(choice)
+        rest.add(ColumnSums.of(table.values[1:]))
+        return rest
+
+    first = int(context.skip_leading_total(data, sum_rest))
+    totals = context.new_totals(choice)
+    kept = totals.without_subtotals(data[first:], table.values[first:])
+    if last := body.as_data(totals.without_summary(body.summaries)):
+        kept += totals.without_subtotals(last, CellColumns(last, context).numbers(choice.variables))
+    if kept != data:
+        table = extract(columns := CellColumns(kept, context), with_row_names(choice, columns))
+    return context.describe(replace(table, notes=(*table.notes, *body.notes(), *totals.notes())))
 
 
 def find_context(rows: Sequence[Row], options: ReadOptions, source: str, separator: str | None) -> Context:
@@ -108,13 +147,18 @@ def choose_variables(columns: "CellColumns", look_further: Callable[[], None] | 
     )
 
 
+def with_row_names(choice: ColumnChoice, columns: "CellColumns") -> ColumnChoice:
+    """Look for the names again once subtotals are gone, since their titles repeat."""
+    return replace(choice, naming=plan_columns(columns, columns.context.options).naming)
+
+
 def _are_categories(numbers: list[str], words: list[str], n_numbers: int, n_words: int) -> bool:
     """Whether a column that mixes these is a label, rather than a variable with strays that need mending."""
     if len(words) > 20 and (10 * n_words > n_numbers or 5 * len(words) > len(numbers)):
         return True
     if n_words > n_numbers and len(words) > len(numbers):
         return True
-    if any(map(_NO_MEASUREMENT.match, words)):
+    if any(map(NO_MEASUREMENT.match, words)):
         return False
     few_levels = len(numbers) <= 10 < n_numbers and all(map(str.isdecimal, numbers))
     padded = any(number.isdecimal() and number[0] == "0" and len(number) > 2 for number in numbers)
@@ -231,6 +275,18 @@ class CellColumns(TextColumns):
             return TEXT if words else EMPTY
         if all(map(is_flagged, numbers)) and (at == 0 or len(numbers) <= 5 < len(cells)):
             return TEXT  # such as "7 d" and "14 d"
+        if (
+            len(signs := set(_CURRENCY.findall("".join(numbers)))) > 1
+            and not context.options.before_transposing
+        ):
+            context.notes.append(
+                f"Column {context.name(at)!r} mixes the currencies {' '.join(sorted(signs))}, "
+                "and was taken as a label."
+            )
+            return TEXT
+        if self._has_units_like_flags(at, numbers):
+            self._note_units(at, numbers)
+            return TEXT
         n_numbers, n_words = (sum(shapes[cell] == shape for cell in cells) for shape in (NUMBER, WORD))
         if words and _are_categories(numbers, words, n_numbers, n_words):
             if 5 * n_numbers >= n_words and not context.options.before_transposing:
@@ -247,6 +303,15 @@ class CellColumns(TextColumns):
         if not all(map(plain.fullmatch, numbers)):
             context.dressed.add(at)
         return None
+
+    def _has_units_like_flags(self, at: int, numbers: list[str]) -> bool:
+        """As in "40 s" and "3 d": every number has a letter, they differ, and no other column has flags."""
+        if not all(number[-1].isalpha() and is_flagged(number) for number in numbers):
+            return False
+        others = np.delete(self._cells, at, axis=1).flat
+        return len({number[-1] for number in numbers}) > 1 and not any(
+            map(is_flagged, map(str.strip, others))
+        )
 
     def _note_units(self, at: int, words: list[str]) -> None:
         """Numbers with one unit can be a variable. With several, such as g and kg, they cannot."""

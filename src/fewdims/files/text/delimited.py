@@ -12,10 +12,18 @@ from fewdims.files.columns import extract
 from fewdims.files.names import flag
 from fewdims.files.sources import Source, read_ahead, report_progress
 from fewdims.files.table import ReadOptions, RowStream, Table
-from fewdims.files.text.body import Body, ColumnSums
-from fewdims.files.text.cells import CellColumns, choose_variables, find_context, read_rows, rows_of_body
+from fewdims.files.text.body import Body
+from fewdims.files.text.cells import (
+    CellColumns,
+    choose_variables,
+    find_context,
+    read_rows,
+    rows_of_body,
+    with_row_names,
+)
 from fewdims.files.text.layout import Row
 from fewdims.files.text.lines import TextFile, count_lines, find_separator, row_end, split_rows, without_hint
+from fewdims.files.text.totals import ColumnSums, Totals
 
 HEAD_BYTES = 2**17  # a file up to this size is read whole, before a faster parser could be loaded
 _HEAD_LINES, _PREAMBLE_LINES = 16, 200
@@ -74,12 +82,23 @@ class _TextStream(RowStream):
     ) -> None:
         self._file, self._memory, self._separator = file, memory, separator
         self.context = find_context(head, options, file.source.name, separator)
-        self._wide = self.context.layout.width > _WIDEST_FAST
+        self._by_cell = self.context.layout.width > _WIDEST_FAST
         body = self.context.new_body()
         rows = body.take(rows_of_body(head, self.context.layout))
-        columns = CellColumns(rows or body.close(), self.context)
+        columns = CellColumns(rows := rows or body.close(), self.context)
         self.choice = choose_variables(columns, self._survey_empty_columns)
-        super().__init__(len(self.choice.variables), np.result_type(columns.numbers(self.choice.variables)))
+        values = columns.numbers(self.choice.variables)
+        super().__init__(len(self.choice.variables), np.result_type(values))
+        if len(kept := self.context.new_totals(self.choice).without_subtotals(rows, values)) < len(rows):
+            self.choice = with_row_names(self.choice, CellColumns(kept, self.context))
+            self._by_cell = True  # Arrow's parser would take subtotals for data
+        self.context.skip_leading_total(rows, self._sum)
+
+    def _sum(self) -> Totals:
+        totals = self.context.new_totals(self.choice)
+        for _ in self._tables(self.context.new_body(), totals, labels=False):
+            pass
+        return totals
 
     def _texts(self) -> Iterator[bytes]:
         """The file from its first row of data on."""
@@ -98,7 +117,7 @@ class _TextStream(RowStream):
         context, body, line = self.context, self.context.new_body(), self.context.layout.first.line
         empty = [at for at, kind in context.unfit.items() if kind == EMPTY]
         for text in self._texts():
-            if self._wide or not stays_empty(text, self._separator, context, empty):
+            if self._by_cell or not stays_empty(text, self._separator, context, empty):
                 CellColumns(body.take(self._rows(text, line)), context).survey(empty)
                 empty = [at for at in empty if context.unfit.get(at) == EMPTY]
             if not empty or body.ended:
@@ -107,21 +126,21 @@ class _TextStream(RowStream):
         CellColumns(body.close(), context).survey(empty)
 
     def chunks(self, *, labels: bool = False) -> Iterator[Table]:
-        body, totals, last = self.context.new_body(), ColumnSums(np.empty((0, self.n_columns))), None
-        for table, sums in self._tables(body, totals, labels):
-            totals.add(sums or ColumnSums(table.values))
+        body, totals, last = self.context.new_body(), self.context.new_totals(self.choice), None
+        for table in self._tables(body, totals, labels):
             if last is not None:
                 yield last
             last = table
         if last is not None:  # what was skipped is known only at the end
-            yield replace(last, notes=(*self.context.notation.notes, *body.notes()))
+            yield replace(last, notes=(*self.context.notation.notes, *body.notes(), *totals.notes()))
 
-    def _tables(
-        self, body: Body, totals: ColumnSums, labels: bool
-    ) -> Iterator[tuple[Table, ColumnSums | None]]:
-        def by_cell(rows: list[Row]) -> Iterator[tuple[Table, None]]:
-            if rows:
-                yield extract(CellColumns(rows, self.context), self.choice, labels=labels), None
+    def _tables(self, body: Body, totals: Totals, labels: bool) -> Iterator[Table]:
+        def table_of(rows: list[Row]) -> Table:
+            return extract(CellColumns(rows, self.context), self.choice, labels=labels)
+
+        def by_cell(rows: list[Row]) -> Iterator[Table]:
+            if rows and (kept := totals.without_subtotals(rows, (table := table_of(rows)).values)):
+                yield table if len(kept) == len(rows) else table_of(kept)
 
         line = self.context.layout.first.line
         for large in read_ahead(lambda text: self._parse(text, labels), self._texts(), self._memory):
@@ -134,20 +153,21 @@ class _TextStream(RowStream):
                         body.pass_over(first, len(piece.table.values), line + piece.n_lines - 1)
                     )
                     if not body.ended:
-                        yield piece.table, piece.sums
+                        totals.add(piece.sums or ColumnSums.of(piece.table.values))
+                        yield piece.table
                 else:
                     yield from by_cell(body.take(self._rows(piece.text, line)))
                 line += piece.n_lines
         yield from by_cell(body.close())
-        yield from by_cell(body.unconfirmed_summaries(self.choice.variables, totals))
+        yield from by_cell(body.as_data(totals.without_summary(body.summaries)))
 
     def _parse(self, text: bytes, labels: bool) -> _Piece:
         n_lines, table = count_lines(text), None
-        if not self._wide:
+        if not self._by_cell:
             from fewdims.files.text.fast import parse_tidy
 
             table = parse_tidy(text, self._separator, self.context, self.choice, labels)
-        return _Piece(text, n_lines, table, None if table is None else ColumnSums(table.values))
+        return _Piece(text, n_lines, table, None if table is None else ColumnSums.of(table.values))
 
     def _ends_in_data(self, piece: _Piece, body: Body) -> bool:
         start = row_end(piece.text, max(0, len(piece.text) - 256), quoted=False)
@@ -157,7 +177,7 @@ class _TextStream(RowStream):
         """A piece as it is or, if any of it must be read cell by cell, in small parts."""
         text = piece.text
         tidy = piece.table is not None and self._ends_in_data(piece, body)
-        if tidy or self._wide or body.ended or len(text) <= _CAREFUL_BYTES:
+        if tidy or self._by_cell or body.ended or len(text) <= _CAREFUL_BYTES:
             yield piece
             return
         while text:

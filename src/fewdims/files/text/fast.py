@@ -12,7 +12,7 @@ from fewdims.files.choice import ColumnChoice
 from fewdims.files.columns import extract
 from fewdims.files.table import Column, Table
 from fewdims.files.text.cells import Context, TextColumns
-from fewdims.files.text.layout import is_comment
+from fewdims.files.text.layout import are_year_rows, is_comment
 from fewdims.files.text.lines import SPACES, count_lines
 from fewdims.files.text.notation import WORD
 from fewdims.machine.arrays import Numbers
@@ -101,6 +101,9 @@ def parse_tidy(
         table = extract(columns, choice, labels=labels)
     except _UntidyError:
         return None
+    years = np.flatnonzero(np.isin(choice.variables, context.layout.years))[:4]
+    if (years.size and are_year_rows(table.values[:, years]).any()) or columns.may_have_subtotals():
+        return None
     # A comment can have as many cells as a row.
     suspects = np.flatnonzero(np.isnan(table.values[:, 0]))
     bare = suspects[np.isnan(table.values[suspects]).all(axis=1)]
@@ -116,6 +119,13 @@ class _ArrowText(TextColumns):
 
     def text(self, at: int) -> Column:
         return np.array(self._batch.column(at).to_pylist(), dtype=object)
+
+    def may_have_subtotals(self) -> bool:
+        """Whether a few labels say "total". Many would be a category, or have shown in the first rows."""
+        labels = set(range(self.context.layout.numeric[0] + 1)) - self._plain
+        texts = (self._batch.column(at).buffers()[2] for at in labels)
+        count = sum(text.to_pybytes().lower().count(b"total") for text in texts if text is not None)
+        return bool(0 < count <= max(1, self._batch.num_rows // 100))
 
     def _matrix(self, positions: Sequence[int]) -> Numbers:
         tensor = self._batch.select(positions).to_tensor(null_to_nan=True, row_major=False)

@@ -19,7 +19,16 @@ from fewdims.files.dates import is_date
 from fewdims.files.names import ROW_NAME, counted, flag, unique_names
 from fewdims.files.sources import NoRowsError
 from fewdims.files.table import ReadOptions
-from fewdims.files.text.notation import GAP, NUMBER, WORD, Notation, is_flagged, is_number, loose_value
+from fewdims.files.text.notation import (
+    GAP,
+    NO_MEASUREMENT,
+    NUMBER,
+    WORD,
+    Notation,
+    is_flagged,
+    is_number,
+    loose_value,
+)
 
 Floats = NDArray[np.float64]
 
@@ -38,6 +47,10 @@ class Row(NamedTuple):
     set_off: bool = False  # by a blank line or an empty row above it
     empty_above: int = 0  # rows of nothing but separators, or of empty cells
 
+    @property
+    def title(self) -> str:
+        return next(filter(None, map(str.strip, self.cells)), "")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -46,6 +59,7 @@ class Layout:
     width: int
     first: Row  # of the body
     numeric: list[int]  # the columns that look like numbers
+    years: list[int]  # those of them that are named by years, if the data is unlike years
     titled: bool  # whether each row starts with a label
     above: list[list[str]]  # the preamble and the header, which recur where files were joined
     header: list[list[str]]
@@ -110,6 +124,7 @@ def find_layout(rows: Sequence[Row], notation: Notation, options: ReadOptions, s
         len(names) if names else width,
         rows[start] if title is not None else rows[start]._replace(empty_above=0),
         grid.numeric,
+        grid.year_columns(header),
         grid.numeric[0] > 0 and all(cells[0].strip() for cells in body[:-1]),
         [row.cells for at, row in enumerate(rows[:start]) if grid.is_distinctive(at)],
         [row.cells for row in rows[top:start]],
@@ -274,6 +289,15 @@ class _Grid:
         first = self.rows[at].cells[0].strip()
         return first.startswith("!") or (first.endswith(":") and len(first) > 1)
 
+    def year_columns(self, header: _Header) -> list[int]:
+        if header.names is None or header.end >= len(self.shapes):
+            return []
+        columns = [at for at in self.numeric if self.shapes[header.names, at] == NUMBER][:500]
+        if len(columns) < 2 or not are_year_rows(self._values([header.names], header.names))[0]:
+            return []
+        below = _finite(self._values(self._rows_below(header.names), header.names))
+        return columns if below.size and _are_years(below).mean() < (0.5 if len(columns) > 3 else 0.1) else []
+
     def is_distinctive(self, at: int) -> bool:
         """Whether no row of data would equal this one by chance."""
         return at >= len(self.shapes) or WORD in self.shapes[at] or self.extents[at] >= 8
@@ -369,10 +393,20 @@ class _Grid:
             strays = {self.rows[row].cells[c].strip() for row in later for c in self.numeric[:500]}
             if any(cells[c] in strays for c in self.numeric[:500] if self.shapes[at, c] == WORD):
                 return False  # such as "ND", which the data has too
+            if self._is_like_data(at, later):
+                return False
             labelled = any(c < len(cells) and cells[c] not in ("", "-") for c in self.textual)
             sure = _CODE_TITLE.fullmatch(cells[0]) or any(map(_UNIT.fullmatch, cells))
             return bool(sure or self.words[at] >= (3 if labelled else 1 if self.textual else 2))
         return self.numbers[at] >= 2 and self._are_codes_or_axis(at, title, later)
+
+    def _is_like_data(self, at: int, later: list[int]) -> bool:
+        """Whether a row of words says that nothing was detected, or is dated or numbered as those below."""
+        cells = self.cells(at)
+        if all(NO_MEASUREMENT.match(cells[c]) for c in self.numeric if self.shapes[at, c] == WORD):
+            return True
+        forms = {re.sub(r"\d+", "0", self.cells(row)[0]) for row in (at, *later[:3])}
+        return len(forms) == 1 and "0" in forms.pop() and 0 in self.textual
 
     def _are_codes_or_axis(self, at: int, title: int, later: list[int]) -> bool:
         head, own = self._values([at], at)[0], self.cells(at)[0] if self.shapes[at, 0] == WORD else ""
@@ -408,6 +442,9 @@ class _Grid:
                 len(self.rows) == 1 and len(head) > 1 and _is_ordered(head) and bool(_are_years(head).all())
             )
         short = len(cells) == self.width - 1 and self.extents[later].max() == self.width
+        if short and 0 in self.numeric:  # as R writes it, the first column would name the rows
+            first = np.array([loose_value(self.cells(row)[0]) for row in later])
+            short = _is_ordered(first) or _share_whole(first) == 1
         if not below_words and (short or all(is_flagged(cells[c]) for c in self.numeric if c < len(cells))):
             return True  # "10 s" is a name here, and not a number with a flag
         head, below = self._values([at], at)[0], self._values(later, at)
@@ -495,6 +532,15 @@ def _finite(values: Floats) -> Floats:
 
 def _share_whole(values: Floats) -> float:
     return float(np.mean(values == values.round()))
+
+
+def are_year_rows(values: Floats) -> NDArray[np.bool_]:
+    """Which rows are years in order, a few apart."""
+    rows = np.asarray(_are_years(values).all(axis=1))
+    steps = np.diff(values[rows])
+    in_order = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+    rows[rows] = in_order & (np.abs(steps) <= 10).all(axis=1)
+    return rows
 
 
 def _are_years(values: Floats) -> NDArray[np.bool_]:

@@ -18,26 +18,24 @@ from fewdims.files.text.notation import is_number
 SPACES = " "  # as a separator: any run of spaces and tabs
 MAX_LINE_BYTES = 64 * 2**20
 # A table has too few words to tell the other single-byte encodings apart.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _ENCODING_BYTES = 2**22
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES, "\\s+": SPACES}
 _HINT = re.compile(r'\ufeff?"?sep=(.)"?[,;\t]*\r?$', re.IGNORECASE | re.MULTILINE)
 
 
 def _detect_encoding(source: Source) -> str:
-    with source.open() as (handle, _):
-        start = handle.read(_ENCODING_BYTES + 1)
-    if start.isascii() and b"\0" not in start[:64]:  # the library takes longer to load than a small fit
-        return "utf-8"
     import chardet
 
+    with source.open() as (handle, _):
+        start = handle.read(_ENCODING_BYTES + 1)
     encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise FewdimsError(
             f"{source.name} is not text, nor of a format that its name shows. "
             f"If it is text, name its encoding with {flag('encoding')}."
         )
-    return encoding
+    return "utf-8" if encoding == "ascii" else encoding  # the rest of the file may have other letters
 
 
 class TextFile:

@@ -17,6 +17,7 @@ GAPS = frozenset(
     | {"?", ".", "..", "...", ":", "-", "--", "---", "–", "—", "…"}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
+NO_MEASUREMENT = re.compile(r"(?i)[<>≤≥]|(n\W?[adq]|bdl|bl?[oq][dlq]?|lo[dq]|trace)\b")
 TRUTH = {"true": 1.0, "false": 0.0}
 _SIGN, _CURRENCY = "[-+−–]?", r"(?:[$€£¥₹]\s?)?"
 # Statistical tables mark a number as provisional, estimated and so on. Letters for magnitudes are not flags.

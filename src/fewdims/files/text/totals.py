@@ -1,0 +1,144 @@
+"""Rows of totals and statistics. A title says where to look, and the numbers decide."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewdims.files.names import counted, listing
+from fewdims.files.text.layout import Layout, Row
+from fewdims.files.text.notation import Notation
+from fewdims.machine.arrays import Numbers
+
+_MEAN = "mean|average|avg|mittelwert|moyenne"
+_SUM = "total[set]?|totaal|sums?|summe|suma|somme|(ins)?gesamt|gesamtergebnis|итого|всего|合计|合計|总计"
+_TOTAL = re.compile(rf"(?i)(grand |overall )?({_SUM}|{_MEAN})[.:]?")
+_SUBTOTAL = re.compile(rf"(?i)\b(sub-?|zwischen)?({_SUM})\b")
+SUMMARY = re.compile(
+    rf"(?i)((grand )?({_SUM}|{_MEAN})|all|overall)\b.*|"
+    r"(median|mode|min(imum)?|max(imum)?|range|var(iance)?|s\.?[de]|sem|std|count|n|share|percent(age)?|"
+    r"st(andard|[d.]*) ?(dev(iation)?|err(or)?)|%? ?(cv|rsd) ?(%|\(%\))?|%( of total)?)[.:]?"
+)
+
+
+@dataclass(frozen=True)
+class ColumnSums:
+    """What a row of totals or means is checked against."""
+
+    sums: NDArray[np.float64]
+    counts: NDArray[np.int_]
+
+    @classmethod
+    def of(cls, values: Numbers) -> "ColumnSums":
+        with np.errstate(all="ignore"):
+            sums, counts = values.sum(axis=0, dtype=float), np.full(values.shape[1], len(values))
+            if (gappy := np.isnan(sums)).any():
+                sums[gappy] = np.nansum(part := values[:, gappy], axis=0)
+                counts[gappy] -= np.isnan(part).sum(axis=0)
+        return cls(sums, counts)
+
+    def __add__(self, other: "ColumnSums") -> "ColumnSums":
+        with np.errstate(all="ignore"):
+            return ColumnSums(self.sums + other.sums, self.counts + other.counts)
+
+
+class Totals:
+    """Sums a table's rows in order, and leaves out those that hold the sums."""
+
+    def __init__(self, layout: Layout, notation: Notation, variables: Sequence[int]) -> None:
+        self._layout, self._notation, self._variables = layout, notation, variables
+        self._none = ColumnSums.of(np.empty((0, len(variables))))
+        self._all = self._group = self._none
+        self._subtotals: list[str] = []
+        self._notes: list[str] = []
+
+    def add(self, sums: ColumnSums) -> None:
+        self._all, self._group = self._all + sums, self._group + sums
+
+    def without_subtotals(self, rows: Sequence[Row], values: Numbers) -> list[Row]:
+        """Add `rows`, but for those that sum up the rows since the last subtotal, or all rows."""
+        kept, done, n_labels = [], 0, self._layout.numeric[0] + 1
+        for at, row in enumerate(rows):
+            if title := next(filter(_SUBTOTAL.search, row.cells[:n_labels]), None):
+                self.add(ColumnSums.of(values[done:at]))
+                done = at
+                if any(self._is_sum_throughout(row, above) for above in (self._group, self._all)):
+                    self._subtotals.append(title.strip())
+                    self._group, done = self._none, at + 1
+                    continue
+            kept.append(row)
+        self.add(ColumnSums.of(values[done:]))
+        return kept
+
+    def without_summary(self, rows: Sequence[Row]) -> list[Row]:
+        """Of last rows that are named as statistics, the data. "Max" may be a person, above the total."""
+        above = self._all
+        for end, row in enumerate(rows):
+            if any(self._sums_up(later, above) for later in rows[end:]):
+                self._notes.append(
+                    f"Skipped {counted(len(rows) - end, 'row')} of totals or statistics below the table: "
+                    f"{', '.join(repr(self._title(later)) for later in rows[end:])}."
+                )
+                return list(rows[:end])
+            above += ColumnSums.of(self._claims(row)[None])
+        self._notes += [
+            f"{row.title!r} in {self._notation.unit} {row.line:,} is not the sum or the mean of the rows "
+            "above, so it was kept as data."
+            for row in rows
+            if _TOTAL.fullmatch(row.title)
+            and not (self._subtotals and self._is_sum_throughout(row, self._group))
+        ]
+        return list(rows)
+
+    def are_in(self, row: Row) -> bool:
+        """Whether a row holds the sums of all that was added."""
+        return not re.search(_MEAN, row.title.lower()) and self._sums_up(row, self._all)
+
+    def notes(self) -> list[str]:
+        if not self._subtotals:
+            return self._notes
+        titles = listing(list(dict.fromkeys(self._subtotals)))
+        return [f"Skipped {counted(len(self._subtotals), 'row')} of subtotals: {titles}.", *self._notes]
+
+    def _title(self, row: Row) -> str:
+        return row.title if SUMMARY.fullmatch(row.title) else ""
+
+    def _claims(self, row: Row) -> NDArray[np.float64]:
+        cells = [row.cells[at] if at < len(row.cells) else "" for at in self._variables]
+        return np.array([self._notation.value(cell) for cell in cells], dtype=float)
+
+    def _compare(self, row: Row, above: ColumnSums) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """For each column that can tell, whether it has the sum and the mean, to the digits written."""
+        claims = self._claims(row)
+        telling = np.isfinite(claims) & np.isfinite(above.sums) & (above.counts > 1)
+        telling &= (claims != 0) | (above.sums != 0)
+        columns = [self._variables[at] for at in np.flatnonzero(telling).tolist()]
+        places, cell_places = (
+            np.array([self._notation.last_place(each, column) for column in columns])
+            for each in (row.cells, self._layout.first.cells)
+        )
+        claims, sums, counts = claims[telling], above.sums[telling], above.counts[telling]
+        slack = 0.6 * places + 1e-9 * np.abs(claims)
+        # Each cell above may have been rounded after it was added, which explains only a small difference.
+        rounding = np.minimum(
+            np.minimum(places, cell_places) * np.sqrt(counts), 0.05 * np.abs(claims) + places
+        )
+        return np.abs(claims - sums) <= slack + rounding, np.abs(claims - sums / counts) <= slack
+
+    def _is_sum_throughout(self, row: Row, above: ColumnSums) -> bool:
+        is_sum, _ = self._compare(row, above)
+        return len(is_sum) > 1 and above.counts.max() > 2 and bool(is_sum.all())
+
+    def _sums_up(self, row: Row, above: ColumnSums) -> bool:
+        """Beside totals, a column of rates may hold anything."""
+        is_average = re.search(_MEAN, row.title.lower())
+        if not _TOTAL.fullmatch(row.title):
+            return not is_average and self._is_sum_throughout(row, above)
+        is_sum, is_mean = self._compare(row, above)
+        if not len(is_sum):
+            return False
+        if is_average:
+            return bool(is_mean.mean() > 0.75)
+        return bool(is_sum.mean() >= 0.5 or (is_sum | is_mean).mean() > 0.75)
