@@ -40,7 +40,7 @@ def compress(
     layout
         What PCA takes as a row: a row of the array, a small tile, or a pixel's bands.
     """
-    from fewdims.compression.api import compress_file
+    from fewdims.compression import compress_file
 
     reading = reading or Reading()
     if reading.scheduler:
@@ -64,7 +64,7 @@ def restore(archive: Path, /, *, output: Annotated[Path, Parameter(name=["--outp
     output
         The file to write: .png, .tif, .npy, .csv, .tsv, .parquet or .xlsx.
     """
-    from fewdims.compression.api import restore_file
+    from fewdims.compression import restore_file
 
     check_outputs([archive], [output])
     with showing_progress("Restoring"):

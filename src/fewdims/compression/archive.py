@@ -22,10 +22,11 @@ from fewdims.compression.entropy import (
     encode_planes,
     plane_shape,
 )
-from fewdims.compression.ranges import Numbers, Range, plain_type
+from fewdims.compression.ranges import Range, plain_type
 from fewdims.compression.tiles import TileGrid
 from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.machine import memory
+from fewdims.machine.arrays import Numbers
 
 MAX_VALUES = 2**31
 MAX_AXES = 8

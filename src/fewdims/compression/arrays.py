@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from fewdims.compression.archive import MAX_AXES, MAX_VALUES, TYPES, Extras, pack_array
 from fewdims.compression.codec import TiledArray, quantise_axes, quantise_within
-from fewdims.compression.ranges import Numbers, Range, is_8_bit, peak, plain_type
+from fewdims.compression.ranges import Range, is_8_bit, peak, plain_type
 from fewdims.compression.tiles import TileGrid, evenly_spread, layouts_to_try, mosaic, tile_for
 from fewdims.errors import FewdimsError, TooLargeError
-from fewdims.machine.arrays import to_host
+from fewdims.machine.arrays import Numbers, to_host
 
 Count = int | float | str | None
 

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.compression.entropy import rough_bits
-from fewdims.compression.ranges import Numbers, Range, Reals
+from fewdims.compression.ranges import Range
 from fewdims.compression.tiles import Strip, TileGrid, evenly_spread
 from fewdims.errors import FewdimsError
-from fewdims.machine.arrays import HOST
+from fewdims.machine.arrays import HOST, Floats, Numbers
 from fewdims.machine.threads import blas_threads_for
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ def working_type(step: float) -> type[np.floating]:
 class Basis:
     """The mean (first) and the components, each with a step of 2 ** (-fineness / 2)."""
 
-    levels: Reals
+    levels: Floats
     fineness: NDArray[np.int_]
     cosine_axes: tuple[int, ...]
 
@@ -61,19 +61,19 @@ class Quantised:
     range: Range
     basis: Basis
     step: float
-    scores: Reals  # levels, one component a row
+    scores: Floats  # levels, one component a row
 
     @cached_property
-    def vectors(self) -> Reals:
+    def vectors(self) -> Floats:
         """The mean, then the components multiplied by the step."""
         steps = 2.0 ** (-self.basis.fineness / 2)
         steps[1:] *= self.step
         scaled = np.multiply(self.basis.levels, steps[:, None], dtype=working_type(self.step))
         return _cosine_transform(scaled, self.tiling.tile, self.basis.cosine_axes, inverse=True)
 
-    def fractions(self, scores: Reals) -> Reals:
+    def fractions(self, scores: Floats) -> Floats:
         """Return the rows that have these levels."""
-        rows: Reals = scores.astype(self.vectors.dtype, copy=False).T @ self.vectors[1:]
+        rows: Floats = scores.astype(self.vectors.dtype, copy=False).T @ self.vectors[1:]
         rows += self.vectors[0]
         return rows
 
@@ -88,8 +88,8 @@ class Quantised:
 
 
 def _cosine_transform(
-    rows: Reals, tile: tuple[int, ...], axes: tuple[int, ...], *, inverse: bool = False
-) -> Reals:
+    rows: Floats, tile: tuple[int, ...], axes: tuple[int, ...], *, inverse: bool = False
+) -> Floats:
     """Apply the orthonormal DCT-II to runs along some axes of each row's tile."""
     if not axes:
         return rows
@@ -107,9 +107,9 @@ def _cosine_transform(
 class Truncation:
     """The leading part of a PCA of rows of fractions."""
 
-    mean: Reals
-    components: Reals
-    singular_values: Reals
+    mean: Floats
+    components: Floats
+    singular_values: Floats
 
 
 class TiledArray:
@@ -220,7 +220,7 @@ class _Quantiser:
             restored = range_.to_fractions(range_.from_fractions(restored), sample.dtype)
         return _sum_of_squares(restored - sample) / sample.size, None
 
-    def _prepare(self, step: float, n_rows: int) -> tuple[Quantised, Callable[[Reals, Reals], None]]:
+    def _prepare(self, step: float, n_rows: int) -> tuple[Quantised, Callable[[Floats, Floats], None]]:
         """Return a quantised array with room for its scores, and the function that fills them in."""
         source = self._source
         basis = self._basis(step)
@@ -231,7 +231,7 @@ class _Quantiser:
         gram[np.diag_indices_from(gram)] += 8 * np.finfo(gram.dtype).eps * step**2  # one may round to 0
         dual = np.linalg.inv(gram).astype(components.dtype) @ components
 
-        def score(rows: Reals, levels: Reals) -> None:
+        def score(rows: Floats, levels: Floats) -> None:
             levels[...] = _round(dual @ (rows - mean).T)
 
         return quantised, score
@@ -260,13 +260,13 @@ class _Quantiser:
         return min(choices, key=lambda chosen: rough_bits(_cosine_transform(probe, tile, chosen)))
 
 
-def _round(values: Reals) -> Reals:
+def _round(values: Floats) -> Floats:
     values *= np.abs(values) > _DEAD_ZONE
     np.rint(values, out=values)
     return values
 
 
-def _sum_of_squares(values: Reals) -> float:
+def _sum_of_squares(values: Floats) -> float:
     flat = values.ravel()
     return float(np.square(flat, out=flat).sum())
 

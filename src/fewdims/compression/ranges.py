@@ -11,9 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fewdims.compression.tiles import Strip, TileGrid
-
-Numbers = NDArray[np.number]
-Reals = NDArray[np.floating]
+from fewdims.machine.arrays import Floats, Numbers
 
 
 def plain_type(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
@@ -33,12 +31,12 @@ class Range:
         axes = tuple(range(array.ndim - each_column))
         return cls(np.atleast_1d(array.min(axes)), np.atleast_1d(array.max(axes)))
 
-    def to_fractions(self, values: Numbers, dtype: DTypeLike) -> Reals:
-        fractions: Reals = self._above_low(values).astype(dtype, copy=False)
+    def to_fractions(self, values: Numbers, dtype: DTypeLike) -> Floats:
+        fractions: Floats = self._above_low(values).astype(dtype, copy=False)
         fractions *= (1 / self._span).astype(dtype)
         return fractions
 
-    def from_fractions(self, fractions: Reals) -> Numbers:
+    def from_fractions(self, fractions: Floats) -> Numbers:
         """Return the nearest values within the range. `fractions` is overwritten."""
         np.clip(fractions, 0, 1, out=fractions)
         dtype = self.low.dtype

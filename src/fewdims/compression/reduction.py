@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 from fewdims.compression.archive import Extras, pack_array
 from fewdims.compression.arrays import check_count, checked_array
 from fewdims.compression.codec import TiledArray, Truncation, all_rows_equal, quantise_axes
-from fewdims.compression.ranges import Numbers, Range, Reals, measure_psnr
+from fewdims.compression.ranges import Range, measure_psnr
 from fewdims.compression.tiles import TileGrid
 from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files import Table
 from fewdims.files.pictures import is_picture, read_picture, write_png
 from fewdims.files.pictures.colour import on_white, split_alpha, to_grey
+from fewdims.machine.arrays import Floats, Numbers
 
 PICTURE_FILES = ("grey.png", "reduced.png", "recovered.png")
 
@@ -42,10 +43,10 @@ class ImageReduction:
     """
 
     grey: Numbers = field(repr=False)
-    mean: Reals = field(repr=False)
-    components: Reals = field(repr=False)
-    scores: Reals = field(repr=False)
-    spectrum: Reals = field(repr=False)
+    mean: Floats = field(repr=False)
+    components: Floats = field(repr=False)
+    scores: Floats = field(repr=False)
+    spectrum: Floats = field(repr=False)
     notes: tuple[str, ...] = ()
 
     @property
@@ -126,7 +127,7 @@ class ImageReduction:
             ]
         )
 
-    def _share(self, amounts: Reals) -> float:
+    def _share(self, amounts: Floats) -> float:
         return float(amounts[: self.n_components].sum() / amounts.sum()) if amounts.any() else 1.0
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from pyarrow import compute
 
 from fewdims.compression.archive import (
@@ -31,22 +30,22 @@ from fewdims.compression.arrays import (
     compress_within,
     default_psnrs,
 )
-from fewdims.compression.ranges import Numbers, Range
+from fewdims.compression.ranges import Range
 from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, read
 from fewdims.files.atomic import replacing
 from fewdims.files.chunking import gather
 from fewdims.files.names import ROW_NAME, listing, positional_name, unique_names
+from fewdims.files.table import Column
 from fewdims.files.writers import Results, write_rows
 from fewdims.files.written import as_written
+from fewdims.machine.arrays import Floats, Numbers
 
 if TYPE_CHECKING:
     import pandas as pd
     from narwhals.typing import IntoFrame
 
-Floats = NDArray[np.float64]
-Cells = NDArray[np.generic]
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ARROW_FILES = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
@@ -243,10 +242,10 @@ def table_of_file(path: Path, options: ReadOptions) -> TypedTable:
     return TypedTable(pa.table(columns), frozenset(table.set_aside), table.notes)
 
 
-def _spelled(path: Path, options: ReadOptions, numbers: dict[str, Numbers]) -> dict[str, Cells]:
+def _spelled(path: Path, options: ReadOptions, numbers: dict[str, Numbers]) -> dict[str, Column]:
     """Return as text the variables that are truth values or codes. Only as labels do they show it."""
     whole = [name for name, values in numbers.items() if _is_whole(values, math.inf)]
-    spelled: dict[str, Cells] = {}
+    spelled: dict[str, Column] = {}
     for part in [whole] if len(whole) < len(numbers) else [whole[:1], whole[1:]]:
         if 0 < len(part) < len(numbers):  # one variable has to stay
             labels = gather(read(path, replace(options, exclude=[*(options.exclude or ()), *part]))).labels
@@ -283,7 +282,7 @@ def _read_arrow(path: Path) -> pa.Table:
         return (pa.ipc.open_file if start == b"ARRO" else pa.ipc.open_stream)(file).read_all()
 
 
-def _typed(cells: Cells) -> pa.Array:
+def _typed(cells: Column) -> pa.Array:
     """Give a column of a format without types the one that its cells spell."""
     column = pa.array(cells, from_pandas=True)  # NaN is a gap
     if cells.dtype.kind == "f" and _is_whole(cells.astype(np.float64)):
@@ -342,7 +341,7 @@ def write_table(path: Path, table: pa.Table) -> None:
             parquet.write_table(table, scratch)
         return
 
-    def cells(column: pa.ChunkedArray) -> Cells:
+    def cells(column: pa.ChunkedArray) -> Column:
         if pa.types.is_floating(column.type):
             return np.asarray(column.to_numpy())
         if pa.types.is_timestamp(column.type) and path.suffix.lower() != ".xlsx":

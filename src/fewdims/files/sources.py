@@ -17,6 +17,8 @@ from fewdims.data.disk import SharedFile, changed, stamp
 from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.files.chunking import chunk_bytes
 from fewdims.files.names import natural_key
+from fewdims.machine.memory import exceeds_total, in_words, total
+from fewdims.machine.threads import cores
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
@@ -45,10 +47,9 @@ class NoRowsError(FewdimsError):
 
 def check_claim(nbytes: int, name: str) -> None:
     """For formats that must be loaded whole."""
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**40
-    if nbytes > installed:
+    if exceeds_total(nbytes):
         raise TooLargeError(
-            f"{name} needs {nbytes / 2**30:,.1f} GB, and the machine has {installed / 2**30:,.1f} GB. "
+            f"{name} needs {in_words(nbytes)}, and the machine has {in_words(total())}. "
             "CSV, Parquet, Arrow and 2-D .npy files are read in pieces, at any size."
         )
 
@@ -247,8 +248,7 @@ def read_ahead(work: Callable[[Item], Result], items: Iterable[Item], memory: in
     """`map` on threads, in order, only as far ahead as the memory budget allows."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = max(1, min(cores, memory // (2 * chunk_bytes(memory))))
+    workers = max(1, min(cores(), memory // (2 * chunk_bytes(memory))))
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:

@@ -24,5 +24,9 @@ def fits(size: float) -> bool:
     return size <= _ALWAYS_FITS or size <= usable()
 
 
+def exceeds_total(size: float) -> bool:
+    return size > _ALWAYS_FITS and size > total()
+
+
 def in_words(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"

@@ -62,7 +62,7 @@ class GapCovariance:
     def added_to(self, moments: Moments) -> Moments:
         unit = power_of_two(moments.spread)
         moments, own = moments.in_units(unit), self.scaled(1 / unit)
-        added = own.variances if moments.scatter.ndim == 1 else own.root.T @ own.root + np.diag(own.diagonal)
+        added = own.variances if moments.scatter.ndim == 1 else HOST.gram(own.root) + np.diag(own.diagonal)
         return replace(moments, scatter=moments.scatter + added)
 
 

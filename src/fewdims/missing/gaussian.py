@@ -19,7 +19,7 @@ from fewdims.data.cells import (
     dense,
 )
 from fewdims.linalg.moments import scale_both_sides
-from fewdims.machine.arrays import Floats
+from fewdims.machine.arrays import HOST, Floats
 from fewdims.missing.expected import GapCovariance
 from fewdims.missing.iteration import Optimum, maximize
 from fewdims.missing.sample import LEAST_VARIANCE, PRIOR_ROWS, Sample, StandardizedRows, add_each, invert
@@ -33,7 +33,7 @@ class Gaussian:
     @cached_property
     def precision(self) -> Floats:
         inverse = np.linalg.inv(self.root)
-        return inverse.T @ inverse
+        return np.asarray(HOST.gram(inverse))
 
     def vector(self) -> Floats:
         return np.append(self.mean, self.root)
@@ -56,7 +56,7 @@ class Gaussian:
         filled, covariance, determinants = self._condition(rows)
         roots = np.sqrt(rows.weights)
         filled *= roots[:, None]
-        return roots @ filled, filled.T @ filled, covariance, determinants
+        return roots @ filled, HOST.gram(filled), covariance, determinants
 
     def _condition(self, rows: StandardizedRows) -> tuple[Floats, Floats, Floats]:
         """The filled rows less the mean; the sums of their gaps' covariances and of their log det Pₘₘ."""

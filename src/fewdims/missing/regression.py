@@ -6,7 +6,7 @@ import numpy as np
 
 from fewdims.data import Rows
 from fewdims.linalg.standardizer import Standardizer
-from fewdims.machine.arrays import Floats
+from fewdims.machine.arrays import HOST, Floats
 from fewdims.missing.sample import PRIOR_ROWS, StandardizedRows, Units
 
 
@@ -37,7 +37,7 @@ class Regression:
         noise = np.sqrt(noise * np.mean(noise * relative**2)) / relative
         noise = np.minimum(noise, np.minimum(deviations.min(initial=np.inf) / spread, 1) ** 2)
         along = axes * (spread * np.sqrt(noise) / deviations[:, None])
-        values, vectors = np.linalg.eigh(np.eye(len(axes)) - along @ along.T)
+        values, vectors = np.linalg.eigh(np.eye(len(axes)) - HOST.gram(along.T))
         loadings = (vectors * np.sqrt(np.maximum(values, 0))).T @ loadings
         noise = np.maximum(noise, max(left.mean() / 10, rounding))
         if rank <= len(axes) and rank < len(spread):  # nothing is left only because the rows were few

@@ -90,8 +90,8 @@ def _simulate(observed: Floats, variances: Floats, freedom: float, allowed: floa
         draws = np.sort(np.vstack([draws, np.vstack(fresh)[:, : len(observed)]]), axis=0)
         limits: Floats = draws[math.ceil(_LEVEL * len(draws)) - 1]
         deciding = slice(leading_run(observed > limits) + 1)
-        doubt = 8 * draws.std(axis=0) / math.sqrt(len(draws))  # about four standard errors of the percentile
-        if 2 * len(draws) > allowed or (abs(observed - limits) >= doubt)[deciding].all():
+        margin = 8 * draws.std(axis=0) / math.sqrt(len(draws))  # about four standard errors of the percentile
+        if 2 * len(draws) > allowed or (abs(observed - limits) >= margin)[deciding].all():
             return limits
 
 

@@ -186,9 +186,9 @@ class _Process:
         width = min(self.width, self.used)
         runs = sliding_window_view(self.values, width)
         rounding = 100 * np.finfo(self.product.dtype).eps * self.values[0]
-        doubt = sliding_window_view(self.residuals, width).max(axis=1) + rounding
-        trusted = int(np.logical_and.accumulate(runs[:, 0] - runs[:, -1] > 4 * doubt).sum())
-        ceilings: Floats = (runs[:, 0] + doubt)[: trusted + 1]
+        margin = sliding_window_view(self.residuals, width).max(axis=1) + rounding
+        trusted = int(np.logical_and.accumulate(runs[:, 0] - runs[:, -1] > 4 * margin).sum())
+        ceilings: Floats = (runs[:, 0] + margin)[: trusted + 1]
         return ceilings
 
     def may_miss_copies(self) -> bool:

@@ -18,6 +18,7 @@ from fewdims.files.pictures.tiff import write_tiff
 from fewdims.files.sources import check_claim, files_in
 from fewdims.files.table import Table
 from fewdims.machine.arrays import Numbers
+from fewdims.machine.threads import cores
 
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -122,7 +123,7 @@ def _read_alike(folder: Path, files: list[Path]) -> list[Masked]:
         return [first, *map(read_like_first, files[1:])]
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         return [first, *pool.map(read_like_first, files[1:])]
 
 
