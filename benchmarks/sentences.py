@@ -21,7 +21,12 @@ import fewdims
 
 CORPUS = Path(__file__).parents[2] / "shared/data/corpus.zip"
 SHARE = r"[<>]?[\d.]+%"
-OPTIONS = [{}, {"scale": True}, {"scale": True, "n_components": 0.9, "rotation": "varimax"}]
+OPTIONS = [
+    {},
+    {"scale": True},
+    {"scale": True, "n_components": 0.9, "rotation": "varimax"},
+    {"scale": True, "rotation": "oblimin"},
+]
 
 
 def plain(html):
@@ -63,7 +68,7 @@ def counts_and_shares(texts):
     yield stated[0] == stated[1], "the summary and the report keep different shares"
     yield rules["Kept here"] == [count], "the rules' table keeps another count"
     if len(variance) == number(count) > 0:
-        yield variance[-1][-1] == share, "the report's running share ends elsewhere"
+        yield variance[-1][2] == share, "the report's running share ends elsewhere"
         yield re.findall(rf"PC\d+ \S+ {SHARE} ({SHARE})", texts.summary)[-1] == share, "so does the summary's"
     for text in (texts.summary, texts.report):
         if (
@@ -118,6 +123,38 @@ def meanings(texts):
                 )
 
 
+def stability(texts, analysis):
+    said = texts.findings.get("Stability", "")
+    if "is named only if" in said:
+        found = analysis.intervals()
+        low, high, close = found.loadings.low, found.loadings.high, "too close" in said
+        for name, sentence in re.findall(
+            r"([PR]C\d+) \(\S+\) (.*?)\.(?= [PR]C\d+ \(|$)", texts.findings["Meaning"]
+        ):
+            for variable in set(low.index) & set(
+                re.split(", and falls with |^rises with |^falls with |, | and ", sentence)
+            ):
+                yield low[name][variable] * high[name][variable] > 0, f"{variable} is named, and may be 0"
+        yield (
+            (low <= analysis.loadings).all(axis=None) and (analysis.loadings <= high).all(axis=None),
+            "a loading lies outside its interval",
+        )
+        yield not (close and "apart from" in said), "close, and yet apart"
+        yield bool(analysis.rotation) or close == bool(found.close), "the intervals find other neighbours"
+        yield close or "too close" not in texts.summary, "only the summary finds close neighbours"
+    for row in texts.table("Variance").values():
+        if len(row) > 3 and " to " in row[3]:
+            low, high = map(number, row[3].split(" to "))
+            yield 0.99 * low <= number(row[0]) <= 1.01 * high, "a variance lies outside its interval"
+    if found := re.search(r"disagree widely, from (\S+) to (\S+)\.", texts.findings["Dimensions"]):
+        counts = [
+            number(row[0])
+            for name, row in texts.table("What each rule would keep").items()
+            if name != "Kept here"
+        ]
+        yield (min(counts), max(counts)) == tuple(map(number, found.groups())), "the rules span another range"
+
+
 def outliers(texts, analysis):
     if found := re.match(r"([\d,]+) of ([\d,]+) rows", texts.findings["Outliers"]):
         yield number(found[2]) == analysis.model.n_samples, "outliers are counted among other rows"
@@ -157,7 +194,7 @@ def contradictions(path, folder, show=False):
     complete = frame.notna().all(axis=None) and frame.select_dtypes("number").shape == frame.shape
     for options, analysis, texts in zip(OPTIONS, analyses, said, strict=True):
         checks = [*counts_and_shares(texts), *verdict(texts, said[1]), *meanings(texts)]
-        checks += [*outliers(texts, analysis), *honesty(texts, analysis)]
+        checks += [*outliers(texts, analysis), *honesty(texts, analysis), *stability(texts, analysis)]
         checks += against_numpy(texts, frame.to_numpy(float)) if complete else ()
         yield from (f"{options}: {fault}" for holds, fault in checks if not holds)
         if show:

@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from fewdims.analysis.oblique import ROTATIONS
+from fewdims.analysis.published import published
 from fewdims.analysis.result import Analysis
 from fewdims.analysis.rotation import MOST_ROTATED
 from fewdims.analysis.supplementary import SUPPLEMENTARY
@@ -29,6 +30,7 @@ def analyze(
     *,
     supplementary: ColumnNames | None = (),
     rotation: str | None = None,
+    n_samples: int | None = None,
     **fit_options: Any,
 ) -> Analysis:
     """Fit a model and keep its data at hand, to explain the result.
@@ -47,6 +49,9 @@ def analyze(
     rotation : {None, "varimax", "promax", "oblimin"}
         Rotate the components that are kept, so that each variable loads on few of them. The last two let
         the components correlate.
+    n_samples : int, optional
+        Says that `data` is a correlation or covariance matrix of so many rows. A correlation matrix is
+        refused without it, unless 0 says that its lines are to be taken as data.
     **fit_options
         The other options of `fit`. With `weights`, every test and limit counts Kish's effective sample size,
         unless `counts=True` says that the weights count independent rows.
@@ -68,7 +73,8 @@ def analyze(
             "Pass a file or an array, or use fit."
         )
     index = None if reading.get("transpose") else frame_index(data)
-    training = Training(table, {**fit_options, "n_components": n_components}, index)
+    options = {**fit_options, "n_components": n_components}
+    training = published(table, options, n_samples) or Training(table, options, index)
     model = training.fit()
     if fit_options.get("robust"):
         training = training.without(model.diagnostics.left_out)

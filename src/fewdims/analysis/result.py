@@ -13,6 +13,16 @@ from fewdims.analysis.dimensions import Adequacy, Dimensions
 from fewdims.analysis.outliers import RobustCheck, monitored, robust_check
 from fewdims.analysis.supplementary import Supplementary, relate
 from fewdims.analysis.training import Training, plain_scores
+from fewdims.analysis.uncertainty import (
+    LEVEL,
+    REPLICATES,
+    Interval,
+    Intervals,
+    Uncertainty,
+    bootstrap,
+    check_request,
+    quick_bootstrap,
+)
 from fewdims.files import chunks
 from fewdims.files.alignment import row_index
 from fewdims.machine.arrays import Floats
@@ -48,6 +58,7 @@ class Analysis:
         self.components = Components(self._host, rotation)
         self.dimensions = Dimensions(self._host, training)
         self.component_names = self.components.names
+        self._bootstraps: dict[tuple[int, int], Uncertainty] = {}
 
     @cached_property
     def loadings(self) -> "DataFrame":
@@ -124,6 +135,50 @@ class Analysis:
         }
         return _frame(columns, list(choices))
 
+    @cached_property
+    def q2(self) -> "Series":
+        """For each number of components, the share of the variance of held-out cells that they predict."""
+        q2 = self.dimensions.cross_validation.q2
+        return _frame({"q2": q2}, range(1, len(q2) + 1)).rename_axis("n_components")["q2"]
+
+    def intervals(
+        self, confidence: float = LEVEL, *, replicates: int = REPLICATES, seed: int = 0
+    ) -> Intervals:
+        """Give bootstrap intervals for each component's variance and for `loadings`.
+
+        Parameters
+        ----------
+        confidence : float, default 0.95
+            For each interval by itself.
+        replicates : int, default 200
+        seed : int, default 0
+
+        Returns
+        -------
+        Intervals
+            `variances` and `loadings`, each with `low` and `high`, and the `close` components.
+        """
+        check_request(confidence, replicates, seed)
+        found, names = self.bootstrapped(replicates, seed), list(self.component_names)
+        variances, loadings = _frame(vars(found.variances(confidence)), names), found.loadings(confidence)
+        return Intervals(
+            Interval(variances["low"], variances["high"]),
+            Interval(self._by_variable(loadings.low), self._by_variable(loadings.high)),
+            [tuple(f"PC{at + 1}" for at in run) for run in found.close],
+            confidence,
+        )
+
+    def bootstrapped(self, replicates: int = REPLICATES, seed: int = 0) -> Uncertainty:
+        """The intervals as plain arrays."""
+        if (key := (replicates, seed)) not in self._bootstraps:
+            self._bootstraps[key] = bootstrap(self._host, self.components, self.training, *key)
+        return self._bootstraps[key]
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        """The same for the figures and sentences, unless it would be slow."""
+        return quick_bootstrap(self._host, self.components, self.training)
+
     @property
     def reducible(self) -> bool:
         """Whether a component of the correlations stands above noise, whatever the variables' units."""
@@ -147,6 +202,8 @@ class Analysis:
 
         For the training rows of a robust fit, the column `left_out` marks those that it left out.
         """
+        if data is None:
+            self.training.require_rows()
         model = self.monitored_model()
         limits = limits_of(
             model, confidence, None if normal is None else model.read(normal), training=data is None
@@ -177,6 +234,7 @@ class Analysis:
         """Write the report: one self-contained page, whose rows start out coloured by the column `color`."""
         from fewdims.views.page import write_report
 
+        self.training.require_rows()
         write_report(self, path, color)
 
     def summary(self, scale_hint: str = "scale=True") -> str:
@@ -201,6 +259,7 @@ class Analysis:
         """The rows that the figures and the report show."""
         from fewdims.views.sample import Sampler
 
+        self.training.require_rows()
         return Sampler(self.monitored_model(), self.components, self.training)
 
     @cached_property

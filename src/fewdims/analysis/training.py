@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,11 @@ class Training:
     options: Mapping[str, Any] = field(default_factory=dict)  # keywords of `fit`
     frame_index: "Index | None" = None  # of the pandas frame that the table was read from
     whole: "Training | None" = None  # of a robust fit: the same before the rows left out lost their weight
+
+    has_rows: ClassVar[bool] = True
+
+    def require_rows(self) -> None:
+        """Refuse if there are none."""
 
     def without(self, rows: Sequence[int] | Positions) -> "Training":
         """An ordinary fit of all rows but these."""

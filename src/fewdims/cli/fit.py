@@ -41,6 +41,7 @@ def fit(
     columns: list[str] | None = None,
     supplementary: list[str] | None = None,
     rotation: Literal["varimax", "promax", "oblimin"] | None = None,
+    n_samples: int | None = None,
     model: Annotated[Path | None, _OUTPUT] = None,
     scores: Annotated[Path | None, _OUTPUT] = None,
     report: Annotated[Path | None, _OUTPUT] = None,
@@ -83,6 +84,8 @@ def fit(
         Columns that stay out of the fit and are then related to the components.
     rotation
         Rotate the components, so that each variable loads on few of them. The last two let them correlate.
+    n_samples
+        The file is a correlation or covariance matrix of so many rows.
     model
         Save the model, for "fewdims transform".
     scores
@@ -119,6 +122,7 @@ def fit(
                 parse_count(n_components),
                 supplementary=supplementary,
                 rotation=rotation,
+                n_samples=n_samples,
                 center=center,
                 scale=scale,
                 whiten=whiten,
@@ -136,6 +140,7 @@ def fit(
                 analysis.monitored_model().save(model_file)
             text = _json(analysis) if as_json else analysis.summary(scale_hint="--scale")
         if scores_file is not None:
+            analysis.training.require_rows()
             names = analysis.component_names
             blocks = (
                 Results(analysis.project(rows), names, rows) for rows in chunks(analysis.table, labelled)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.analysis.components import column_scales, column_spreads, ratio, variable_names
+from fewdims.analysis.dimensions import Dimensions
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
@@ -30,6 +31,7 @@ GROUP_COLOURS = (
     "#999999",
 )
 BLUE = GROUP_COLOURS[0]
+GREEN = GROUP_COLOURS[2]
 RED = GROUP_COLOURS[5]
 DARK_RED = GROUP_COLOURS[8]
 INK = "#1f2933"
@@ -74,6 +76,12 @@ def curve_positions(model: Model) -> Floats | None:
     places = np.array([float(number[0]) if number else np.nan for number in numbers])
     steps = np.diff(places)
     return places if (steps > 0).all() or (steps < 0).all() else np.arange(1.0, len(places) + 1)
+
+
+def predicted_shares(dimensions: Dimensions) -> Floats:
+    """Give Q² for the bars of the scree plot, with NaN where the mean predicts as well, or none at all."""
+    q2 = dimensions.quick_q2[: len(dimensions.scree[0])]
+    return np.where(q2 > 0, q2, np.nan) if (q2 > 0).any() else q2[:0]
 
 
 def strongest(values: Floats, most: int) -> NDArray[np.intp]:

@@ -20,6 +20,7 @@ from fewdims.model.printing import cautions, counted, dominant, kept, listed
 from fewdims.rules import AUTO_MOST
 from fewdims.views.figures import curve_positions, shortened, weightiest
 from fewdims.views.sample import Sample
+from fewdims.views.stability import stability, which_rule
 
 _MOST_DESCRIBED = 5
 _MOST_ROWS_NAMED = 15
@@ -45,8 +46,9 @@ def findings(analysis: Analysis) -> list[Finding]:
         _caution(analysis),
         _dimensions(analysis),
         _meaning(analysis),
+        Finding("Stability", "", said) if (said := stability(analysis)) else None,
         _related(analysis),
-        _outliers(analysis),
+        _outliers(analysis) if analysis.training.has_rows else None,
     ]
     return [finding for finding in found if finding]
 
@@ -75,6 +77,7 @@ def verdict(dimensions: Dimensions) -> list[str]:
         return [lead, alike] if model.n_components else [lead]
     if here:
         return []
+    scaled = dimensions.scaled.with_hidden
     standing = f"more than {AUTO_MOST} components" if scaled > AUTO_MOST else counted(scaled, "component")
     return [
         "The variables' unequal spreads hide their structure: once they are scaled, "
@@ -87,7 +90,7 @@ def _dimensions(analysis: Analysis) -> Finding:
     share = [f"{kept(model)} of the variance of {counted(model.n_features, 'variable')}."]
     share += [model.choice] if model.choice else []
     lead, *details = share + sentences if analysis.reducible else sentences + share
-    return Finding("Dimensions", lead, [*details, *_bartlett(analysis)])
+    return Finding("Dimensions", lead, [*details, *_bartlett(analysis), *which_rule(analysis)])
 
 
 def _bartlett(analysis: Analysis) -> Iterator[str]:
@@ -118,10 +121,15 @@ def _meaning(analysis: Analysis) -> Finding | None:
         return None
     describe = _variables if curve_positions(model) is None else _stretches
     names, sentences = variable_names(model), []
-    for title, column in zip(components.titles[:_MOST_DESCRIBED], components.loadings.T, strict=False):
-        rising, falling = describe(column, names)
+    for at, title in enumerate(components.titles[:_MOST_DESCRIBED]):
+        column = components.loadings[:, at]
+        firm = np.abs(column) > np.abs(column).max() / 2
+        if analysis.uncertainty:
+            firm &= analysis.uncertainty.holds[:, at]
+        rising, falling = describe(column * firm, names)
+        otherwise = "has no large loading that holds up" if column.any() else "holds no variance"
         parts = [f"{verb} with {listed(who)}" for verb, who in (("rises", rising), ("falls", falling)) if who]
-        sentences.append(f"{title} {', and '.join(parts) or 'holds no variance'}.")
+        sentences.append(f"{title} {', and '.join(parts) or otherwise}.")
     return Finding("Meaning", "", sentences)
 
 
@@ -131,15 +139,14 @@ def _variables(column: Floats, names: Sequence[str]) -> tuple[list[str], list[st
 
 
 def _stretches(column: Floats, names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Name the two longest stretches of a curve above half its height, and likewise below."""
+    """Name the two longest stretches of a curve above 0, and likewise below."""
 
     def runs(inside: NDArray[np.bool_]) -> list[str]:
         edges = np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2)
         longest = edges[np.sort(np.argsort(edges[:, 0] - edges[:, 1], kind="stable")[:2])]
         return [" to ".join(dict.fromkeys(map(shortened, (names[a], names[b - 1])))) for a, b in longest]
 
-    half = np.abs(column).max() / 2
-    return runs(column > half), runs(column < -half)
+    return runs(column > 0), runs(column < 0)
 
 
 def _related(analysis: Analysis) -> Finding | None:

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from fewdims.analysis import Analysis
 from fewdims.analysis.components import variable_names
+from fewdims.analysis.uncertainty import Interval
 from fewdims.files.atomic import replacing
+from fewdims.machine.arrays import Floats, Positions
 from fewdims.model.printing import counted
 from fewdims.views import figures, tables
 from fewdims.views.figures import (
@@ -23,6 +25,7 @@ from fewdims.views.figures import (
     curve_positions,
     group_ellipses,
     names_rows,
+    predicted_shares,
     shortened,
     strongest,
     two_lines,
@@ -56,6 +59,7 @@ def write_report(analysis: Analysis, path: str | os.PathLike[str], color: str | 
             shape=f"{counted(model.n_samples, 'row')} × {counted(model.n_features, 'variable')}",
             model=model,
             rotated=analysis.rotation is not None,
+            oblique=analysis.components.oblique,
             findings=findings(analysis),
             data=data,
             selection=analysis.sampler.sample().statement,
@@ -103,7 +107,15 @@ def _figure_data(analysis: Analysis, color: str | None) -> Json:
     return {
         "style": {name: value for name, value in vars(figures).items() if name.isupper() and name[0] != "_"},
         "titles": analysis.components.titles[:MOST_COMPONENTS],
-        "scree": {"shares": _short(shares), "noise": _short(noise), "kept": analysis.model.n_components},
+        "scree": {
+            "shares": _short(shares),
+            "noise": _short(noise),
+            "kept": analysis.model.n_components,
+            "q2": _short(predicted_shares(analysis.dimensions)),
+            "interval": _ends(analysis.uncertainty.shares(), slice(len(shares)))
+            if analysis.uncertainty
+            else None,
+        },
         "rows": _rows(sample),
         "color": color,
         "ellipses": all(
@@ -122,6 +134,10 @@ def _short(values: NDArray[np.floating], digits: int = 5) -> list[object]:
     return [
         float(f"{value:.{digits}g}") if ok else None for value, ok in zip(values.tolist(), known, strict=True)
     ]
+
+
+def _ends(interval: Interval[Floats], shown: slice | tuple[Positions, slice]) -> Json:
+    return {"low": _short(interval.low[shown].T), "high": _short(interval.high[shown].T)}
 
 
 def _names(names: Iterable[str]) -> list[str]:
@@ -172,6 +188,9 @@ def _variables(analysis: Analysis, sample: Sample) -> Json:
         "statement": statement if len(shown) < len(names) else "",
         "places": None if places is None else places[shown].tolist(),
         "loadings": _short(loadings.T),
+        "interval": _ends(analysis.uncertainty.loadings(), (shown, slice(MOST_COMPONENTS)))
+        if analysis.uncertainty
+        else None,
         "correlations": _short(correlations.T),
         "planes": {
             f"{first},{second}": {

@@ -12,6 +12,7 @@ from mpl_toolkits.mplot3d import Axes3D
 
 from fewdims.analysis import Analysis
 from fewdims.analysis.components import variable_names
+from fewdims.analysis.uncertainty import LEVEL, Uncertainty
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Floats
 from fewdims.model.limits import CONFIDENCE
@@ -33,6 +34,7 @@ from fewdims.views.canvas import (
 from fewdims.views.figures import (
     BLUE,
     DARK_RED,
+    GREEN,
     GRID,
     GROUP_COLOURS,
     INK,
@@ -46,6 +48,7 @@ from fewdims.views.figures import (
     choose_arrows,
     curve_positions,
     group_ellipses,
+    predicted_shares,
     strongest,
     two_lines,
 )
@@ -54,6 +57,7 @@ from fewdims.views.sample import MOST_OUTLIERS, Colouring
 Chosen = Sequence[int | str] | int | str
 
 _DASHES = ("-", "--", "-.", ":")
+_INTERVAL = f"{LEVEL:.0%} interval"
 
 
 class Plotter:
@@ -61,13 +65,17 @@ class Plotter:
 
     `components` are names such as "PC2", or numbers counted from 1. `color` is the name of a column, or
     holds one entry for each row; a Series or a mapping is matched to the rows by their names.
+    `intervals` are drawn by default where they are quick to find.
     """
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._model, self._components = analysis, analysis.model, analysis.components
 
-    def scree(self, *, ax: Axes | None = None) -> Axes:
-        """Draw each component's share of the variance, their running sum, and what noise would reach."""
+    def scree(self, *, intervals: bool | None = None, ax: Axes | None = None) -> Axes:
+        """Draw each component's share of the variance, their running sum, and what noise would reach.
+
+        With them come the kept shares' intervals, and Q² where cross-validation is quick.
+        """
         shares, noise = self._analysis.dimensions.scree
         kept = min(self._model.n_components, len(shares))
         places, running = np.arange(1, len(shares) + 1), np.cumsum(shares)
@@ -88,6 +96,13 @@ class Plotter:
         ax.plot(
             places[: len(noise)], noise, color=RED, linestyle="--", linewidth=1.2, label="Noise would reach"
         )
+        if uncertainty := self._uncertainty(intervals):
+            ends = uncertainty.shares()
+            ax.vlines(places[:kept], ends.low[:kept], ends.high[:kept], INK, linewidth=1.1, label=_INTERVAL)
+        if len(q2 := predicted_shares(self._analysis.dimensions)):
+            ax.plot(
+                places[: len(q2)], q2, color=GREEN, marker="s", ms=3, linewidth=1.2, label="Predicted (Q²)"
+            )
         if kept:
             ax.plot(kept, running[kept - 1], "o", color=INK, markersize=6)
             ax.annotate(
@@ -99,10 +114,10 @@ class Plotter:
                 color=INK,
                 fontsize=9,
             )
-        ax.set(xlim=(0.3, len(shares) + 0.7), ylim=(0, 1.09 * running[-1]))
+        ax.set(xlim=(0.3, len(shares) + 0.7), ylim=(0, max(1.09 * running[-1], ax.dataLim.y1)))
         ax.xaxis.set_major_locator(MaxNLocator(16, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if running[-1] > 0.2 else None))
-        legend_above(ax, 4)
+        legend_above(ax, 3)
         return ax
 
     def scores(
@@ -184,7 +199,9 @@ class Plotter:
         footnote(ax, ". ".join(notes + ["Red arrows are supplementary"] * bool(extra)))
         return ax
 
-    def loadings(self, components: Chosen | None = None, *, ax: Axes | None = None) -> Axes:
+    def loadings(
+        self, components: Chosen | None = None, *, intervals: bool | None = None, ax: Axes | None = None
+    ) -> Axes:
         """Draw the loadings, by default of up to three components: curves for spectra, else bars."""
         if components is None:
             components = (1, 2, 3)[: max(1, self._model.n_components)]
@@ -194,6 +211,7 @@ class Plotter:
         colours = [GROUP_COLOURS[at % len(GROUP_COLOURS)] for at in range(len(chosen))]
         if self._model.rows.picture_shape is not None:
             return _draw_pictures(loadings, self._model.rows.picture_shape, titles, ax)
+        ends = uncertainty.loadings() if (uncertainty := self._uncertainty(intervals)) else None
         if (places := curve_positions(self._model)) is not None:
             ax = prepare(ax, "Variable", "Loading", (7.4, 4.2))
             ax.axhline(0, color=PALE, linewidth=0.9)
@@ -201,7 +219,11 @@ class Plotter:
                 ax.plot(
                     places, curve, color=colours[at], linestyle=_DASHES[at % 4], linewidth=1.4, label=title
                 )
+                if ends:
+                    band = ends.low[:, chosen[at]], ends.high[:, chosen[at]]
+                    ax.fill_between(places, *band, color=colours[at], alpha=0.15, linewidth=0)
             ax.margins(x=0)
+            footnote(ax, f"Bands are {_INTERVAL}s" * bool(ends))
         else:
             names, shown = variable_names(self._model), strongest(loadings, MOST_BARS)
             ax = prepare(ax, "Loading", "", (7.0, 1.4 + len(shown) * min(0.12 + 0.07 * len(titles), 0.5)))
@@ -209,14 +231,18 @@ class Plotter:
             ax.axvline(0, color=MUTED, linewidth=0.9)
             height, rows = 0.76 / len(titles), np.arange(len(shown))
             for at, (bars, title) in enumerate(zip(loadings[shown].T, titles, strict=True)):
-                ax.barh(rows - 0.38 + (at + 0.5) * height, bars, height, color=colours[at], label=title)
+                middles = rows - 0.38 + (at + 0.5) * height
+                ax.barh(middles, bars, height, color=colours[at], label=title)
+                if ends:
+                    ax.hlines(
+                        middles, ends.low[shown, chosen[at]], ends.high[shown, chosen[at]], INK, linewidth=0.7
+                    )
             for row in rows[::2]:
                 ax.axhspan(row - 0.5, row + 0.5, color=PALE, alpha=0.14, linewidth=0, zorder=0)
             ax.set_yticks(rows, [literal(names[at]) for at in shown], color=INK)
             ax.set_ylim(len(shown) - 0.5, -0.5)
-            footnote(
-                ax, f"The {len(shown)} strongest of {len(names):,} variables" * (len(shown) < len(names))
-            )
+            notes = [f"The {len(shown)} strongest of {len(names):,} variables"] * (len(shown) < len(names))
+            footnote(ax, ". ".join(notes + [f"Lines are {_INTERVAL}s"] * bool(ends)))
         legend_above(ax, 4)
         return ax
 
@@ -302,6 +328,11 @@ class Plotter:
         ax.margins(0.12 if arrows else 0.06)
         footnote(ax, sample.statement)
         return ax
+
+    def _uncertainty(self, wanted: bool | None) -> Uncertainty | None:
+        if wanted is None:
+            return self._analysis.uncertainty
+        return self._analysis.bootstrapped() if wanted else None
 
     def _colouring(self, color: object) -> Colouring | None:
         return None if color is None else self._analysis.sampler.colouring(color)

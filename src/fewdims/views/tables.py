@@ -8,6 +8,7 @@ import numpy as np
 
 from fewdims.analysis import Analysis
 from fewdims.analysis.components import column_spreads, ratio, variable_names
+from fewdims.analysis.uncertainty import LEVEL
 from fewdims.machine.arrays import Floats, Mask
 from fewdims.model.printing import percent, running_shares
 from fewdims.views.figures import strongest
@@ -78,7 +79,7 @@ def variance_table(analysis: Analysis, most: int = _MOST_ROWS) -> Grid:
     rows = [
         [
             Cell(name),
-            Cell(f"{variance:,.4g}" if variance < 1e3 or variance > 1e12 else f"{variance:,.0f}"),
+            Cell(_variance(variance)),
             Cell(percent(share)),
             Cell(percent(running)),
         ]
@@ -93,7 +94,22 @@ def variance_table(analysis: Analysis, most: int = _MOST_ROWS) -> Grid:
     note = (
         f"The first {most} of {len(components.names):,} components." if len(components.names) > most else ""
     )
-    return Grid("Variance", ["Component", "Variance", "Share", "Cumulative"], rows, note)
+    header = ["Component", "Variance", "Share", "Cumulative"]
+    if analysis.uncertainty:
+        interval = analysis.uncertainty.variances()
+        header.append(f"{LEVEL:.0%} interval of the variance")
+        for row, low, high in zip(rows, interval.low, interval.high, strict=False):
+            row.append(Cell(f"{_variance(low, 3)} to {_variance(high, 3)}"))
+    if not components.rotation and 0 < len(rows) <= len(q2 := analysis.dimensions.quick_q2):
+        header.append("Q²")
+        note += " Q² is the share of held-out cells that the components so far predict."
+        for row, share in zip(rows, q2, strict=False):
+            row.append(Cell(percent(share) if share > 0 else "none"))
+    return Grid("Variance", header, rows, note.strip())
+
+
+def _variance(value: float, digits: int = 4) -> str:
+    return f"{value:,.{digits}g}" if value < 10 ** (digits - 1) or value > 1e12 else f"{value:,.0f}"
 
 
 def variable_tables(analysis: Analysis, most: int = _MOST_ROWS) -> list[Grid]:

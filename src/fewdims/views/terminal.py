@@ -13,12 +13,14 @@ from fewdims.model import Model
 from fewdims.model.printing import cautions, describe, dominant, percent, printable, wrapped
 from fewdims.views.figures import weightiest
 from fewdims.views.findings import verdict
+from fewdims.views.stability import close_neighbours
 from fewdims.views.tables import number_formats
 
 _MOST_COMPONENTS = 8
 _MOST_LINES = 30
 _LARGEST_FOR_RULES = 200
 _MOST_CELLS_TO_REFIT = 5e6
+_MOST_WORK_TO_RESAMPLE = 2e7
 
 
 def summary(analysis: Analysis, scale_hint: str) -> str:
@@ -30,6 +32,8 @@ def summary(analysis: Analysis, scale_hint: str) -> str:
     if (small or (model.scaled and model.spectrum is not None)) and (sentences := verdict(dimensions)):
         opening.append(" ".join(sentences))
     parts = [describe(model, scale_hint, opening), *_rules(model, dimensions)]
+    if model.n_samples * model.n_features**2 <= _MOST_WORK_TO_RESAMPLE and model.n_features <= 60:
+        parts += filter(None, [wrapped(" ".join(close_neighbours(analysis)))])
     if analysis.component_names:
         parts += _rotation(model, analysis.components) if analysis.components.rotation else ()
         parts += _supplementary(analysis.components, analysis.related)

@@ -129,8 +129,16 @@ function drawScores3d() {
   return draw("scores3d", rowTraces(triple, "scatter3d"), { scene, uirevision: 1, margin: { l: 0, r: 0, t: 0, b: 0 } });
 }
 
+const whiskers = (values, low, high) => ({
+  array: high.map((end, at) => end - values[at]),
+  arrayminus: low.map((end, at) => values[at] - end),
+  color: INK,
+  thickness: 1,
+  width: 0,
+});
+
 function drawScree() {
-  const { shares, noise, kept } = data.scree;
+  const { shares, noise, kept, q2, interval } = data.scree;
   const x = shares.map((_, at) => at + 1);
   const running = shares.map((_, at) => sum(shares.slice(0, at + 1)));
   const hover = { hovertemplate: "%{y:.1%}" };
@@ -143,7 +151,7 @@ function drawScree() {
     ...hover,
   });
   const traces = [
-    bars("Kept", BLUE, 0, kept),
+    { ...bars("Kept", BLUE, 0, kept), ...(interval && { error_y: whiskers(shares, interval.low, interval.high) }) },
     bars("Left out", PALE, kept),
     {
       name: "Cumulative",
@@ -155,6 +163,7 @@ function drawScree() {
       ...hover,
     },
     { name: "Noise", x, y: noise, mode: "lines", line: { color: RED, width: 1.5, dash: "dash" }, ...hover },
+    { name: "Q²", x, y: q2, mode: "lines+markers", line: { color: data.style.GREEN, width: 1.5 }, marker: { size: 4, symbol: "square" }, ...hover },
   ];
   return draw("scree", traces, {
     xaxis: axis("Component", { showgrid: false, zeroline: false, range: [0.4, x.length + 0.6], ...(x.length <= 15 && { dtick: 1, tickangle: 0 }) }),
@@ -190,19 +199,31 @@ function drawCircle() {
 }
 
 function drawLoadings() {
-  const { names, places, loadings } = variables;
+  const { names, places, loadings, interval } = variables;
   const pair = [chosen("first"), chosen("second")];
   const first = loadings[pair[0]];
   const shown = places ? [...names.keys()] : [...plane(pair).bars].sort((a, b) => first[b] - first[a]);
+  const ends = (component) => [interval.low[component], interval.high[component]];
+  const range = (component, at) => (interval ? ` (${ends(component).map((end) => number(end[at])).join(" to ")})` : "");
+  const grouped = (component) => ({ legendgroup: titles[component], visible: pair.includes(component) || "legendonly" });
   const traces = loadings.map((values, component) => ({
     name: titles[component].split(" ")[0],
-    visible: pair.includes(component) || "legendonly",
+    ...grouped(component),
     hoverinfo: "text",
-    hovertext: shown.map((at) => `<b>${literal(names[at])}</b><br>${number(values[at])}`),
+    hovertext: shown.map((at) => `<b>${literal(names[at])}</b><br>${number(values[at])}${range(component, at)}`),
+    ...(interval && !places && { error_x: whiskers(...[values, ...ends(component)].map((each) => pick(each, shown))) }),
     ...(places
       ? { x: places, y: values, mode: "lines", line: { color: GROUP_COLOURS[component], width: 1.8 } }
       : { type: "bar", orientation: "h", x: pick(values, shown), marker: { color: GROUP_COLOURS[component] } }),
   }));
+  if (interval && places) {
+    const band = (_, component) => {
+      const [low, high] = ends(component);
+      const fill = { fill: "toself", fillcolor: `${GROUP_COLOURS[component]}26`, ...grouped(component) };
+      return line([...places, ...[...places].reverse()], [...low, ...[...high].reverse()], { width: 0 }, fill);
+    };
+    traces.unshift(...loadings.map(band));
+  }
   const longest = element("loadings").clientWidth < 450 ? 17 : undefined;
   const ticks = { tickvals: [...shown.keys()], ticktext: shown.map((at) => literal(shortened(names[at], longest))) };
   const layout = places
