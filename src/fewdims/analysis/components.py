@@ -26,11 +26,11 @@ def score_spreads(model: Model) -> Floats:
 
 def column_spreads(model: Model) -> Floats:
     """Give each variable's standard deviation as the fit saw it, after any scaling."""
-    return model.column_spread / column_scales(model)
+    return model.spreads
 
 
 def column_scales(model: Model) -> Floats:
-    return np.where(model.scaled & (model.column_spread > 0), model.column_spread, 1.0)
+    return model.divisors
 
 
 def ratio(top: NDArray[np.floating], bottom: NDArray[np.floating] | float) -> Floats:

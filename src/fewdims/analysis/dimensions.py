@@ -38,6 +38,11 @@ class Dimensions:
     def __init__(self, model: Model, training: Training) -> None:
         self.model, self._training = model, training
 
+    @property
+    def _categorical(self) -> bool:
+        """Whether some variables are indicators, which are tied to one another whatever the data."""
+        return bool(self.model.preparation and self.model.preparation.categories)
+
     def affords(self, budget: tuple[int, float]) -> bool:
         short, long = sorted((self.model.n_samples, self.model.n_features))
         return short <= budget[0] and short * short * long <= budget[1]
@@ -46,7 +51,7 @@ class Dimensions:
     def _evidence(self) -> Evidence:
         model = self.model
         if model.spectrum is None and (self.affords(_SPECTRUM_BUDGET) or not model.n_components):
-            model = self._training.fit(n_components="auto", scale=model.scaled, solver="auto").on_host()
+            model = self._training.fit(n_components="auto", solver="auto").on_host()
         return replace(_evidence_of(model), axes=self._axes)
 
     def _axes(self, count: int) -> Floats:
@@ -56,9 +61,12 @@ class Dimensions:
     @cached_property
     def scaled(self) -> "Dimensions":
         """The same for the analysis that `scale=True` would give."""
-        if self.model.scaled:
+        training, chain = self._training, self.model.preparation
+        if self.model.scaled or (chain and self.model.scaling == ("unit",) and chain.divisors is None):
             return self
-        return Dimensions(self._training.fit(scale=True, solver="auto").on_host(), self._training)
+        table = replace(training.table, preparation=chain and replace(chain, weights=None, divisors=None))
+        training = replace(training, table=table, options={**training.options, "scale": True})
+        return Dimensions(training.fit(solver="auto").on_host(), training)
 
     @cached_property
     def above_noise(self) -> int:
@@ -100,7 +108,7 @@ class Dimensions:
         """Judged on the correlations: in the data's units, one wide column can hide all structure."""
         if not (self.scaled.above_noise and self._estimated):
             return self.scaled.above_noise > 0
-        observed = self._training.fit(n_components="auto", scale=True, missing="mean", solver="auto")
+        observed = self.scaled._training.fit(n_components="auto", missing="mean", solver="auto")
         return structure(_evidence_of(observed.on_host())).count > 0
 
     @property
@@ -124,7 +132,12 @@ class Dimensions:
     def choices(self) -> dict[str, Choice]:
         """Every affordable rule, and "auto" if enough of the spectrum is known to decide it."""
         choices, evidence = dict(self.quick_choices), self._evidence
-        if evidence.complete and self.affords(_CV_BUDGET) and "cv" not in self._own_choice:
+        if (
+            evidence.complete
+            and self.affords(_CV_BUDGET)
+            and "cv" not in self._own_choice
+            and not self._categorical
+        ):
             with suppress(FewdimsError):  # too few distinct rows to hold any out
                 choices["cv"] = self.cross_validation
         if "auto" not in self._own_choice and (
@@ -146,7 +159,7 @@ class Dimensions:
     def adequacy(self) -> Adequacy | None:
         model = self.model
         varying = model.column_spread > 0
-        applies = model.centered and 2 <= varying.sum() < model.n_samples
+        applies = model.centered and 2 <= varying.sum() < model.n_samples and not self._categorical
         if not (applies and self.affords(_SPECTRUM_BUDGET) and model.n_features <= _SPECTRUM_BUDGET[0]):
             return None
         both = np.ix_(varying, varying)
@@ -161,10 +174,11 @@ def _evidence_of(model: Model) -> Evidence:
     """Give what the rules for k look at, in units of the widest column."""
     spreads = column_spreads(model)
     unit = float(spreads.max())
+    variances = (spreads / unit) ** 2
     singular = model.norms if model.spectrum is None else model.spectrum
     return Evidence(
         eigenvalues=(singular / unit) ** 2 / model.totals.divisor,
-        column_variances=(spreads / unit) ** 2,
+        column_variances=model.preparation.free_variances(variances) if model.preparation else variances,
         n_samples=model.sample_size,
         centered=model.centered,
         complete=model.spectrum is not None,

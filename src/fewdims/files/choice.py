@@ -20,6 +20,8 @@ EXCLUDED = "excluded"
 NOT_CHOSEN = "not among the chosen columns"
 NOT_IN_MODEL = "not in the model"
 WEIGHTS = "row weights"
+CATEGORIES = "categories"  # these two take part once their words have become numbers
+LEVELS = "ordered levels"
 
 
 @dataclass(frozen=True)

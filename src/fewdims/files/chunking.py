@@ -47,7 +47,7 @@ def chunks(table: Table, labels: bool = False) -> Iterator[Table]:
         rows = slice(start, start + piece.data.local().n_rows)
         start = rows.stop
         # What the whole table carries, such as weights given as an array, is shared out among its pieces.
-        extras: dict[str, Any] = {}
+        extras: dict[str, Any] = {"preparation": table.preparation}
         if weights is not None:
             extras["weights"] = weights[rows]
         if labels and table.row_names is not None:

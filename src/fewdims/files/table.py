@@ -89,6 +89,10 @@ class Table:
     column_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # `ReadOptions` keywords, `na` and `precedent`, with which a model reads later data alike.
     reading: Mapping[str, list[str] | Precedent] = field(default_factory=dict)
+    levels: Mapping[str, tuple[str, ...]] = field(
+        default_factory=dict
+    )  # of the labels that are ordered words
+    preparation: object = None  # what made the numbers a model's variables, if they are no longer as read
 
     @property
     def n_columns(self) -> int:

@@ -1,5 +1,7 @@
 """How many components: what to ask the solver for, and what to keep of its answer."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fewdims.errors import FewdimsError
@@ -45,6 +47,14 @@ def choose_count(solution: Solution, options: Options, completed: Completed) -> 
     if wanted is None or isinstance(wanted, int):
         return most if wanted is None else wanted, None
     evidence = _evidence(solution, most, completed)
+    if options.preparation and options.preparation.categories:
+        if wanted == "cv":
+            raise FewdimsError(
+                'The rule "cv" does not suit categories, whose indicators give one another away. '
+                'Use "parallel" or "kaiser".'
+            )
+        variances = options.preparation.free_variances(evidence.column_variances)
+        evidence = replace(evidence, column_variances=variances)
     if isinstance(wanted, float):
         choice = by_fraction(evidence, wanted, options.retain)
         assert choice is not None  # the solver found enough values to exceed it

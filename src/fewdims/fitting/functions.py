@@ -34,7 +34,7 @@ def fit(
     n_components: int | float | str | None = None,
     *,
     center: bool = True,
-    scale: bool = False,
+    scale: bool | str = False,
     whiten: bool = False,
     ddof: float = 1,
     retain: str = "variance",
@@ -42,6 +42,10 @@ def fit(
     missing: str = "impute",
     weights: Array = None,
     counts: bool = False,
+    prepare: Sequence[str] | str | None = None,
+    top: int | None = None,
+    clip: float | None = None,
+    column_weights: Array = None,
     robust: bool = False,
     columns: Columns = None,
     exclude: Columns = None,
@@ -67,8 +71,11 @@ def fit(
     n_components : int, float, str or None
         A count; a fraction in (0, 1), for the fewest components that exceed it; None for all; or a rule:
         "auto", "parallel", "kaiser", "broken-stick", "gavish-donoho", "mle" or "cv".
-    center, scale : bool
-        Whether to subtract each column's mean, and to divide by its standard deviation.
+    center : bool
+        Whether to subtract each column's mean.
+    scale : bool, "pareto" or "binomial"
+        Whether to divide each column by its standard deviation, by the root of that, or by √(2p(1 − p)) for
+        counts of an allele.
     whiten : bool
         Whether `transform` gives scores of unit variance.
     ddof : float
@@ -88,6 +95,15 @@ def fit(
     robust : bool
         Whether to leave out the rows that lie far from the bulk, even if they are a quarter of all. The
         result is the exact fit of the others, and `diagnostics.left_out` lists them.
+    prepare : sequence of str
+        Steps for each row, in order: "log", "log1p", "sqrt", "total", "clr", "snv", "derivative1" and
+        "derivative2". A derivative takes its window as in "derivative1:11".
+    top : int
+        Keep only so many columns: those that vary most after `prepare`.
+    clip : float
+        Bound the centred and scaled values on both sides. They are then centred again.
+    column_weights : array of shape (d,), or a mapping from names
+        Each column is multiplied by the root of its weight, after scaling.
     columns, exclude : names, positions, ranges such as "a:f", or patterns such as "wl*"
         The variables, or the columns that are not.
     transpose : bool
@@ -104,6 +120,7 @@ def fit(
     options = Options(
         n_components, center, scale, whiten, ddof, retain, solver, missing, counts=counts, robust=robust
     )
+    options = replace(options, prepare=prepare, top=top, clip=clip, column_weights=column_weights)
     table = read_input(
         data,
         weights=weights,

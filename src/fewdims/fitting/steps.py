@@ -12,6 +12,7 @@ from fewdims.files.names import column_listing
 from fewdims.fitting.counting import check_count, choose_count, request_for
 from fewdims.fitting.incomplete import Completed, complete
 from fewdims.fitting.options import Options
+from fewdims.fitting.preparing import prepared
 from fewdims.fitting.robust import screen
 from fewdims.linalg.moments import measure, measure_slabs
 from fewdims.linalg.operator import Operator
@@ -33,6 +34,7 @@ _NOT_CONVERGED = (
 @np.errstate(all="ignore")  # gaps and overflow show in the sums, which are checked
 def fit_table(table: Table, options: Options) -> tuple[Model, MeanFilled | None]:
     """The model, and the moments of its rows if more rows can be merged into them."""
+    table, options = prepared(table, options)
     data = table.weighted()
     if not options.robust:
         return _fit_rows(data, options, table)
@@ -50,7 +52,9 @@ def fit_table(table: Table, options: Options) -> tuple[Model, MeanFilled | None]
 def _fit_rows(data: Data, options: Options, table: Table) -> tuple[Model, MeanFilled | None]:
     if policy.needs_counting(data, options.solver):
         data = data.counted()
-    plan = policy.plan(data, request_for(options, data.n_rows, data.n_columns), options.solver, options.scale)
+    plan = policy.plan(
+        data, request_for(options, data.n_rows, data.n_columns), options.solver, bool(options.scale)
+    )
     completed = read_rows(data, plan, options, table)
     return fit_completed(completed, options, table, plan if completed.as_planned else None)
 
@@ -100,7 +104,10 @@ def _model(
         origin_remainder=operator.standardizer.remainder,
         column_spread=operator.spread,
         centered=options.center,
-        scaled=options.scale,
+        scaled=operator.scaling.standardizes,
+        column_scale=None if operator.scaling.standardizes else operator.scales,
+        scaling=operator.scaling.kinds,
+        preparation=options.preparation,
         whiten=options.whiten,
         totals=Totals(moments.count, moments.weight, options.ddof, operator.divisor, completed.sample_size),
         rows=RowFormat(
@@ -127,7 +134,10 @@ def _diagnostics(solution: Solution, completed: Completed, options: Options, tab
     if doubts:
         warn(" ".join(doubts), AccuracyWarning)
     notes = (*table.all_notes, *completed.notes)
-    if constant := sorted({*np.flatnonzero(operator.spread == 0).tolist()}.difference(completed.empty)):
+    weighs = operator.scales is None or np.isfinite(operator.scales)
+    if constant := sorted(
+        {*np.flatnonzero((operator.spread == 0) & weighs).tolist()}.difference(completed.empty)
+    ):
         kept = "kept with scale 1" if options.scale else "kept"
         notes += (
             f"Constant, and {kept} though adding no variance: {column_listing(table.names, constant)}.",

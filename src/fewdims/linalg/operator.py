@@ -22,9 +22,24 @@ class Scaling:
     """What is done to the columns. `fewdims.fit` documents each field."""
 
     center: bool = True
-    scale: bool = False
+    scale: bool | str = False
     ddof: float = 1
     counts: bool = False
+    column_weights: Floats | None = None
+    divisors: Floats | None = None  # those of `scale`, where they were settled before the cells were clipped
+    n_indicators: int = 0  # how many of the last columns stand for categories
+
+    @property
+    def standardizes(self) -> bool:
+        """Whether every column that varies ends up with variance 1."""
+        plain = self.column_weights is None and self.divisors is None and not self.n_indicators
+        return plain and self.scale is True
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The scalings that the caller chose, by name."""
+        scale = () if not self.scale else ("unit",) if self.scale is True else (self.scale,)
+        return scale if self.column_weights is None else (*scale, "weights")
 
 
 @dataclass(frozen=True)
@@ -57,28 +72,49 @@ class Operator:
 
     @cached_property
     def spread(self) -> Floats:
-        """Standard deviations, or root mean squares if not centred; 0 for a constant column."""
+        """Standard deviations, or root mean squares if not centred; 0 for a constant or weightless column."""
         moments, spread = self.moments, self.moments.spread
+        weights = self.scaling.column_weights
+        each = math.sqrt(moments.weight / self.divisor) * (1.0 if weights is None else weights > 0)
         if not self.scaling.center:
-            return np.hypot(spread, moments.mean) * math.sqrt(moments.weight / self.divisor)
+            return np.hypot(spread, moments.mean) * each
         # Unscaled, rounding is left out only where the contract cannot tell.
         unseen = spread.max() * (1e-7 if moments.due_in is Precision.SINGLE else 1e-14)
-        constant = moments.only_rounding & (self.scaling.scale | (spread <= unseen))
-        return np.where(constant, 0, spread) * math.sqrt(moments.weight / self.divisor)
+        constant = moments.only_rounding & (bool(self.scaling.scale) | (spread <= unseen))
+        return np.where(constant, 0, spread) * each
+
+    @cached_property
+    def scales(self) -> Floats | None:
+        """What each column is divided by: 1 for a constant one, and infinity for one without weight."""
+        scaling, moments, spread = self.scaling, self.moments, self.spread
+        if not (scaling.scale or scaling.n_indicators) and scaling.column_weights is None:
+            return None
+        numbers, indicators = np.split(np.arange(len(spread)), [len(spread) - scaling.n_indicators])
+        scales = np.ones_like(spread)
+        if scaling.divisors is not None:
+            scales[numbers] = scaling.divisors
+        elif scaling.scale == "binomial":
+            scales[numbers] = _binomial_deviations(moments.mean[numbers], moments.spread[numbers])
+        elif scaling.scale:
+            scales[numbers] = (np.sqrt(spread) if scaling.scale == "pareto" else spread)[numbers]
+        # A share exceeds its indicator's variance, unless estimated gaps have pulled it down.
+        shares = np.maximum(moments.mean[indicators], np.square(moments.spread[indicators]))
+        scales[indicators] = np.sqrt(shares * moments.weight / self.divisor)  # so that ddof favours no column
+        scales[spread == 0] = 1
+        with np.errstate(divide="ignore"):
+            return scales if scaling.column_weights is None else scales / np.sqrt(scaling.column_weights)
 
     @cached_property
     def gain(self) -> float:
         """A power of two by which Y is multiplied, so that its fourth powers are safe."""
-        largest = self.spread.max()
-        return (
-            1.0 if self.scaling.scale or 1e-4 < largest < 1e6 else 1 / float(power_of_two(np.array(largest)))
-        )
+        largest = (self.spread if self.scales is None else self.spread / self.scales).max()
+        return 1.0 if 1e-4 < largest < 1e6 else 1 / float(power_of_two(np.array(largest)))
 
     @cached_property
     def standardizer(self) -> Standardizer:
         spread, factor = self.spread, None
-        if self.scaling.scale:
-            factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        if self.scales is not None:
+            factor = self.gain / self.scales * (spread > 0)
         elif self.gain != 1 or not spread.all():
             factor = self.gain * (spread > 0)
         if self.scaling.center:
@@ -198,6 +234,17 @@ class Operator:
 
 _Product = Callable[[Block, Standardizer], Floats]
 _Merge = Callable[[Floats, Floats], Floats]
+
+
+def _binomial_deviations(mean: Floats, spread: Floats) -> Floats:
+    """√(2p(1 − p)). Numbers between 0 and 2 have a variance of at most mean × (2 − mean)."""
+    most = mean * (2 - mean)
+    if (beyond := np.square(spread) > most + 1e-4).any():
+        raise FewdimsError(
+            f'scale="binomial" is for counts of an allele, from 0 to 2, and variable {beyond.argmax() + 1:,} '
+            "holds other numbers. If one is a code for gaps, declare it with --na (na= in Python)."
+        )
+    return np.asarray(np.sqrt(np.maximum(most, np.square(spread)) / 2))
 
 
 def _check_rows(moments: Moments, scaling: Scaling) -> None:

@@ -14,6 +14,7 @@ from fewdims.files import ReadOptions, Table, read
 from fewdims.files.names import refuse_shuffled_positions
 from fewdims.machine.arrays import HOST, Array, Backend, Floats
 from fewdims.model.limits import CONFIDENCE
+from fewdims.preparation import Preparation
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -98,7 +99,7 @@ class Model:
     origin_remainder: Floats  # the digits of the mean that a float64 cannot hold
     column_spread: Floats  # standard deviations, or root mean squares if not centred
     centered: bool
-    scaled: bool
+    scaled: bool  # whether each column is divided by just its spread
     whiten: bool
     totals: Totals
     rows: RowFormat
@@ -106,12 +107,16 @@ class Model:
     choice: str | None = None  # how the number of components was chosen
     spectrum: Floats | None = None  # every singular value, where the solver had them
     residual_moments: tuple[float, ...] | None = None  # for the limit of the prediction error
+    preparation: Preparation | None = None  # from rows as they are read to the variables of the arrays above
+    column_scale: Floats | None = None  # what each variable is divided by, if not just by its spread
+    scaling: tuple[str, ...] = ()  # what went into that: "unit", "pareto" or "binomial", and "weights"
 
     def __post_init__(self) -> None:
         for array in (self.axes, self.norms, self.origin, self.origin_remainder, self.column_spread):
             array.setflags(write=False)
-        if self.spectrum is not None:
-            self.spectrum.setflags(write=False)
+        for optional in (self.spectrum, self.column_scale):
+            if optional is not None:
+                optional.setflags(write=False)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Model, tuple(getattr(self, each.name) for each in fields(self))
@@ -177,15 +182,27 @@ class Model:
     @cached_property
     def scale(self) -> Array:
         """What each column is divided by (1 for a constant one), or None if the model is not scaled."""
-        return self._given(np.where(self.column_spread > 0, self.column_spread, 1)) if self.scaled else None
+        return self._given(self.divisors) if self.scaled or self.column_scale is not None else None
+
+    @cached_property
+    def divisors(self) -> Floats:
+        """`scale` in float64 on the host, with ones if the model is not scaled."""
+        if self.column_scale is not None:
+            return self.column_scale
+        return np.where(self.scaled & (self.column_spread > 0), self.column_spread, 1.0)
+
+    @property
+    def spreads(self) -> Floats:
+        """Each variable's standard deviation as the fit saw it, after any scaling."""
+        return self.column_spread / self.divisors
 
     @cached_property
     def total_deviation(self) -> float:
         """The root of the total variance, which exists even where its square overflows."""
         if self.scaled:
             return float(np.sqrt(np.count_nonzero(self.column_spread)))
-        largest = self.column_spread.max()
-        return float(largest * np.linalg.norm(self.column_spread / largest))
+        largest = self.spreads.max()
+        return float(largest * np.linalg.norm(self.spreads / largest))
 
     @property
     def shares(self) -> Floats:
@@ -227,16 +244,32 @@ class Model:
         return replace(self, axes=axes, norms=norms, choice=None, residual_moments=None)
 
     def read(self, data: object, **read_options: Any) -> Table:
-        """Read data as `fewdims.fit` would, with its columns matched to this model's."""
+        """Read data as `fewdims.fit` would, with its columns matched to this model's and prepared alike."""
+        if self.preparation is None:
+            return self._matched(data, read_options)
+        if isinstance(data, Table) and data.preparation is not None:
+            return data
+        return self.preparation.apply(self._matched(data, read_options))
+
+    @property
+    def expected(self) -> dict[str, Any]:
+        """The `ReadOptions` that find this model's columns in other data."""
+        if (chain := self.preparation) is None:
+            return {"expect": self.feature_names}
+        return chain.expected
+
+    def _matched(self, data: object, read_options: Mapping[str, Any]) -> Table:
+        chain, expected = self.preparation, self.expected
+        n_columns = self.n_features if chain is None else chain.width - len(chain.levels)
         given = {name: value for name, value in read_options.items() if value is not None}
         read_options = {**self.rows.reading, **given}
-        plain = self.feature_names is None and not read_options
-        table = read(data, None if plain else ReadOptions(expect=self.feature_names, **read_options))
-        if self.feature_names is None:
+        plain = expected["expect"] is None and not read_options
+        table = read(data, None if plain else ReadOptions(**read_options | expected))
+        if expected["expect"] is None:
             refuse_shuffled_positions(table.names)
-        if (width := table.n_columns) != self.n_features:
+        if (width := table.n_columns) != n_columns:
             raise FewdimsError(
-                f"The data has {width:,} columns of numbers, but the model has {self.n_features:,}. "
+                f"The data has {width:,} columns of numbers, but the model has {n_columns:,}. "
                 "Give the same columns in the same order."
             )
         return table
@@ -264,7 +297,12 @@ class Model:
         return self.projection.over(self.read(data, **read_options), "scores")
 
     def inverse_transform(self, scores: Array) -> Array:
-        """Map scores of shape (n, k) back to rows of shape (n, d) in the data's units."""
+        """Map scores of shape (n, k) back to rows of shape (n, d) in the data's units.
+
+        Steps of `prepare` are undone as far as they can be, and a warning says what cannot.
+        """
+        if self.preparation is not None:
+            self.preparation.warn_of_losses()
         return self.projection.inverse(scores)
 
     def reconstruction_error(self, data: object, **read_options: Any) -> Array:
@@ -318,7 +356,9 @@ class Model:
         """
         from fewdims.files.frames import like_input
 
-        table = self.read(data, **read_options)
+        table = self._matched(data, read_options)
+        if self.preparation is not None:
+            return self.preparation.imputed(data, table, self.projection.filled)
         return like_input(data, table, self.projection.over(table, "filled"))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -18,6 +18,13 @@ _WIDTH = 100
 _TABLE_ROWS = 12
 _EXPLAINED = 5
 _FEW_DOMINANT = 10
+# As the first line of a summary says it, and as a sentence about each variable does.
+_SCALINGS = {
+    "unit": ("scaled", "divided by its spread"),
+    "pareto": ("Pareto-scaled", "divided by the root of its spread (Pareto scaling)"),
+    "binomial": ("binomially scaled", "divided by √(2p(1 − p)), p being half its mean"),
+    "weights": ("columns weighted", "multiplied by the root of its weight"),
+}
 
 
 def printable(text: str) -> str:
@@ -43,8 +50,8 @@ def listed(items: Sequence[str], most: int = 12) -> str:
 
 def running_shares(model: "Model", shares: Floats) -> Floats:
     """Add up the components' shares. Whatever the rounding, the sum is 1 just where nothing is left out."""
-    spreads = model.column_spread[model.column_spread > 0]
-    narrowest = 1.0 if model.scaled else float(spreads.min() / spreads.max())
+    spreads = model.spreads[model.column_spread > 0]
+    narrowest = float(spreads.min() / spreads.max())
     running = np.cumsum(shares)
     left = model.left_share + (running.max(initial=0) - running)
     whole = np.arange(1, len(shares) + 1) >= min(len(spreads), model.n_samples - model.centered)
@@ -85,8 +92,17 @@ def _some(items: Sequence[str], count: int) -> str:
     return ", ".join(items) + (f" and {count - len(items):,} more" if count > len(items) else "")
 
 
+def scaling_words(model: "Model", *, in_full: bool = False) -> list[str]:
+    kinds = model.scaling or ("unit",) * model.scaled
+    if model.preparation and not model.preparation.width:  # only categories, which have their own scaling
+        kinds = tuple(kind for kind in kinds if kind == "weights")
+    elif not kinds:
+        return ["not scaled"]
+    return [words[in_full] for kind, words in _SCALINGS.items() if kind in kinds]
+
+
 def _header(model: "Model") -> Iterator[str]:
-    steps = ["centred" if model.centered else "not centred", "scaled" if model.scaled else "not scaled"]
+    steps = ["centred" if model.centered else "not centred", *scaling_words(model)]
     if model.whiten:
         steps.append("whitened")
     if model.totals.total_weight != model.n_samples:
@@ -97,6 +113,8 @@ def _header(model: "Model") -> Iterator[str]:
     if model.feature_names is not None:
         shown = range(model.n_features if model.n_features <= 30 else 12)
         yield wrapped(f"Variables: {_some([_name(model, at) for at in shown], model.n_features)}")
+    if model.preparation and (sentences := " ".join(model.preparation.describe())):
+        yield wrapped(f"Prepared: {sentences}")
     if aside := model.diagnostics.set_aside:
         reasons = [f"{name[:40]} ({why})" for name, why in list(aside.items())[:12]]
         yield wrapped(f"Set aside: {_some(reasons, len(aside))}")
@@ -145,7 +163,7 @@ def cautions(model: "Model", scale_hint: str, scaled: "Model | None" = None) -> 
     """Say what makes the numbers misleading. `scaled` is the fit of the same data with scaling."""
     if widest := dominant(model):
         names, one = listed([repr(_name(model, at)) for at in widest], 5), len(widest) == 1
-        held = min(float(np.square(model.column_spread[widest] / model.total_deviation).sum()), 0.9999)
+        held = min(float(np.square(model.spreads[widest] / model.total_deviation).sum()), 0.9999)
         others = np.count_nonzero(model.column_spread) - len(widest)
         yield (
             f"{names} hold{'s' * one} {percent(held)} of the variance, so the result says little about the "
@@ -162,11 +180,12 @@ def dominant(model: "Model") -> list[int]:
     A few columns dominate if the others have under a tenth of their part. It takes a thousandth where the
     wide columns are many, or most.
     """
-    if model.scaled or model.rows.picture_shape is not None:
+    only_categories = model.preparation and not model.preparation.width
+    if model.scaled or model.scaling or only_categories or model.rows.picture_shape is not None:
         return []
     varying = np.count_nonzero(model.column_spread)
-    order = np.argsort(-model.column_spread, kind="stable")[:varying]
-    left = np.cumsum(np.square(model.column_spread[order[:0:-1]] / model.total_deviation))[::-1]
+    order = np.argsort(-model.spreads, kind="stable")[:varying]
+    left = np.cumsum(np.square(model.spreads[order[:0:-1]] / model.total_deviation))[::-1]
     counts = np.arange(1, varying)
     few = counts <= np.clip(varying / 2, 2, _FEW_DOMINANT)
     level = np.select([few, counts <= 0.75 * varying], [0.1, 0.001], 0.0)

@@ -28,7 +28,7 @@ class Projection:
         self._model = model
         self._empty = np.isnan(model.origin)
         spread = model.column_spread
-        self._scale = np.where(spread > 0, spread, 1) if model.scaled else None
+        self._scale = model.divisors if model.scaled or model.column_scale is not None else None
         factor = None if self._scale is None else 1 / self._scale
         if self._empty.any():
             factor = ~self._empty * (1.0 if factor is None else factor)
@@ -65,7 +65,7 @@ class Projection:
         axes = self._model.axes
         if self._model.whiten:
             axes = axes * self._model.deviations[:, None]
-        return axes if self._scale is None else axes * self._scale
+        return axes if self._scale is None else axes * np.nan_to_num(self._scale, posinf=0)
 
     @cached_property
     def _fill(self) -> Callable[[Rows], Rows]:
@@ -109,6 +109,9 @@ class Projection:
         blanks[list(found.empty_rows)] = np.nan
         return result + block.backend.put(blanks)
 
+    def filled(self, block: Block, first_row: int | None) -> Array:
+        return self._of_block("filled", self._model.feature_names, False, 0, block, first_row)
+
     def _compute(self, block: Block, what: str) -> Array:
         if what == "scores":
             return products.project(block, self.standardizer, self._forward)
@@ -127,11 +130,16 @@ class Projection:
                 f"The scores have {data.n_columns:,} columns, but the model has {count:,} components. "
                 "Use model.truncate(k) for the first k."
             )
-        return data.map_rows(self._expanded, self._model.n_features)
+        chain = self._model.preparation
+        width = self._model.n_features if chain is None else chain.width + chain.n_indicators
+        return data.map_rows(self._expanded, width)
 
     @np.errstate(all="ignore")
     def _expanded(self, scores: Block, first_row: int | None) -> Array:
-        return products.expand(scores.densified(), self._backward, self._model.origin)
+        variables = products.expand(scores.densified(), self._backward, self._model.origin)
+        if (chain := self._model.preparation) is None or not chain.steps:
+            return variables
+        return scores.backend.put(chain.undone(scores.backend.get(variables)))
 
 
 def refuse_rotated(scores: Table) -> None:

@@ -3,9 +3,9 @@
 import json
 import os
 import zipfile
-from collections.abc import Callable
-from dataclasses import asdict
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, fields
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from fewdims.errors import FewdimsError
 from fewdims.files.atomic import replacing
 from fewdims.machine.arrays import Floats
 from fewdims.model.model import Diagnostics, Model, RowFormat, Totals
+from fewdims.preparation import Preparation
+from fewdims.preparation.steps import STEPS, Step, Top
 
 T = TypeVar("T")
 
@@ -27,6 +29,7 @@ _ARRAYS = {
     "mean_remainder": "origin_remainder",
     "column_spread": "column_spread",
     "spectrum": "spectrum",
+    "column_scale": "column_scale",
 }
 
 
@@ -37,12 +40,56 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     }
     header["diagnostics"] = asdict(model.diagnostics)
     del header["backend"]
+    arrays = {name: getattr(model, field) for name, field in _ARRAYS.items()}
+    header["scaling"] = model.scaling
+    header["preparation"] = model.preparation and _described(model.preparation, arrays)
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, default=np.generic.item))
-        for name, field in _ARRAYS.items():
-            if (array := getattr(model, field)) is not None:
+        for name, array in arrays.items():
+            if array is not None:
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _described(chain: Preparation, arrays: dict[str, Floats | None]) -> dict[str, object]:
+    """For the header. The steps' arrays are added to `arrays`."""
+    steps = []
+    for at, step in enumerate(chain.steps):
+        values = {each.name: getattr(step, each.name) for each in fields(step)}
+        own = [name for name, value in values.items() if isinstance(value, np.ndarray)]
+        arrays |= {f"step{at}_{name}": values.pop(name) for name in own}
+        steps.append({"step": step.name, **values})
+    stored = ("names", "width", "levels", "categories", "drops_gaps")
+    return {name: getattr(chain, name) for name in stored} | {"steps": steps}
+
+
+def _preparation(entry: Mapping[str, Any], archive: zipfile.ZipFile) -> Preparation:
+    steps: list[Step] = []
+    width = int(entry["width"])
+    for at, stored in enumerate(entry["steps"]):
+        kind = STEPS[stored["step"]]
+        values = {
+            each.name: stored[each.name] if each.name in stored else _array(archive, f"step{at}_{each.name}")
+            for each in fields(kind)
+        }
+        if any(isinstance(value, np.ndarray) and value.shape != (width,) for value in values.values()):
+            raise ValueError("a step does not fit the columns")
+        if kind is Top:
+            kept = values["kept"] = tuple(map(int, values["kept"]))
+            if not 0 <= kept[0] <= kept[-1] < width or sorted(set(kept)) != list(kept):
+                raise ValueError("a step does not fit the columns")
+            width = len(kept)
+        steps.append(kind(**values))
+    levels, categories = (
+        {name: tuple(map(str, words)) for name, words in entry[key].items()}
+        for key in ("levels", "categories")
+    )
+    names = None if entry["names"] is None else tuple(map(str, entry["names"]))
+    if (names is not None and len(names) != entry["width"]) or not set(levels) <= set(names or ()):
+        raise ValueError("the names do not fit the columns")
+    return Preparation(
+        names, int(entry["width"]), levels, categories, tuple(steps), bool(entry["drops_gaps"])
+    )
 
 
 def read_model(path: str | os.PathLike[str]) -> Model:
@@ -105,9 +152,15 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
         choice=header["choice"],
         spectrum=_array(archive, "spectrum") if "spectrum.npy" in archive.namelist() else None,
         residual_moments=listed("residual_moments", float),
+        preparation=_preparation(header["preparation"], archive) if header.get("preparation") else None,
+        column_scale=_array(archive, "column_scale") if "column_scale.npy" in archive.namelist() else None,
+        scaling=tuple(map(str, header.get("scaling", ()))),
     )
     count, width = model.axes.shape
     columns = [model.origin, model.origin_remainder, model.column_spread]
+    columns += [] if model.column_scale is None else [model.column_scale]
+    if (chain := model.preparation) and chain.n_variables != width:
+        raise ValueError("the preparation does not fit the arrays")
     if model.norms.shape != (count,) or any(array.shape != (width,) for array in columns):
         raise ValueError("the arrays do not fit together")
     if len(model.feature_names or model.origin) != width or not model.totals.divisor > 0:

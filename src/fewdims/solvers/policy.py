@@ -87,7 +87,7 @@ def plan(data: Data, request: Request, solver: str, scale: bool, may_round: bool
 def plan_for(operator: Operator, request: Request, solver: str) -> Plan:
     """For rows that have been read, whose covariance matrix may be at hand."""
     if not operator.moments.has_products:
-        chosen = plan(operator.rows, request, solver, operator.scaling.scale, may_round=False)
+        chosen = plan(operator.rows, request, solver, bool(operator.scaling.scale), may_round=False)
         if chosen.solver != "krylov" or not operator.dear_by_rows:
             return chosen
         size = shorter_side(operator.rows)
