@@ -76,7 +76,7 @@ def fashion_mnist():
 
 def exact_singular_values(data):
     """From the float64 Gram matrix of the centred data, which is ample for these well-conditioned inputs."""
-    if sparse.issparse(data) and min(data.shape) > 5000:
+    if min(data.shape) > 5000:
         return None
     data = (data.toarray() if sparse.issparse(data) else data).astype(np.float64)
     data -= data.mean(axis=0)
