@@ -8,6 +8,7 @@ from scipy import sparse, stats
 import fewdims
 from fewdims.analysis.outliers import monitored
 from fewdims.analysis.training import Training
+from fewdims.cli import main
 from fewdims.files import read
 from fewdims.model.limits import residual_moments
 
@@ -72,6 +73,12 @@ def test_tennessee_eastman(shared):
         assert (table["t2"] > table["t2_limit"]).sum() == by_t2
         assert (table["spe"] > table["spe_limit"]).sum() >= 790
     assert table["drivers"].str.startswith("column 51").mean() > 0.9  # the reactor's cooling water flow
+    normal = plant / "d00_te.dat"
+    assert analysis.outliers(normal, consecutive=3)["alarm"].mean() < 0.01
+    assert analysis.outliers(normal)["outlier"].mean() == pytest.approx(analysis.alarm_rate(), abs=0.02)
+    flags = analysis.outliers(plant / "d04_te.dat", normal=normal)["outlier"]
+    assert flags[:160].mean() < 0.02
+    assert flags[160:].mean() > 0.95
 
 
 def test_drivers_name_the_broken_variable_in_any_column_order():
@@ -130,3 +137,74 @@ def test_bad_input():
         fewdims.fit(data, 2).outliers(data, normal=data)
     with pytest.raises(fewdims.FewdimsError, match="consecutive"):
         fewdims.fit(data, 2).outliers(data, consecutive=0)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_contributions_are_the_signed_terms_of_both_distances(container):
+    draw = process(7, 2)
+    data, fresh = draw(300), draw(20)
+    fresh[0, 3] -= 50
+    table = fewdims.fit(data, 2, scale=True, whiten=True).outliers(container(fresh), contributions=True)
+    rows = (fresh - data.mean(axis=0)) / data.std(axis=0, ddof=1)
+    values, vectors = (part[..., -2:] for part in np.linalg.eigh(np.corrcoef(data.T)))
+    roots = {"t2": rows @ (vectors / values**0.5) @ vectors.T, "spe": rows - rows @ vectors @ vectors.T}
+    for name, root in roots.items():
+        terms = table.filter(like=f"{name}:")
+        np.testing.assert_allclose(terms, root * np.abs(root), atol=1e-9)
+        np.testing.assert_allclose(terms.abs().sum(axis=1), table[name])
+    assert table.filter(like="spe:").iloc[0].idxmin() == "spe:column 4"
+
+
+def test_contributions_add_up_in_rows_with_gaps():
+    draw = process(7, 2)
+    fresh = with_an_empty_row(draw(5))
+    fresh[1, :2] = np.nan
+    table = fewdims.fit(draw(300), 2).outliers(fresh, contributions=True)
+    np.testing.assert_allclose(table.filter(like="spe:").abs().sum(axis=1, skipna=False), table["spe"])
+    assert table["spe"].isna().tolist() == [False] * 5 + [True]
+
+
+def test_normal_rows_set_limits_that_hold_for_heavy_tails():
+    generator, gaussian = np.random.default_rng(0), process(10, 2)
+
+    def draw(rows):
+        return gaussian(rows) * generator.lognormal(0, 0.5, (rows, 1))
+
+    model, fresh = fewdims.fit(draw(1000), 2), draw(2000)
+    assert min(flagged(model.outliers(fresh))) > 0.03
+    shares = [flagged(model.outliers(fresh, normal=draw(199))) for _ in range(60)]
+    assert np.mean(shares, axis=0) == pytest.approx([0.01, 0.01], abs=0.005)
+    table = model.outliers(fresh[:199], normal=with_an_empty_row(fresh[:199]))
+    assert table["spe_limit"][0] == pytest.approx(np.sort(table["spe"])[197])
+
+
+def test_the_command_sets_limits_and_counts_runs_across_chunks(tmp_path):
+    draw, names = process(40, 2), [f"v{at}" for at in range(40)]
+    model, normal, fresh = fewdims.fit(pd.DataFrame(draw(500), columns=names), 2), draw(200), draw(3000)
+    fresh[np.random.default_rng(0).random(3000) < 0.8, 0] += 20
+    model.save(tmp_path / "model.fewdims")
+    for name, rows in (("normal", normal), ("fresh", fresh)):
+        pd.DataFrame(rows, columns=names).to_csv(tmp_path / f"{name}.csv", index=False)
+    words = "transform @model.fewdims @fresh.csv -o @out.csv --outliers --normal @normal.csv --consecutive 4"
+    words = [str(tmp_path / word[1:]) if word[0] == "@" else word for word in words.split()]
+    assert not main([*words, "--contributions", "--memory", "1MB"])
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert written["alarm"].equals(written["outlier"].rolling(4).sum() == 4)
+    table = model.outliers(fresh, normal=normal, consecutive=4, contributions=True).drop(columns="drivers")
+    pd.testing.assert_frame_equal(written[table.columns], table)
+
+
+@pytest.mark.parametrize("decay", [0, 0.5, 3])
+def test_a_model_without_a_spectrum_bounds_its_limit(decay):
+    data = process(120, 3, decay)(600)
+    whole = fewdims.fit(data, 5)
+    with pytest.warns(fewdims.AccuracyWarning, match="upper bound"):
+        bound = replace(whole, spectrum=None).outliers(data)["spe_limit"][0]
+    assert 1 <= bound / whole.outliers(data)["spe_limit"][0] < 2
+
+
+def test_the_alarm_rate_is_nominal_for_gaussian_rows_and_shows_drift():
+    data = process(10, 2)(6000)
+    assert fewdims.analyze(data, 2).alarm_rate() == pytest.approx(0.02, abs=0.006)
+    data[3000:, 0] += 3
+    assert fewdims.analyze(data, 2).alarm_rate() > 0.1

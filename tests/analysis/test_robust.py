@@ -110,7 +110,7 @@ def test_a_skewed_tail_is_not_called_hidden_outliers(seed):
     logs = generator.normal(size=(200, 2)) @ generator.normal(size=(2, 8)) + generator.normal(size=(200, 8))
     text = said(fewdims.analyze(np.exp(logs / 1.7), scale=True))
     assert "clearly apart" not in text
-    assert "skewed" in text
+    assert "skewed" in text or "changes little" in text
 
 
 @pytest.mark.parametrize("wanted", ["auto", "parallel", "mle", "cv", 0.8, None])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fewdims.analysis.components import Components, ratio, variable_names
 from fewdims.analysis.dimensions import Adequacy, Dimensions
-from fewdims.analysis.outliers import RobustCheck, monitored, robust_check
+from fewdims.analysis.outliers import RobustCheck, alarm_rate, monitored, robust_check
 from fewdims.analysis.supplementary import Supplementary, relate
 from fewdims.analysis.training import Training, plain_scores
 from fewdims.analysis.uncertainty import (
@@ -214,6 +214,10 @@ class Analysis:
         if data is None and self.training.whole is not None:
             table["left_out"] = np.isin(np.arange(len(table)), model.diagnostics.left_out)
         return table
+
+    def alarm_rate(self, confidence: float = CONFIDENCE) -> float:
+        """Estimate the share of new normal rows that `outliers` will flag, from each half of the rows."""
+        return alarm_rate(self._host, self.training, confidence)
 
     def monitored_model(self) -> Model:
         """Give the model with all that its outlier limits need, to be saved and used on new rows."""

@@ -24,7 +24,7 @@ from fewdims.views.stability import stability, which_rule
 
 _MOST_DESCRIBED = 5
 _MOST_ROWS_NAMED = 15
-_NOTABLE_TURN = 10  # degrees
+_NOTABLE_TURN = 5  # degrees
 _ROBUST = "The option --robust (robust=True in Python)"
 _ROTATIONS = {
     "varimax": "varimax with Kaiser normalisation",
@@ -214,7 +214,7 @@ def _by_chance(analysis: Analysis) -> Iterator[str]:
         yield f"Of Gaussian rows, {chance} would."
     if count > expected + 4 * math.sqrt(expected) + 2 and count > 1.5 * expected:
         yield (
-            f"Expect alarms for at least {count / sample.n_rows:.1%} of new rows like these, not "
+            f"Expect alarms for about {count / sample.n_rows:.1%} of new rows like these, not "
             f"{nominal:.0%}: trust the ranking, or set the limits from normal rows (--normal)."
         )
 
@@ -254,20 +254,26 @@ def _checked(sample: Sample, check: RobustCheck | None) -> Iterator[str]:
     if check is None:
         if sample.n_rows >= FEWEST_ROWS:
             yield f"Outliers can hide each other, and at this size that was not checked. {_ROBUST} does so."
-    elif not len(check.hidden):
+    elif not len(check.left_out):
         yield "A robust fit finds none that are hidden."
-        yield from _advice(check) if check.turns.max(initial=0) >= _NOTABLE_TURN else ()
+    elif len(check.turns) and check.turns.max() < _NOTABLE_TURN:
+        yield f"A robust fit changes little: it {_change(check)}."
     else:
-        yield (
-            f"A robust fit would also leave out {counted(len(check.hidden), 'row')} within the limits, "
-            "with no clear gap to the rest, as is usual where variables are skewed."
-        )
+        if len(check.hidden):
+            yield (
+                f"A robust fit would also leave out {counted(len(check.hidden), 'row')} within the limits. "
+                "With no clear gap to the rest, these may be outliers or the tail of skewed variables."
+            )
         yield from _advice(check)
 
 
 def _advice(check: RobustCheck) -> Iterator[str]:
     if len(check.turns):
-        yield f"{_ROBUST} leaves out {counted(len(check.left_out), 'row')}, which {_turning(check.turns)}."
+        yield f"{_ROBUST} {_change(check)}."
+
+
+def _change(check: RobustCheck) -> str:
+    return f"leaves out {counted(len(check.left_out), 'row')}, which {_turning(check.turns)}"
 
 
 def _turning(angles: Floats) -> str:
@@ -278,10 +284,10 @@ def _turning(angles: Floats) -> str:
 
 def _rows(sample: Sample, positions: Sequence[int] | Positions) -> str:
     names = [shortened(sample.name_of(row)) for row in sorted(positions[:_MOST_ROWS_NAMED])]
-    numbered = len(names) > 1 and all(name.startswith("row ") for name in names)
+    numbered = all(name.startswith("row ") for name in names)
     names = [name.removeprefix("row ") for name in names] if numbered else names
     names += [f"{len(positions) - len(names):,} more"] * (len(positions) > len(names))
-    return "rows " * numbered + listed(names, len(names))
+    return listed(names, len(names))
 
 
 def treatment(analysis: Analysis) -> list[str]:
