@@ -71,8 +71,8 @@ def test_numbered_columns():
 def test_the_index_of_a_series_is_not_ignored():
     model = fewdims.from_covariance(FRAME.cov(), n_samples=90, mean=FRAME.mean()[::-1])
     np.testing.assert_allclose(model.mean, DATA.mean(axis=0))
-    weighted = fewdims.fit(FRAME[::-1], weights=pd.Series(np.arange(90)))
-    np.testing.assert_allclose(weighted.mean, np.average(DATA, axis=0, weights=np.arange(90)))
+    with pytest.raises(FewdimsError, match="another order"):
+        fewdims.fit(FRAME[::-1], weights=pd.Series(np.arange(90)))
 
 
 def test_a_list_of_masked_rows():
