@@ -74,10 +74,12 @@ class Backend:
     def gram(self, tile: Array) -> Array:
         """tileᵀ × tile, in place of `tile.T @ tile` wherever that may have thousands of columns."""
         side = tile.shape[1]
+        if side <= WIDEST_SYMMETRIC:
+            return tile.T @ tile  # NumPy sees the symmetry, and does half the work
         product = np.empty((side, side), tile.dtype)
         for band in spans(side, WIDEST_SYMMETRIC):
             columns, before = tile[:, band], slice(0, band.start)
-            np.matmul(columns.T, columns, out=product[band, band])  # NumPy sees the symmetry: half the work
+            np.matmul(columns.T, columns, out=product[band, band])
             np.matmul(columns.T, tile[:, before], out=product[band, before])
             product[before, band] = product[band, before].T
         return product

@@ -25,6 +25,8 @@ R = TypeVar("R")
 
 # Up to this side, matrices gain less from BLAS's threads than their spinning afterwards costs.
 _SHORT_SIDE = 800
+# Up to this side, a call takes less time than setting those threads.
+_TINY_SIDE = 32
 # From this side, a decomposition takes longer than one would wait after Ctrl-C.
 _LONG_SIDE = 2000
 
@@ -167,6 +169,8 @@ def blas_threads_for(side: int) -> AbstractContextManager[int]:
 
 def run_sized(side: int, call: Callable[[], R]) -> R:
     """Make one call under `blas_threads_for`. Ctrl-C need not wait for one that frees the GIL."""
+    if side <= _TINY_SIDE:
+        return call()
     with blas_threads_for(side) as threads:
         return call() if side < _LONG_SIDE else _run_aside(call, threads)
 

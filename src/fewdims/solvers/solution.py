@@ -51,7 +51,7 @@ class Solution:
     def contract(self) -> Contract:
         return CONTRACTS[self.operator.moments.due_in]
 
-    @property
+    @cached_property
     def doubtful(self) -> Mask:
         """The values whose errors may exceed what the contract allows."""
         return self.errors > self.contract.eigenvalue_slack(self.values, self.values[0])
@@ -62,7 +62,7 @@ class Solution:
         floor = (0.3 * CONTRACTS[self.precision].floor) ** 2 * self.values[0]
         return np.logical_and.accumulate(self.values > np.maximum(self.errors, floor))
 
-    @property
+    @cached_property
     def eigenvalues(self) -> Floats:
         """All that are known, with 0 for those that are only rounding."""
         others = () if self.spectrum is None else self.spectrum[len(self.values) : self.operator.rank_bound]

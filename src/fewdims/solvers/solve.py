@@ -33,6 +33,8 @@ def solve(operator: Operator, request: Request, plan: Plan) -> Solution:
 def finish(solution: Solution, count: int, plan: Plan) -> Solution:
     """The first `count` pairs, refined until they meet the contract if the plan allows it."""
     solution = with_count(solution, count)
+    if solution.gram is None:
+        return solution
     return replace(refined(solution) if plan.refines else solution, gram=None, system=None)
 
 
