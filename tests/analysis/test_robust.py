@@ -13,7 +13,7 @@ from sklearn.covariance import MinCovDet
 import fewdims
 from fewdims.cli import main
 from fewdims.fitting.robpca import concentration_steps
-from fewdims.views.findings import findings
+from fewdims.views.findings import _outliers
 
 KNOWN = {"octane": ("y", [24, 25, 35, 36, 37, 38]), "hbk": ("Y", list(range(14)))}
 
@@ -29,7 +29,7 @@ def assert_found(model, bad):
 
 
 def said(analysis):
-    finding = next(finding for finding in findings(analysis) if finding.topic == "Outliers")
+    finding = _outliers(analysis)
     return " ".join([finding.lead, *finding.details])
 
 
