@@ -91,7 +91,7 @@ class Supplementary:
     v_tests: dict[tuple[str, str], Floats] = field(default_factory=dict)
 
 
-class _ColumnSums:
+class _RelatedSums:
     """Weighted sums of one column against the terms of the scores: 1, the scores and their squares."""
 
     def __init__(self, name: str, categorical: bool) -> None:
@@ -151,7 +151,7 @@ def relate(
     mean_weight: float,
 ) -> Supplementary:
     """Correlate the numeric columns with the scores, and locate the categories of the others, in one pass."""
-    found, columns = Supplementary(), [_ColumnSums(name, forced) for name, forced in categorical.items()]
+    found, columns = Supplementary(), [_RelatedSums(name, forced) for name, forced in categorical.items()]
     if not columns:
         return found
     totals: list[Floats] = []

@@ -1,6 +1,7 @@
 """The `fewdims` command."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -22,6 +23,8 @@ _COMMANDS = {
     "archive:compress": "Store a picture, a cube or a table as a small archive.",
     "archive:restore": "Unpack an archive.",
 }
+# With Python's usual 700, a short run collects hundreds of times among modules that all stay alive.
+_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 class _Ended(BaseException):
@@ -30,6 +33,8 @@ class _Ended(BaseException):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
+    if arguments is None:
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     app = App(
         name="fewdims",
         help="Exact, fast principal component analysis.",

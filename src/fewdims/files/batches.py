@@ -21,7 +21,7 @@ def holds_matrices(data: object) -> TypeGuard[Sequence[object]]:
 
 
 def read_batches(batches: Iterable[object], options: ReadOptions, read: Read) -> Table:
-    stream = _Batches(batches, options, read)
+    stream = _OnePass(batches, options, read)
     return Table(stream, stream.names, set_aside=stream.set_aside)
 
 
@@ -35,7 +35,7 @@ def with_late_columns(first: Table, parts: Sequence[Table]) -> Table:
     return replace(first, names=names, set_aside=set_aside)
 
 
-class _Batches(RowStream):
+class _OnePass(RowStream):
     """The first batch decides the variables, but for its empty columns, which wait for later ones."""
 
     repeatable = False

@@ -157,9 +157,11 @@ class Source:
 
     def check_unchanged(self) -> None:
         """Every pass must see the same rows."""
-        if self.is_plain_file and (
-            not self.path.exists() or stamp(self.path.stat())[: len(self._stamp)] != self._stamp
-        ):
+        try:
+            same = not self.is_plain_file or stamp(self.path.stat())[: len(self._stamp)] == self._stamp
+        except (FileNotFoundError, NotADirectoryError):
+            same = False
+        if not same:
             raise changed(self.name)
 
     @contextmanager

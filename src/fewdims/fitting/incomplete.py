@@ -12,7 +12,6 @@ from fewdims.files.names import column_listing, counted
 from fewdims.fitting.options import Options
 from fewdims.linalg.moments import Moments, measure_finite
 from fewdims.linalg.operator import Operator
-from fewdims.missing.estimation import estimate
 from fewdims.missing.expected import Expected, GapCovariance, rows_with
 from fewdims.missing.locations import (
     complete_rows,
@@ -136,6 +135,8 @@ def _estimating(
     data: Data, found: Survey, incomplete: Parts[Rows], full: bool, options: Options, table: Table
 ) -> Completed:
     observed = found.observed
+    from fewdims.missing.estimation import estimate
+
     result = estimate(data, found, incomplete, full, options.count)
     filled = cache(lambda: data.changed(result.fill) if full else data.changed(result.fill).counted())
     if not full:

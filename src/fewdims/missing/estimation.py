@@ -17,7 +17,7 @@ from fewdims.missing.gaussian import Gaussian, fit_gaussian
 from fewdims.missing.iteration import Optimum
 from fewdims.missing.locations import complete_rows, mean_filled, rows_that_count
 from fewdims.missing.observed import Survey
-from fewdims.missing.sample import Sample, StandardizedRows, Units
+from fewdims.missing.sample import Observations, StandardizedRows, Units
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def estimate(data: Data, found: Survey, incomplete: Parts[Rows], full: bool, cou
     return Estimate(fill, gaps, method, optimum.converged, information)
 
 
-def _paired(sample: Sample) -> float:
+def _paired(sample: Observations) -> float:
     """The harmonic mean, over pairs of columns, of the share of the rows that have both."""
     width, inverse = sample.width, sample.size / sample.observed
     if width < 2:
@@ -59,18 +59,18 @@ def _paired(sample: Sample) -> float:
     return float(min(max(share, 2 * width / sample.size), 1))
 
 
-def sample_of(data: Data, found: Survey, incomplete: Parts[Rows], full: bool) -> Sample:
+def sample_of(data: Data, found: Survey, incomplete: Parts[Rows], full: bool) -> Observations:
     observed, size = found.observed, found.sample_size
     moments, per_weight = observed.moments, size / observed.moments.weight
     units = Units(observed.mean, moments.remainder, observed.spread)
     rows = incomplete.reduce_and_keep(partial(_standardized, units), operator.add)[1]
     complete = data.changed(complete_rows) if found.complete.count and not full else None
-    return Sample(
+    return Observations(
         units, rows, complete, found.complete, size, per_weight, per_weight * observed.weight[units.used]
     )
 
 
-def suits_full_gaussian(sample: Sample, found: Survey) -> bool:
+def suits_full_gaussian(sample: Observations, found: Survey) -> bool:
     """Whether enough rows have each pair of columns, and a system for each row's gaps is affordable."""
     width, rows = sample.width, found.incomplete.moments.count
     pairs = np.median(sample.observed) ** 2 / sample.size
@@ -78,7 +78,7 @@ def suits_full_gaussian(sample: Sample, found: Survey) -> bool:
     return bool(width <= 500 and affordable and pairs >= 2 * width)
 
 
-def most_factors(sample: Sample, count: int | None) -> int:
+def most_factors(sample: Observations, count: int | None) -> int:
     """A few more than the components that are wanted, or else what a step can afford."""
     affordable = int((2**29 / (sample.size + sample.width)) ** (1 / 3))
     wanted = max(affordable, 16) if count is None else count + max(6, min(count, 50) // 2)

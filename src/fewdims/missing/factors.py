@@ -25,7 +25,7 @@ from fewdims.missing.expected import GapCovariance, root_of
 from fewdims.missing.iteration import Optimum, maximize
 from fewdims.missing.sample import (
     LEAST_VARIANCE,
-    Sample,
+    Observations,
     StandardizedRows,
     add_each,
     batches,
@@ -124,7 +124,7 @@ class FactorModel:
         cross = rows.transposed_times(scores * rows.weights[:, None])
         return products.sum(axis=0), rows.sums_by_column(products), cross, rows.weights @ terms
 
-    def gap_covariance(self, sample: Sample) -> GapCovariance:
+    def gap_covariance(self, sample: Observations) -> GapCovariance:
         """What the scores' uncertainty adds off the diagonal is a Nyström approximation."""
         total, by_column, products = sample.incomplete.reduce(self._uncertainty, add_each)
         shared = _times(_unpacked(by_column), self.loadings)
@@ -142,7 +142,7 @@ class FactorModel:
         products = covariances + _outer(scores) * rows.weights[:, None]
         return covariances.sum(axis=0), rows.gaps.T @ covariances, rows.gaps.T @ products
 
-    def _along_loadings(self, sample: Sample) -> tuple[Floats, Floats]:
+    def _along_loadings(self, sample: Observations) -> tuple[Floats, Floats]:
         """Each column's variance from the uncertainty of its loadings, and a root that lays it along them.
 
         Posterior means are shorter than the loadings themselves. As in the constrained Bayes estimate of
@@ -173,7 +173,7 @@ def _inner(first: Floats, second: Floats) -> Floats:
     return traces
 
 
-def fit_factors(sample: Sample, most: int) -> Optimum[FactorModel]:
+def fit_factors(sample: Observations, most: int) -> Optimum[FactorModel]:
     """Start from the observed cells' spectrum. Add factors, then remove some, while the objective rises."""
     width, counts = sample.width, sample.observed
     plain = FactorModel(np.zeros((width, 1)), 1 / counts[:, None], -np.log(counts).sum(), np.ones(width))
@@ -191,7 +191,10 @@ def fit_factors(sample: Sample, most: int) -> Optimum[FactorModel]:
 
 
 def _changed(
-    sample: Sample, best: Optimum[FactorModel], change: Callable[[FactorModel], FactorModel], slack: float
+    sample: Observations,
+    best: Optimum[FactorModel],
+    change: Callable[[FactorModel], FactorModel],
+    slack: float,
 ) -> Optimum[FactorModel]:
     """Change the number of factors and fit again, for as long as the objective rises."""
     while (changed := change(best.parameters)).rank != best.parameters.rank:
@@ -219,11 +222,11 @@ def _reduced(model: FactorModel, fewest: int) -> FactorModel:
     return FactorModel(model.loadings @ kept, _packed(covariances), log_determinant, model.noise)
 
 
-def _fitted(sample: Sample, start: FactorModel, slack: float) -> Optimum[FactorModel]:
+def _fitted(sample: Observations, start: FactorModel, slack: float) -> Optimum[FactorModel]:
     return maximize(partial(_step, sample), start, slack * sample.tolerance(sample.width * (start.rank + 2)))
 
 
-def _complete_statistics(sample: Sample, model: FactorModel) -> tuple[Floats, ...]:
+def _complete_statistics(sample: Observations, model: FactorModel) -> tuple[Floats, ...]:
     """Complete rows share one covariance of their scores, which are linear in their cells."""
     count, mean, pulling = sample.complete_size, sample.complete_mean, model.loadings / model.noise[:, None]
     information = model.information.sum(axis=0, keepdims=True)
@@ -238,7 +241,7 @@ def _complete_statistics(sample: Sample, model: FactorModel) -> tuple[Floats, ..
     return products, products, cross, count * terms[0] + varying
 
 
-def _step(sample: Sample, model: FactorModel) -> tuple[float, FactorModel]:
+def _step(sample: Observations, model: FactorModel) -> tuple[float, FactorModel]:
     sums = tuple(total * sample.per_weight for total in sample.incomplete.reduce(model.statistics, add_each))
     if sample.moments.count:
         sums = add_each(sums, _complete_statistics(sample, model))
@@ -280,7 +283,7 @@ def _expansion(moments: Floats) -> Floats:
     return change
 
 
-def _enlarged(sample: Sample, model: FactorModel, most: int, fewest: int) -> tuple[FactorModel, int]:
+def _enlarged(sample: Observations, model: FactorModel, most: int, fewest: int) -> tuple[FactorModel, int]:
     """The model with a factor for each direction in which its residuals vary more than noise would.
 
     Also gives the number of such directions.
@@ -307,7 +310,7 @@ def _enlarged(sample: Sample, model: FactorModel, most: int, fewest: int) -> tup
     return FactorModel(np.hstack([new, model.loadings]), covariances, log_determinant, noise), standing_out
 
 
-def _residual_spectrum(sample: Sample, model: FactorModel, count: int) -> tuple[Floats, Floats]:
+def _residual_spectrum(sample: Observations, model: FactorModel, count: int) -> tuple[Floats, Floats]:
     """Leading eigenpairs of the residuals' correlations, with 0 in the gaps, by subspace iteration."""
     scale = 1 / np.sqrt(sample.observed * model.noise)[:, None]
     known = np.linalg.qr(model.loadings[:, :-1] * scale)[0]

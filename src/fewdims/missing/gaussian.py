@@ -22,7 +22,14 @@ from fewdims.linalg.moments import scale_both_sides
 from fewdims.machine.arrays import HOST, Floats
 from fewdims.missing.expected import GapCovariance
 from fewdims.missing.iteration import Optimum, maximize
-from fewdims.missing.sample import LEAST_VARIANCE, PRIOR_ROWS, Sample, StandardizedRows, add_each, invert
+from fewdims.missing.sample import (
+    LEAST_VARIANCE,
+    PRIOR_ROWS,
+    Observations,
+    StandardizedRows,
+    add_each,
+    invert,
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Gaussian:
         fills: Floats = (self._condition(rows)[0] + self.mean)[dense(rows.gaps)]
         return fills
 
-    def gap_covariance(self, sample: Sample) -> GapCovariance:
+    def gap_covariance(self, sample: Observations) -> GapCovariance:
         return GapCovariance.of(sample.incomplete.reduce(self.statistics, add_each)[2])
 
     def statistics(self, rows: StandardizedRows) -> tuple[Floats, ...]:
@@ -79,7 +86,7 @@ class Gaussian:
         return filled[:, :-1], covariance.reshape(size, size)[:-1, :-1], determinants
 
 
-def fit_gaussian(sample: Sample) -> Optimum[Gaussian]:
+def fit_gaussian(sample: Observations) -> Optimum[Gaussian]:
     width, count, mean = sample.width, sample.complete_size, sample.complete_mean
     scatter = sample.complete_product(np.eye(width)) - count * np.outer(mean, mean)
     if count < 3 * width + 2:
@@ -94,7 +101,7 @@ def fit_gaussian(sample: Sample) -> Optimum[Gaussian]:
     return maximize(partial(_step, sample, scatter), start, sample.tolerance(width * (width + 3) // 2))
 
 
-def _mean_filled_correlations(sample: Sample, complete_scatter: Floats) -> Floats:
+def _mean_filled_correlations(sample: Observations, complete_scatter: Floats) -> Floats:
     """Shrunk by the prior, so that they are positive definite."""
     scatter = sample.per_weight * sample.incomplete.reduce(_zero_filled_scatter, operator.add)
     scatter += complete_scatter + sample.complete_size * np.outer(sample.complete_mean, sample.complete_mean)
@@ -108,7 +115,7 @@ def _zero_filled_scatter(rows: StandardizedRows) -> Floats:
     return scatter
 
 
-def _step(sample: Sample, complete_scatter: Floats, model: Gaussian) -> tuple[float, Gaussian]:
+def _step(sample: Observations, complete_scatter: Floats, model: Gaussian) -> tuple[float, Gaussian]:
     totals = sample.incomplete.reduce(model.statistics, add_each)
     sums, scatter, covariance, determinants = (total * sample.per_weight for total in totals)
     size, away, precision = sample.size, sample.complete_mean - model.mean, model.precision

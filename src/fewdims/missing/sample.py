@@ -131,7 +131,7 @@ class Units:
 
 
 @dataclass(frozen=True)
-class Sample:
+class Observations:
     """What a working model is fitted to. Every column has mean 0 and variance 1 over its observed cells.
 
     The complete rows matter only through their moments, so they need not be at hand.

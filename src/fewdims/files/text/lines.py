@@ -164,4 +164,5 @@ def find_separator(text: str, given: str | None) -> str:
         # Spaces also occur inside labels, so they must win clearly.
         return best * (0.6 if separator == SPACES else 1)
 
-    return max((",", ";", "\t", "|", SPACES), key=score)
+    others = [*(mark for mark in ";\t|" if mark in text), *[SPACES] * (" " in text or "\t" in text)]
+    return max((",", *others), key=score) if others else ","
