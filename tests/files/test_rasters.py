@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from fewdims import FewdimsError
 from fewdims.cli import main
 from fewdims.files import read
-from fewdims.files.pictures import read_stored
+from fewdims.files.pictures.codecs import read_stored
 
 CUBE = np.random.default_rng(0).integers(1, 200, (20, 24, 3))
 OUTSIDE = np.tri(20, 24, -12, dtype=bool)

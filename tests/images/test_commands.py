@@ -12,7 +12,8 @@ from PIL import Image
 import fewdims
 from fewdims.cli import main
 from fewdims.files import read
-from fewdims.files.pictures import read_picture, read_stored, read_tiff, write_png, write_tiff
+from fewdims.files.pictures.codecs import read_picture, read_stored, read_tiff, write_png
+from fewdims.files.pictures.tiff import write_tiff
 from fewdims.views.pictures import picture_section
 
 

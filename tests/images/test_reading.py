@@ -10,7 +10,8 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 
 from fewdims import FewdimsError
-from fewdims.files.pictures import read_picture, read_stored, read_tiff, write_png, write_tiff
+from fewdims.files.pictures.codecs import read_picture, read_stored, read_tiff, write_png
+from fewdims.files.pictures.tiff import write_tiff
 
 LINEAR_RGB = imagecodecs.cms_profile(
     "rgb", whitepoint=(0.3127, 0.329, 1), primaries=(0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1), gamma=1.0

@@ -4,7 +4,7 @@ from images.samples import picture, psnr
 from PIL import Image
 
 from fewdims import FewdimsError, reduce_image, restore
-from fewdims.files.pictures import read_picture
+from fewdims.files.pictures.codecs import read_picture
 
 
 def plain_svd(grey, k):

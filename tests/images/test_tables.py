@@ -4,7 +4,8 @@ from PIL import Image
 
 from fewdims import FewdimsError
 from fewdims.cli import main
-from fewdims.files.pictures import cube_table, read_folder, read_picture, write_pictures
+from fewdims.files.pictures import cube_table, read_folder, write_pictures
+from fewdims.files.pictures.codecs import read_picture
 
 
 def save(folder, name, pixels, dtype=np.uint8):

@@ -13,8 +13,7 @@ from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Floats, Precision
 from fewdims.model import Model
-from fewdims.rules import RULES, Choice, Evidence, by_rule
-from fewdims.rules.choose import SPECTRUM_RULES, structure, whole_structure
+from fewdims.rules import RULES, SPECTRUM_RULES, Choice, Evidence, by_rule, structure, whole_structure
 from fewdims.rules.parallel import QUICK, noise_eigenvalues, parallel
 from fewdims.rules.spectrum import levels_off
 

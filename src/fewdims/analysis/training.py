@@ -13,7 +13,7 @@ from fewdims.files.chunking import chunks
 from fewdims.files.table import Table
 from fewdims.fitting import covariance, fit
 from fewdims.machine.arrays import Floats, Positions, to_host
-from fewdims.missing import complete_rows
+from fewdims.missing.locations import complete_rows
 from fewdims.model import Model
 
 if TYPE_CHECKING:

@@ -16,9 +16,11 @@ from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, chunks
 from fewdims.files.atomic import replacing
+from fewdims.files.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES
 from fewdims.files.frames import frame_columns
 from fewdims.files.names import positional_name
-from fewdims.files.pictures import PICTURE_SUFFIXES, TIFF_SUFFIXES, read_stored, write_png, write_tiff
+from fewdims.files.pictures.codecs import read_stored, write_png
+from fewdims.files.pictures.tiff import write_tiff
 from fewdims.files.writers import Results, write_rows
 from fewdims.machine.arrays import Numbers
 

@@ -18,8 +18,8 @@ from fewdims.compression.tiles import TileGrid
 from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files import Table
-from fewdims.files.pictures import is_picture, read_picture, write_png
-from fewdims.files.pictures.colour import on_white, split_alpha, to_grey
+from fewdims.files.pictures.codecs import read_picture, write_png
+from fewdims.files.pictures.colour import is_picture, on_white, split_alpha, to_grey
 from fewdims.machine.arrays import Floats, Numbers
 
 PICTURE_FILES = ("grey.png", "reduced.png", "recovered.png")

@@ -21,7 +21,7 @@ from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.files.formats import check_indices, import_extra
 from fewdims.files.frames import read_in_memory
 from fewdims.files.names import flag, listing
-from fewdims.files.pictures import read_masked
+from fewdims.files.pictures.codecs import read_masked
 from fewdims.files.selection import select
 from fewdims.files.sources import NoRowsError, Source, check_claim, decoding
 from fewdims.files.table import ReadOptions, Table
