@@ -185,6 +185,17 @@ def test_a_less_common_category_and_rounding_are_no_outliers(scale):
         assert len(fewdims.fit(data, 2, robust=True, scale=scale).diagnostics.left_out) <= 6
 
 
+@pytest.mark.parametrize("scale", [False, True])
+def test_the_search_sees_prepared_rows_and_weighted_columns(scale):
+    data, _, bad = planted("shifted", 200, 8, 2, 0.2, 3, 0)
+    wild = 10 * np.random.default_rng(0).standard_t(2, 200)
+    weights = np.r_[np.ones(8), 1e-12]
+    model = fewdims.fit(
+        np.exp(np.c_[data, wild] / 5), 2, prepare="log", scale=scale, column_weights=weights, robust=True
+    )
+    assert_found(model, bad)
+
+
 def test_the_estimator_the_command_and_the_file_agree(tmp_path, capsys):
     data, _, bad = planted("tight", 80, 6, 2, 0.2, 3, 0)
     table, saved, page = (str(tmp_path / name) for name in ("rows.csv", "model.fewdims", "report.html"))

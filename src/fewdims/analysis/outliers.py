@@ -11,6 +11,7 @@ from fewdims.analysis.training import Training
 from fewdims.data import Data
 from fewdims.errors import FewdimsError
 from fewdims.fitting.options import Options
+from fewdims.fitting.preparing import prepared
 from fewdims.fitting.robust import FEWEST_ROWS, screen
 from fewdims.linalg.products import normal_product, projected_gram
 from fewdims.machine.arrays import Floats, Mask, Positions, Precision
@@ -38,10 +39,8 @@ def robust_check(model: Model, training: Training) -> RobustCheck | None:
     """Check an ordinary fit that holds its limits, unless its rows are too few or too many."""
     if model.n_samples < FEWEST_ROWS or model.n_samples * model.n_features > MOST_CELLS_TO_CHECK:
         return None
-    names = training.options.keys() & {"n_components", "scale", "missing", "counts"}
-    screening = screen(
-        training.table.weighted().counted(), Options(**{n: training.options[n] for n in names})
-    )
+    table, options = prepared(training.table, Options(**training.options))
+    screening = screen(table.weighted().counted(), options)
     order = np.argsort(-screening.excess, kind="stable")
     left_out = order[: len(screening.left_out)]
     if not len(left_out):

@@ -33,7 +33,8 @@ class Units:
     rounding: float  # the squared length that rounding may add to a row
 
     @classmethod
-    def of(cls, rows: Floats, scale: bool, epsilon: float) -> "Units":
+    def of(cls, rows: Floats, scale: bool, emphasis: Floats, epsilon: float) -> "Units":
+        """`emphasis` multiplies the columns, and `epsilon` is the precision of their cells."""
         seen = np.count_nonzero(~np.isnan(rows), axis=0)
         origin = np.nan_to_num(_ranked(np.sort(rows, axis=0), (seen - 1) // 2))
         deviations = np.sort(np.abs(rows - origin), axis=0)
@@ -41,8 +42,8 @@ class Units:
         tied = 2 * ties > seen
         usual = np.nan_to_num(_ranked(deviations, np.where(tied, ties + seen - 1, seen) // 2))
         spread = usual * np.where(tied, np.sqrt(1 - ties / np.maximum(seen, 1)), 1.4826)
-        unit = spread if scale else np.where(seen > 0, spread.max(), 0)
-        unit = np.where(unit > 0, unit, np.inf)
+        unit = spread if scale else np.where(seen > 0, (spread * emphasis).max(), 0)
+        unit = np.where((unit > 0) & (emphasis > 0), unit / emphasis, np.inf)
         rounding = np.square(10 * epsilon * origin / unit).sum() + max(10 * epsilon, 1e-7) ** 2 * len(unit)
         return cls(origin, unit, np.square(tied * spread / unit), seen / len(rows), float(rounding))
 
@@ -127,9 +128,8 @@ class Bulk:
     excess: Floats  # of the rows that were searched; above 1 for an outlier
 
 
-def robpca(rows: Floats, rank: int | None, scale: bool, epsilon: float) -> Bulk:
-    """`rows` may have gaps, and `epsilon` is their precision. Without a rank, "auto" finds one."""
-    units = Units.of(rows, scale, epsilon)
+def robpca(rows: Floats, rank: int | None, units: Units) -> Bulk:
+    """`rows` may have gaps. Without a rank, "auto" finds one."""
     rows, most = units(rows), min(AUTO_MOST, max(len(rows) // 5, 1))
     first = min(rank or _automatic_rank(_pulled_in(np.nan_to_num(rows))), most)
     bulk = _search(rows, first, units)

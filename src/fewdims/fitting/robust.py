@@ -11,7 +11,8 @@ from fewdims.data import Data, Rows
 from fewdims.errors import FewdimsError
 from fewdims.files.names import counted
 from fewdims.fitting.options import Options
-from fewdims.fitting.robpca import COVERAGE, Bulk, robpca
+from fewdims.fitting.robpca import COVERAGE, Bulk, Units, robpca
+from fewdims.linalg.operator import Scaling
 from fewdims.machine.arrays import Floats, Positions
 
 FEWEST_ROWS = 10
@@ -68,12 +69,21 @@ def screen(data: Data, options: Options) -> Screening:
     chosen = np.zeros(len(weights))
     chosen[distinct] = 1
     sample = np.repeat(_joined(data.reweighted(chosen), _weighted_rows), repeats, axis=0)
-    bulk = robpca(sample, options.count, bool(options.scale), float(np.finfo(data.precision.dtype).eps))
+    emphasis, epsilon = _emphasis(options.scaling, data.n_columns), float(np.finfo(data.precision.dtype).eps)
+    bulk = robpca(sample, options.count, Units.of(sample, bool(options.scale), emphasis, epsilon))
     everything = len(distinct) == np.count_nonzero(usable)
     excess = np.zeros(len(weights)) if everything else usable * _joined(data, partial(_excess, bulk))
     excess[drawn] = bulk.excess
     furthest_kept = np.quantile(excess, COVERAGE, weights=copies, method="inverted_cdf")
     return Screening(weights, excess, max(float(furthest_kept), 1.0), passes=3 - everything)
+
+
+def _emphasis(scaling: Scaling, n_columns: int) -> Floats:
+    """The roots of the columns' weights. Categories have no say beside numbers: a rare one is no bad row."""
+    roots = np.ones(n_columns) if scaling.column_weights is None else np.sqrt(scaling.column_weights)
+    if roots[: n_columns - scaling.n_indicators].any():
+        roots[n_columns - scaling.n_indicators :] = 0
+    return roots / float(roots.max())
 
 
 def _sample_size(n_columns: int) -> int:
