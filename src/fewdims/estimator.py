@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -29,7 +30,19 @@ if TYPE_CHECKING:
 
 
 _SVD_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
-_OPTIONS = ("n_components", "center", "scale", "ddof", "retain", "solver", "missing", "counts", "robust")
+_OPTIONS: tuple[str, ...] = (
+    "n_components",
+    "center",
+    "scale",
+    "ddof",
+    "retain",
+    "solver",
+    "missing",
+    "counts",
+    "robust",
+)
+_OPTIONS += ("prepare", "top", "clip", "column_weights")
+_WORDS = ("categorical", "levels", "below_limit")
 _ARRAYS = (
     "components_",
     "explained_variance_",
@@ -53,6 +66,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     Parameters
     ----------
     n_components, center, scale, whiten, ddof, retain, solver, counts, robust
+    prepare, top, clip, column_weights, categorical, levels, below_limit
         As in `fewdims.fit`.
     missing : {"error", "impute", "mean", "drop"}
         As in `fewdims.fit`, but gaps are refused unless asked for.
@@ -93,13 +107,20 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         power_iteration_normalizer: str = "auto",
         random_state: object = None,
         center: bool = True,
-        scale: bool = False,
+        scale: bool | str = False,
         ddof: float = 1,
         retain: str = "variance",
         solver: str = "auto",
         missing: str = "error",
         counts: bool = False,
         robust: bool = False,
+        prepare: Sequence[str] | str | None = None,
+        top: int | None = None,
+        clip: float | None = None,
+        column_weights: Array = None,
+        categorical: Sequence[str | int] | str | None = None,
+        levels: Sequence[str] | str | bool | None = None,
+        below_limit: Sequence[str | float] | str | float | None = None,
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -118,6 +139,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.missing = missing
         self.counts = counts
         self.robust = robust
+        self.prepare = prepare
+        self.top = top
+        self.clip = clip
+        self.column_weights = column_weights
+        self.categorical = categorical
+        self.levels = levels
+        self.below_limit = below_limit
 
     def fit(self, X: Array, y: object = None, sample_weight: Array = None) -> Self:
         """Fit on X of shape (n, d), forgetting any earlier rows."""
@@ -132,12 +160,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def partial_fit(self, X: Array, y: object = None, sample_weight: Array = None) -> Self:
         """Add a batch of any size. The result is that of one fit on all rows, solved when first asked for."""
         options, first = self._options(), not self.__sklearn_is_fitted__()
+        if self._words:
+            raise FewdimsError(
+                f"partial_fit keeps no rows, and {next(iter(self._words))} needs to see all of them. Use fit."
+            )
         table = self._table(X, sample_weight) if first else self._matched(X, sample_weight)
         width = table.n_columns
         if (options.count or 0) > width:
             raise FewdimsError(f"n_components={options.count} must be at most the {width} columns.")
-        batches = Batches.empty(width) if first else self._kept_batches()
-        batches.add(table, options.missing)
+        batches = Batches.empty(width, options) if first else self._kept_batches()
+        batches.add(table, options)
         if first:
             self._remember_columns(X, table)
         self._start_over(batches, options)
@@ -178,11 +210,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def score_samples(self, X: Array) -> Array:
         """Each row's log-likelihood under the probabilistic PCA model."""
-        return self._likelihood().log_density(self._matched(X), refuse_gaps=self.missing == "error")
+        return self._likelihood().log_density(
+            self._variables(self._matched(X)), refuse_gaps=self.missing == "error"
+        )
 
     def score(self, X: Array, y: object = None) -> float:
         """The mean of `score_samples`."""
-        fitted, table = self._likelihood(), self._matched(X)
+        fitted, table = self._likelihood(), self._variables(self._matched(X))
         densities = fitted.log_density(table, refuse_gaps=self.missing == "error")
         return float(table.data.off_device(densities).mean())
 
@@ -224,8 +258,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         options, table = self._options(), self._table(X, weights)
         model, moments = fit_table(table, options)
         batches = None
-        if moments is not None and model.n_features <= _KEPT_MOMENTS_COLUMNS:
-            batches = Batches(moments, model.rows.backend)
+        if (
+            moments is not None
+            and model.n_features <= _KEPT_MOMENTS_COLUMNS
+            and not (options.learns or self._words)
+        ):
+            batches = Batches(moments, model.rows.backend, steps=tuple(options.prepare or ()))
         self._remember_columns(X, table)
         self._start_over(batches, None)
         self._adopt(model)
@@ -265,11 +303,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if vars(self).get("mean_") is None:
             raise FewdimsError("mean_ must have a number for each column. To subtract nothing, assign zeros.")
         if vars(self).get("scale_") is None:
-            model = replace(model, scaled=False)
+            model = replace(model, scaled=False, column_scale=None, scaling=())
         if (mean := self._edited("mean_", fitted)) is not None:
             model = replace(model, origin=mean, origin_remainder=np.zeros_like(mean))
         if (scale := self._edited("scale_", fitted)) is not None:
-            model = replace(model, column_spread=scale, scaled=True)
+            model = replace(model, column_spread=scale, scaled=True, column_scale=None, scaling=())
         if (variances := self._edited("explained_variance_", fitted)) is not None:
             model = replace(model, norms=np.sqrt(variances * model.totals.divisor))
         if {model.origin.shape, model.column_spread.shape} != {axes.shape[1:]}:
@@ -318,9 +356,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _scores(self, table: Table) -> Array:
         model = self._current()
-        if table.data.in_memory:
+        if table.data.in_memory and table.n_columns:
             table = replace(table, data=as_data(_promoted(table.values, model)))
-        return model.projection.over(table, "scores", refuse_gaps=self.missing == "error")
+        return model.projection.over(self._variables(table), "scores", refuse_gaps=self.missing == "error")
+
+    def _variables(self, table: Table) -> Table:
+        chain = self._model and self._model.preparation
+        return chain.apply(table) if chain and table.preparation is None else table
+
+    @property
+    def _words(self) -> dict[str, Array]:
+        """The options in use that make numbers of text."""
+        return {name: value for name in _WORDS if (value := getattr(self, name)) is not None}
 
     def _likelihood(self) -> likelihood.ProbabilisticPCA:
         model = self._current()
@@ -370,7 +417,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _table(self, X: Array, weights: Array = None) -> Table:
         """Every column is a variable, as in scikit-learn."""
-        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        if self._words:
+            table = read(X, ReadOptions(columns=None if _is_read(X) else "*", **self._words))
+        elif type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
             table = Table(as_data(X))
         elif is_dask(X) and hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             table = read(X, ReadOptions(expect=tuple(X.columns)))
@@ -391,6 +440,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return table
 
     def _remember_columns(self, X: Array, table: Table) -> None:
+        if self._words and not _is_read(X):
+            validate_data(self, X, skip_check_array=True)
+            return
         if table.names is None:
             self.__dict__.pop("feature_names_in_", None)
         elif _is_read(X):
@@ -401,6 +453,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _matched(self, X: Array, weights: Array = None) -> Table:
         """Later data, which must have the same columns in the same order."""
+        if self._words and self._model is not None:
+            if not _is_read(X):
+                validate_data(self, X, reset=False, skip_check_array=True)
+            return self._model.read(X)
         table, names = self._table(X, weights), vars(self).get("feature_names_in_")
         same = table.names is None if names is None else list(table.names or ()) == names.tolist()
         if not same and not _is_read(X):

@@ -12,10 +12,12 @@ from fewdims.analysis.supplementary import SUPPLEMENTARY
 from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
 from fewdims.files.alignment import frame_index
-from fewdims.files.choice import EXCLUDED
+from fewdims.files.choice import CATEGORIES, EXCLUDED
 from fewdims.files.names import NameIndex, positional_name
 from fewdims.files.table import ReadOptions, Table
 from fewdims.fitting import read_input
+from fewdims.fitting.options import Options
+from fewdims.fitting.preparing import prepared
 
 __all__ = ["Analysis", "analyze"]
 
@@ -46,6 +48,7 @@ def analyze(
     supplementary : column names, optional
         Columns that take no part in the fit and are then related to its components: numbers by their
         correlations, categories by their centres and v-tests. They are given as for `exclude`.
+        Codes are categories if `categorical` names them too.
     rotation : {None, "varimax", "promax", "oblimin"}
         Rotate the components that are kept, so that each variable loads on few of them. The last two let
         the components correlate.
@@ -74,7 +77,11 @@ def analyze(
         )
     index = None if reading.get("transpose") else frame_index(data)
     options = {**fit_options, "n_components": n_components}
-    training = published(table, options, n_samples) or Training(table, options, index)
+    if n_samples and (Options(**options).prepares or table.levels or CATEGORIES in table.set_aside.values()):
+        raise FewdimsError("A matrix has no rows to prepare. Leave out those options, or n_samples.")
+    training = published(table, options, n_samples) or Training(
+        prepared(table, Options(**options))[0], options, index
+    )
     model = training.fit()
     if fit_options.get("robust"):
         training = training.without(model.diagnostics.left_out)
@@ -87,6 +94,9 @@ def analyze(
     dtypes = getattr(data, "dtypes", None) if names else None
     pairs = dtypes.items() if dtypes is not None and hasattr(dtypes, "items") else ()
     categorical = {str(name) for name, dtype in pairs if str(dtype) == "category"}
+    if names and reading.get("categorical") is not None:
+        everything = read_input(data, **reading | {"exclude": None}).set_aside
+        categorical |= {name for name, why in everything.items() if why == CATEGORIES}
     return Analysis(model, training, {name: name in categorical for name in names}, rotation)
 
 

@@ -52,7 +52,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
-            app(arguments, exit_on_error=False, print_error=False)
+            app(
+                _with_scale_spelled_out(sys.argv[1:] if arguments is None else arguments),
+                exit_on_error=False,
+                print_error=False,
+            )
         sys.stdout.flush()
     except CycloptsError as error:
         complain(f"error: {error} See --help.")
@@ -73,6 +77,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except _Ended as ended:
         _exit_at_once(ended.args[0])
     return 0
+
+
+def _with_scale_spelled_out(arguments: Sequence[str]) -> list[str]:
+    """`fit --scale` takes the next word only if that names a scaling, so a file may follow a bare one."""
+    words, at = list(arguments), 0
+    while words[:1] == ["fit"] and (at := at + 1) < len(words) and words[at] != "--":
+        if words[at] == "--scale":
+            named = words[at + 1 : at + 2] in (["pareto"], ["binomial"])
+            kind = words.pop(at + 1) if named else "true"
+            if named and os.path.exists(kind):
+                raise FewdimsError(f"{kind} is a scaling and a path. Write --scale={kind} or ./{kind}.")
+            words[at] += f"={kind}"
+    return words
 
 
 def _handle_endings(handler: Callable[[int, object], None]) -> None:

@@ -1,6 +1,7 @@
 """`fewdims fit`."""
 
 import json
+import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,7 +21,10 @@ from fewdims.files.atomic import replacing
 from fewdims.files.folders import expand_paths
 from fewdims.files.writers import STANDARD_OUTPUT, Results, is_array_file, write_rows
 
-_OUTPUT = Parameter(group="Output")
+_OUTPUT, _PREPARING = Parameter(group="Output"), Parameter(group="Preparing")
+_SWITCH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
 
 
 def fit(
@@ -29,7 +33,7 @@ def fit(
     *,
     n_components: Annotated[str, Parameter(name=["--n-components", "-k"])] = "auto",
     center: Annotated[bool, Parameter(negative="--no-center")] = True,
-    scale: bool = False,
+    scale: Annotated[str, Parameter(show_default=False)] = "false",
     whiten: bool = False,
     ddof: float = 1,
     retain: Literal["variance", "singular_values"] = "variance",
@@ -38,6 +42,13 @@ def fit(
     weights: str | None = None,
     counts: bool = False,
     robust: bool = False,
+    prepare: Annotated[list[str] | None, _PREPARING] = None,
+    top: Annotated[int | None, _PREPARING] = None,
+    clip: Annotated[float | None, _PREPARING] = None,
+    column_weights: Annotated[list[str] | None, _PREPARING] = None,
+    categorical: Annotated[list[str] | None, _PREPARING] = None,
+    levels: Annotated[list[str] | None, _PREPARING, Parameter(allow_leading_hyphen=True)] = None,
+    below_limit: Annotated[list[str] | None, _PREPARING] = None,
     columns: list[str] | None = None,
     supplementary: list[str] | None = None,
     rotation: Literal["varimax", "promax", "oblimin"] | None = None,
@@ -62,6 +73,7 @@ def fit(
         Subtract each column's mean.
     scale
         Divide each column by its standard deviation. Use it when the columns have different units.
+        "--scale pareto" divides by the root of that, and "--scale binomial" suits counts of an allele.
     whiten
         Give scores of unit variance.
     ddof
@@ -78,6 +90,21 @@ def fit(
         The weights count independent rows. Otherwise tests go by Kish's effective sample size.
     robust
         Leave out the rows that lie far from the bulk, even if they are a quarter of all, and list them.
+    prepare
+        Steps for each row, in order and joined by commas: log, log1p, sqrt, total, clr, snv, derivative1 and
+        derivative2. A derivative takes its window as in derivative1:11.
+    top
+        Keep only so many columns: those that vary most after --prepare.
+    clip
+        Bound the centred and scaled values on both sides.
+    column_weights
+        A weight for each column (1,1,2), or for some (age=2,q*=0.5). It multiplies the column's variance.
+    categorical
+        Columns of words or codes that take part, given as for --columns.
+    levels
+        The words of an ordered scale, read as 1, 2, 3 and so on: never,sometimes,often. May be repeated.
+    below_limit
+        A spelling such as "<LOD", read as half the column's least value. "<0.05" is then read as 0.025.
     columns
         The variables: names or numbers from 1 (a,b,7), a range (a:f) or a pattern (wl*). May be repeated.
     supplementary
@@ -109,6 +136,7 @@ def fit(
         raise FewdimsError("--color colours the report. Add --report FILE.html.")
     labelled = scores is not None and not is_array_file(scores)
     options = reading.options() | {"columns": columns, "weights": weights}
+    options |= {"categorical": categorical, "levels": levels, "below_limit": below_limit}
 
     # Every output is put in place only when all of them have been written.
     with ExitStack() as stack:
@@ -124,7 +152,11 @@ def fit(
                 rotation=rotation,
                 n_samples=n_samples,
                 center=center,
-                scale=scale,
+                scale=_SWITCH.get(scale.lower(), scale),
+                prepare=prepare,
+                top=top,
+                clip=clip,
+                column_weights=column_weights and _parse_weights(",".join(column_weights)),
                 whiten=whiten,
                 ddof=ddof,
                 retain=retain,
@@ -152,6 +184,17 @@ def fit(
         print("The saved model is not rotated: `fewdims transform` gives PC1, PC2, ...", file=sys.stderr)
 
 
+def _parse_weights(text: str) -> list[float] | dict[str, float]:
+    try:
+        if "=" not in text:
+            return [float(item) for item in text.split(",")]
+        if not re.fullmatch(r"([^=]+=[^,=]+(,|$))+", text):
+            raise ValueError(text)
+        return {name.strip(): float(weight) for name, weight in re.findall(r"([^=]+)=([^,]+),?", text)}
+    except ValueError:
+        raise FewdimsError(f"--column-weights takes 1,1,2 or age=2,height=0.5, not {text!r}.") from None
+
+
 def _json(analysis: Analysis) -> str:
     model, diagnostics = analysis.model, analysis.model.diagnostics
     result = {
@@ -166,6 +209,7 @@ def _json(analysis: Analysis) -> str:
         "components": _numbers(model.components),
         "mean": _numbers(model.mean),
         "scale": None if model.scale is None else _numbers(model.scale),
+        "prepared": list(model.preparation.describe()) if model.preparation else [],
         "choice": model.choice,
         **vars(diagnostics),
         "estimated_error": _numbers(diagnostics.estimated_error),

@@ -89,7 +89,7 @@ def transform(
         monitor = Monitor(fitted, limits, consecutive, contributions)
     if reading.scheduler and not inverse:  # the workers read the files before the model sees them
         given = {name: value for name, value in options.items() if value is not None}
-        options = {**fitted.rows.reading, **given, "expect": fitted.feature_names}
+        options = {**fitted.rows.reading, **given, **fitted.expected}
     with showing_progress("Transforming", unless=piped), opened(paths, reading.scheduler, options) as source:
         if not inverse:
             table = fitted.read(source, **options)
@@ -138,8 +138,10 @@ def _read_scores(model: Model, source: object, options: dict[str, Any]) -> Table
 
 def _rows(model: Model, scores: Iterable[Table], memory: int, labelled: bool) -> Iterator[Results]:
     names = model.feature_names or [positional_name(at) for at in range(model.n_features)]
+    if chain := model.preparation:
+        names = chain.with_indicators(chain.names or list(map(positional_name, range(chain.width)))) or ()
     # A row of data is wider than its scores, so the pieces are cut smaller in proportion.
-    memory = memory * model.n_components // model.n_features
+    memory = memory * model.n_components // len(names)
     for piece in scores:
         for rows in chunks(replace(piece, memory=memory), labelled):
             yield Results(model.inverse_transform(rows.values), names, rows)

@@ -13,7 +13,7 @@ from fewdims.data.cells import common_type, has_long_integers, with_gaps
 from fewdims.errors import FewdimsError
 from fewdims.files.choice import DATES, EMPTY, TEXT
 from fewdims.files.columns import Columns, common_unit, tabulate
-from fewdims.files.names import positional_name, unique_names
+from fewdims.files.names import limit_advice, positional_name, unique_names
 from fewdims.files.table import Column, ReadOptions, Table
 from fewdims.machine.arrays import Numbers
 
@@ -111,7 +111,7 @@ def _number(cell: Any, row: int, name: str) -> float:
     except (TypeError, ValueError):
         raise FewdimsError(
             f"Row {row + 1:,} of column {name!r} holds {str(cell)[:60]!r}, which is not a number. "
-            "Correct it, make it NaN, or exclude the column."
+            + (limit_advice(str(cell)) or "Correct it, make it NaN, or exclude the column.")
         ) from None
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files.dates import DateOrder
-from fewdims.files.names import NameIndex, listing, positional_name
+from fewdims.files.names import NameIndex, flag, listing, positional_name
 from fewdims.files.table import ReadOptions, Table
 
 # Why a column is not a variable, as the summary prints it.
@@ -37,22 +37,32 @@ class ColumnChoice:
     naming: str | None = None  # the label that names the rows
     dates: Mapping[int, DateOrder] = field(default_factory=dict)  # the labels that are dates written as text
     notes: tuple[str, ...] = ()
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of the labels that are `LEVELS`
+    below_limit: Sequence[str] = ()
 
     def outline(self, values: object) -> Table:
         """`values`, which are the chosen variables, as a table without labels."""
         data = as_data(values)
-        return Table(data, self.names, set_aside=self.set_aside, notes=self.notes, header=self.header)
+        return Table(
+            data,
+            self.names,
+            set_aside=self.set_aside,
+            notes=self.notes,
+            header=self.header,
+            levels=self.levels,
+        )
 
 
 def selects(options: ReadOptions) -> bool:
     """Whether the options ask for certain columns, a model's aside."""
-    return options.columns is not None or options.exclude is not None or options.weights is not None
+    given = options.columns, options.exclude, options.weights, options.categorical
+    return any(each is not None for each in given)
 
 
 def choose_columns(
     names: Sequence[str] | None, n_columns: int, unfit: Mapping[int, str], options: ReadOptions
 ) -> ColumnChoice:
-    """Apply `columns`, `exclude`, `weights` and `expect`.
+    """Apply `columns`, `categorical`, `exclude`, `weights` and `expect`.
 
     `names` must be unique. `unfit` gives, by position, why a column is no variable unless it is asked for:
     `TEXT`, `DATES`, `IDENTIFIER`, `ROW_NAMES` or `EMPTY`. The caller turns those asked for into numbers.
@@ -62,10 +72,15 @@ def choose_columns(
     reasons = dict(unfit)
     asked = None if options.columns is None else index.select(options.columns, "columns")
     if asked is not None:
+        reasons = {at: TEXT if why == LEVELS else why for at, why in unfit.items()}
         reasons = {at: reasons.get(at, NOT_CHOSEN) for at in range(n_columns)}
         for at in asked:
-            if reasons[at] != EMPTY:
-                del reasons[at]
+            del reasons[at]
+        reasons |= {at: unfit[at] for at in asked if unfit.get(at) in (EMPTY, LEVELS)}
+    if options.categorical is not None:
+        passed_over = (ROW_NAMES, EMPTY) if options.expect is None else ()  # by a pattern or a range
+        named = index.select(options.categorical, "categorical")
+        reasons |= {at: CATEGORIES for at in named if unfit.get(at) not in passed_over}
     if options.exclude is not None and options.before_transposing:
         found = (index.find(item) for item in index.split(options.exclude) if isinstance(item, str))
         reasons = dict.fromkeys((at for at in found if at is not None), EXCLUDED) | reasons
@@ -90,11 +105,21 @@ def choose_columns(
         # Unnamed columns are named once some are left out, so that a model finds the same ones again.
         chosen = tuple(titles[at] for at in variables)
     set_aside = {titles[at]: reasons[at] for at in sorted(reasons)}
-    if not variables:
+    if not variables and {CATEGORIES, LEVELS}.isdisjoint(reasons.values()):
         why = ", ".join(f"{name[:40]!r} ({reason})" for name, reason in list(set_aside.items())[:6])
-        raise FewdimsError(f"No column of numbers is left to use{f'. Set aside: {why}' if why else ''}.")
+        advice = f" {using_words()}" if TEXT in reasons.values() else ""
+        raise FewdimsError(
+            f"No column of numbers is left to use{f'. Set aside: {why}' if why else ''}.{advice}"
+        )
     labels = {titles[at]: at for at in sorted(reasons) if reasons[at] != EMPTY}
     return ColumnChoice(variables, chosen, weights, labels, set_aside, tuple(titles))
+
+
+def using_words() -> str:
+    return (
+        f"To use columns of words, name them with {flag('categorical')} or, if they are answers on a scale, "
+        f"list its words in order with {flag('levels')}."
+    )
 
 
 def _by_positional_name(expect: Sequence[str], index: NameIndex, variables: Sequence[int]) -> bool:

@@ -94,6 +94,7 @@ def gather(table: Table, *, on_disk: bool = False) -> Table:
     first = rest[0]
     notes = (*table.notes, *(note for piece in rest for note in piece.notes))
     whole = replace(table, data=as_block(values), notes=tuple(dict.fromkeys(notes)))
+    whole.halved = sum(piece.halved for piece in rest)
     whole.labels = {name: joined_labels([piece.labels[name] for piece in rest]) for name in first.labels}
     if first.weights is not None:
         whole.weights = np.concatenate([piece.weights for piece in rest])

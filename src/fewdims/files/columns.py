@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,16 @@ import numpy as np
 
 from fewdims.data import as_data
 from fewdims.data.cells import dense
-from fewdims.files.choice import DATES, EMPTY, IDENTIFIER, ROW_NAMES, TEXT, ColumnChoice, choose_columns
+from fewdims.files.choice import (
+    DATES,
+    EMPTY,
+    IDENTIFIER,
+    LEVELS,
+    ROW_NAMES,
+    TEXT,
+    ColumnChoice,
+    choose_columns,
+)
 from fewdims.files.dates import DateOrder, as_dates, has_zone, is_date, monthly_order, possible_orders
 from fewdims.files.names import ROW_NAME, as_text
 from fewdims.files.table import Column, ReadOptions, Table
@@ -66,6 +76,7 @@ class Columns(ABC):
     names: tuple[str, ...] | None
     n_columns: int
     row_names: Column | None = None
+    halved = 0  # cells such as "<0.05" that `numbers` has read
 
     @abstractmethod
     def unfit(self) -> dict[int, str]:
@@ -78,6 +89,16 @@ class Columns(ABC):
     @abstractmethod
     def numbers(self, positions: Sequence[int]) -> Array:
         """Some columns as anything that `as_data` takes, with NaN for gaps. Any other cell is an error."""
+
+    def order(self, at: int) -> Sequence[object] | None:
+        """The values of a column of ordered categories, from the lowest."""
+        return None
+
+    def with_limits(self, spellings: Sequence[str]) -> "Columns":
+        """The same columns, in which a cell below a limit of detection counts as a number."""
+        from fewdims.files.censored import Censored
+
+        return Censored(self, spellings)
 
     def sample(self, at: int) -> list[float]:
         """The first finite numbers of a column. Integers stay exact."""
@@ -182,6 +203,22 @@ def _date_orders(source: Columns, labels: Mapping[str, int]) -> tuple[dict[int, 
     return found, notes
 
 
+def _scales(source: Columns, unfit: Mapping[int, str], options: ReadOptions) -> dict[int, tuple[str, ...]]:
+    """The columns of ordered words, and those words. A stray word must not pass a column off as a label."""
+    words, found = options.level_words, {}
+    known = {word.casefold() for word in words}
+    for at in (at for at, why in unfit.items() if why == TEXT and options.expect is None):
+        texts = Counter(map(as_text, source.label(at, slice(SAMPLE_ROWS)).tolist())) if words else Counter()
+        hits = sum(count for text, count in texts.items() if text.strip().casefold() in known)
+        if hits and (len(texts) <= 2 * len(words) + 2 or 2 * hits >= texts.total() - texts[""]):
+            found[at] = words
+        elif (order := source.order(at)) and (
+            options.levels is True or (options.columns is not None and isinstance(order[0], str))
+        ):
+            found[at] = tuple(as_text(level).strip() for level in order)
+    return found
+
+
 def plan_columns(
     source: Columns, options: ReadOptions, known: Mapping[int, str] | None = None
 ) -> ColumnChoice:
@@ -189,10 +226,15 @@ def plan_columns(
 
     `known` gives, by position, reasons to set a column aside that its name and cells do not show.
     """
+    source = source.with_limits(limits) if (limits := options.limit_spellings) else source
     unfit = classify(source) | dict(known or {})
+    scales = _scales(source, unfit, options)
+    unfit |= dict.fromkeys(scales, LEVELS)
     units = _measurements(source, unfit)
     unfit = {at: why for at, why in unfit.items() if at not in units}
     choice = choose_columns(source.names, source.n_columns, unfit, options)
+    levels = {name: scales[at] for name, at in choice.labels.items() if choice.set_aside[name] == LEVELS}
+    choice = replace(choice, levels=levels, below_limit=limits)
     dated = {name: at for name, at in choice.labels.items() if unfit.get(at) == DATES}
     orders, notes = _date_orders(source, dated)
     notes += [
@@ -217,7 +259,13 @@ def _as_row_names(column: Column) -> Column:
 
 def extract(source: Columns, choice: ColumnChoice, *, labels: bool = True) -> Table:
     """The table that `choice` picks."""
-    table = choice.outline(source.numbers(choice.variables))
+    source = source.with_limits(choice.below_limit) if choice.below_limit else source
+    if choice.variables:
+        halved, numbers = source.halved, source.numbers(choice.variables)
+    else:
+        halved, numbers = source.halved, np.empty((len(source.label(min(choice.labels.values()))), 0))
+    table = choice.outline(numbers)
+    table.halved = source.halved - halved
     if choice.weights is not None:
         table.weights = dense(as_data(source.numbers([choice.weights])).cells())[:, 0].astype(float)
     if labels:

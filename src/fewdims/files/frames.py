@@ -111,6 +111,10 @@ class PandasColumns(Columns):
             return label_with_gaps(values, series.isna().to_numpy())
         return np.asarray(series)
 
+    def order(self, at: int) -> list[object] | None:
+        dtype = self._dtypes[at]
+        return dtype.categories.tolist() if getattr(dtype, "ordered", False) else None
+
     def numbers(self, positions: Sequence[int]) -> Any:
         if self._whole is not None:
             return take_columns(self._whole, positions)
@@ -170,8 +174,11 @@ class NarwhalsColumns(Columns):
         return side_by_side([as_numbers(self.label(at), self.names[at]) for at in positions])
 
 
-def like_input(data: Any, table: Table, filled: Any) -> Any:
-    """For a data frame, a copy in which only the columns that had gaps are replaced; else `filled`."""
+def like_input(data: Any, table: Table, filled: Any, others: Mapping[str, Column] | None = None) -> Any:
+    """For a data frame, a copy in which only the columns that had gaps are replaced; else `filled`.
+
+    `others` replace labels. `filled` may have further columns, which a frame does not get.
+    """
     if is_sparse(data):
         return type(data)(filled)
     source = None if is_dask(data) or is_sparse(filled) else frame_columns(data)
@@ -179,9 +186,14 @@ def like_input(data: Any, table: Table, filled: Any) -> Any:
         return filled
     titles = source.names or [positional_name(at) for at in range(source.n_columns)]
     index = NameIndex(titles)
-    names = table.names or [title for title in titles if title not in table.set_aside]
+    names = (
+        table.names
+        if table.names is not None
+        else [title for title in titles if title not in table.set_aside]
+    )
     gappy = np.flatnonzero(np.isnan(table.values).any(axis=0))
     columns = {index.select(names[at], "columns")[0]: filled[:, at] for at in gappy}
+    columns |= {index.select(name, "columns")[0]: column for name, column in (others or {}).items()}
     if isinstance(source, PandasColumns):
         frame = data.copy()
         for at, column in columns.items():

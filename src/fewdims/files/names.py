@@ -179,3 +179,10 @@ def flag(option: str, value: str | int | None = None) -> str:
         return f"--{'' if value else 'no-'}{dashed} ({option}={value} in Python)"
     typed = value if re.fullmatch(r"[-+\w]+\.?[-+\w]*", str(value)) else repr(value)
     return f"--{dashed} {typed} ({option}={value!r} in Python)"
+
+
+def limit_advice(cell: str) -> str | None:
+    """What to do about a cell that seems to lie below a limit of detection, and so is no gap."""
+    if not re.match(r"(?i)[<≤]|(n\W?[dq]|bdl|bl?[oq][dlq]?|lo[dq]|trace)\b", cell.strip()):
+        return None
+    return f"If it is below a limit of detection, use {flag('below_limit', cell.strip()[:60])}."

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fewdims.errors import FewdimsError
 from fewdims.files.frames import read_in_memory
-from fewdims.files.names import NameIndex, positional_name
+from fewdims.files.names import NameIndex, listing, positional_name
 from fewdims.files.selection import select, transpose
 from fewdims.files.sentinels import refuse_codes, without_sentinels
 from fewdims.files.table import ReadOptions, Table
@@ -44,6 +45,12 @@ def read(data: Any, options: ReadOptions | None = None) -> Table:
         table = without_sentinels(table, gap_values(options))
     if options.gap_spellings:
         table = replace(table, reading={**table.reading, "na": options.gap_spellings})
+    if options.limit_spellings:
+        table = replace(table, reading={**table.reading, "below_limit": options.limit_spellings})
+    if options.levels and not table.levels and options.expect is None:
+        words = options.level_words
+        lack = f"any of {listing(words)}" if words else "ordered categories. List the words in order"
+        raise FewdimsError(f"levels: none of the columns in use holds {lack}.")
     return table
 
 
@@ -69,7 +76,13 @@ def _read(data: Any, options: ReadOptions) -> Table:
 def _read_transposed(data: Any, options: ReadOptions) -> Table:
     """`exclude` may name the columns of the source as well as the variables, which are its rows."""
     upright = replace(
-        options, transpose=False, before_transposing=True, columns=None, weights=None, expect=None
+        options,
+        transpose=False,
+        before_transposing=True,
+        columns=None,
+        weights=None,
+        expect=None,
+        categorical=None,
     )
     table = _read(data, upright)
     # An array or a bare matrix is taken as it stands. Only text and named columns can have an axis.

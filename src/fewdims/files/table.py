@@ -46,6 +46,9 @@ class ReadOptions:
     header_rows: int | None = None  # rows from the top of the table down to its data
     memory: int | str | None = None
     weights: str | None = None  # the column that holds row weights
+    categorical: Sequence[str | int] | str | None = None
+    levels: Sequence[str] | str | bool | None = None
+    below_limit: Sequence[str | float] | str | float | None = None
     expect: tuple[str, ...] | None = None  # a model's variables: exactly these, in this order
     precedent: Precedent | None = None
     before_transposing: bool = False  # `exclude` may then name rows as well, which are passed over
@@ -60,8 +63,27 @@ class ReadOptions:
     @property
     def gap_spellings(self) -> list[str]:
         """`na` as a list of text."""
-        given = () if self.na is None else np.atleast_1d(np.array(self.na, dtype=object))
-        return [str(na).strip() for na in given]
+        return _spellings(self.na)
+
+    @property
+    def limit_spellings(self) -> list[str]:
+        """`below_limit` as a list of text."""
+        return _spellings(self.below_limit)
+
+    @property
+    def level_words(self) -> tuple[str, ...]:
+        """`levels` in order, if it lists any."""
+        if self.levels is None or isinstance(self.levels, bool):
+            return ()
+        given = _spellings(self.levels)
+        words = tuple(word.strip() for word in (given[0].split(",") if len(given) == 1 else given))
+        if len(set(words)) < max(2, len(words)) or not all(words) or isinstance(self.levels, set | frozenset):
+            raise FewdimsError(f"levels must list two or more different words in order, not {self.levels!r}.")
+        return words
+
+
+def _spellings(given: object) -> list[str]:
+    return [str(each).strip() for each in (() if given is None else np.atleast_1d(np.array(given, object)))]
 
 
 @dataclass
@@ -87,11 +109,12 @@ class Table:
     header: tuple[str, ...] = ()  # the names of all columns, variables or not, in the source's order
     # Header rows other than the names, as title: column name: cell. Transposing makes labels of them.
     column_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    # `ReadOptions` keywords, `na` and `precedent`, with which a model reads later data alike.
+    # `ReadOptions` keywords, `na`, `below_limit` and `precedent`, with which a model reads later data alike.
     reading: Mapping[str, list[str] | Precedent] = field(default_factory=dict)
     levels: Mapping[str, tuple[str, ...]] = field(
         default_factory=dict
     )  # of the labels that are ordered words
+    halved: int = 0  # cells such as "<0.05", which were read as half their limit
     preparation: object = None  # what made the numbers a model's variables, if they are no longer as read
 
     @property

@@ -11,6 +11,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files import Table
 from fewdims.fitting.incomplete import with_means
 from fewdims.fitting.options import Options
+from fewdims.fitting.preparing import prepared
 from fewdims.fitting.steps import fit_completed
 from fewdims.linalg.moments import Moments, measure_finite
 from fewdims.linalg.operator import Operator
@@ -25,21 +26,35 @@ class Batches:
     moments: MeanFilled
     backend: Backend = HOST
     dropped: int = 0
+    steps: tuple[str, ...] = ()  # of `prepare`, which the moments have been through
     _gatherer: Gatherer = field(default_factory=Gatherer)
 
     @classmethod
-    def empty(cls, n_columns: int) -> "Batches":
-        return cls(MeanFilled.without_gaps(Moments.empty(n_columns)))
+    def empty(cls, n_columns: int, options: Options) -> "Batches":
+        return cls(MeanFilled.without_gaps(Moments.empty(n_columns)), steps=tuple(options.prepare or ()))
+
+    def _prepared(self, table: Table, options: Options) -> tuple[Table, Options]:
+        if options.learns:
+            raise FewdimsError(
+                'partial_fit keeps no rows, and "total", top and clip need to see all of them first. '
+                "Give fewdims.fit an iterator of the batches."
+            )
+        self._check_steps(tuple(options.prepare or ()))
+        return prepared(table, options)
+
+    def _check_steps(self, steps: tuple[str, ...]) -> None:
+        if steps != self.steps:
+            raise FewdimsError(f"The rows so far had prepare={self.steps}, which cannot change. Fit anew.")
 
     @np.errstate(all="ignore")
-    def add(self, table: Table, missing: str) -> None:
+    def add(self, table: Table, options: Options) -> None:
         """Take in a batch, or raise and stay as before."""
-        data = table.weighted()
+        data = self._prepared(table, options)[0].weighted()
         check_square_fits(data.n_columns)
         if isinstance(data, Block) and Gatherer.holds_back(data) and np.isfinite(data.values).all():
             self.moments = self._with(self._gatherer.add(data))
         else:
-            self.moments = self.moments.merge(self._reduce(data, table, missing))
+            self.moments = self.moments.merge(self._reduce(data, table, options.missing))
         self.backend = data.backend
 
     def _reduce(self, data: Data, table: Table, missing: str) -> MeanFilled:
@@ -68,10 +83,13 @@ class Batches:
 
     @np.errstate(all="ignore")
     def merged(self, other: "Batches") -> "Batches":
-        return Batches(self._settled().merge(other._settled()), self.backend, self.dropped + other.dropped)
+        self._check_steps(other.steps)
+        moments = self._settled().merge(other._settled())
+        return Batches(moments, self.backend, self.dropped + other.dropped, self.steps)
 
     def model(self, options: Options, names: tuple[str, ...] | None) -> Model:
-        observed, table = self._settled(), Table(no_rows(0), names)
+        observed = self._settled()
+        table, options = self._prepared(Table(no_rows(len(observed.cells)), names), options)
         operator = Operator(None, observed.moments, options.scaling, backend=self.backend)
         completed = with_means(operator, observed, table)
         if self.dropped:

@@ -9,6 +9,7 @@ import numpy as np
 from fewdims.files import ReadOptions, Table, read
 from fewdims.files.alignment import aligned, frame_index
 from fewdims.fitting.options import Options
+from fewdims.fitting.preparing import prepared
 from fewdims.fitting.steps import fit_table, read_rows
 from fewdims.machine.arrays import Array, Precision
 from fewdims.model import Model
@@ -46,6 +47,9 @@ def fit(
     top: int | None = None,
     clip: float | None = None,
     column_weights: Array = None,
+    categorical: Columns = None,
+    levels: Sequence[str] | str | bool | None = None,
+    below_limit: Sequence[str | float] | str | float | None = None,
     robust: bool = False,
     columns: Columns = None,
     exclude: Columns = None,
@@ -104,6 +108,12 @@ def fit(
         Bound the centred and scaled values on both sides. They are then centred again.
     column_weights : array of shape (d,), or a mapping from names
         Each column is multiplied by the root of its weight, after scaling.
+    categorical : columns, given as for `columns`
+        Words or codes that take part as indicators, each divided by the root of its share.
+    levels : sequence of str, or True
+        The words of an ordered scale, read as 1, 2, 3 and so on. True takes ordered pandas categories.
+    below_limit : str or sequence
+        A spelling such as "<LOD", read as half the column's least value. "<0.05" is then read as 0.025.
     columns, exclude : names, positions, ranges such as "a:f", or patterns such as "wl*"
         The variables, or the columns that are not.
     transpose : bool
@@ -126,6 +136,9 @@ def fit(
         weights=weights,
         columns=columns,
         exclude=exclude,
+        categorical=categorical,
+        levels=levels,
+        below_limit=below_limit,
         transpose=transpose,
         sheet=sheet,
         na=na,
@@ -158,6 +171,7 @@ def covariance(
     """
     options = Options(None, center, scale, ddof=ddof, missing=missing, counts=counts)
     table = read_input(data, weights=weights, **read_options)
+    table, options = prepared(table, options) if table.preparation is None else (table, options)
     check_square_fits(table.n_columns)
     with np.errstate(all="ignore"):
         completed = read_rows(table.weighted(), Plan("covariance", "It was asked for."), options, table)

@@ -7,19 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from fewdims.data import Block, Data
+from fewdims.data.cells import dense
 from fewdims.data.protocol import TileFormat
 from fewdims.errors import FewdimsError
 from fewdims.files import Table, chunks
 from fewdims.files.choice import CATEGORIES
 from fewdims.files.chunking import gather
-from fewdims.files.names import NameIndex, listing, natural_key, positional_name
+from fewdims.files.names import NameIndex, counted, listing, natural_key, positional_name
+from fewdims.files.text.notation import is_number, loose_value
 from fewdims.fitting.options import Options
 from fewdims.linalg.moments import Moments, measure
 from fewdims.linalg.operator import Operator
 from fewdims.machine.arrays import Floats
 from fewdims.missing.observed import survey
 from fewdims.preparation import Preparation
-from fewdims.preparation.steps import Clip, Step, Top, Total
+from fewdims.preparation.steps import BelowLimit, Clip, Step, Top, Total
 from fewdims.preparation.words import MOST_CATEGORIES, Answers
 
 
@@ -29,9 +31,10 @@ def prepared(table: Table, options: Options) -> tuple[Table, Options]:
     categorical = [name for name, why in table.set_aside.items() if why == CATEGORIES]
     if isinstance(table.preparation, Preparation):
         return table, replace(options, preparation=table.preparation)
-    if not (options.prepares or categorical or table.levels):
+    limits = list(table.reading.get("below_limit", ()))
+    if not (options.prepares or categorical or table.levels or limits):
         return table, options
-    if (options.learns or categorical) and not table.data.repeatable:
+    if (options.learns or categorical or limits) and not table.data.repeatable:
         table = gather(table, on_disk=True)
     chain, answers = _with_words(table, categorical, options)
     streamed = table.data.streamed
@@ -45,6 +48,10 @@ def prepared(table: Table, options: Options) -> tuple[Table, Options]:
 
     if not chain.width and (options.steps or options.top or options.clip):
         raise FewdimsError("prepare, top and clip act on numbers, and all the columns here are categories.")
+    if limits and chain.width:
+        censoring, note = _below_limit(replace(so_far, halved=table.halved), chain.width, limits)
+        table = replace(table, notes=(*table.notes, note))
+        add(censoring)
     for step in options.steps:
         add(Total(_median_total(so_far.weighted(), chain.width)) if isinstance(step, Total) else step)
     cuts, scales = options.top is not None and options.top < chain.width, None
@@ -92,6 +99,23 @@ def _with_words(
         name: tuple(sorted(words, key=lambda word: (natural_key(word), word))) for name, words in seen.items()
     }
     return replace(chain, categories=categories), answers
+
+
+def _below_limit(table: Table, width: int, spellings: list[str]) -> tuple[BelowLimit, str]:
+    """The step, and a note that counts the cells."""
+    step = BelowLimit(tuple(loose_value(each) for each in spellings if is_number(each)), np.zeros(width))
+    least, marked, halved = np.full(width, np.inf), 0, 0 if table.data.streamed else table.halved
+    for chunk in chunks(table):
+        cells = dense(chunk.values)[:, :width].astype(table.data.precision.dtype, copy=False)
+        below = step.marked(cells)
+        least = np.minimum(least, cells.min(axis=0, where=(cells > 0) & ~below, initial=np.inf))
+        marked, halved = marked + int(below.sum()), halved + chunk.halved
+    found = [
+        f"{counted(marked, 'cell')} of {listing(spellings)} as half the least value of the column"
+    ] * bool(marked)
+    found += [f"{counted(halved, 'cell')} that state their limit as half of it"] * bool(halved)
+    note = f"Below a limit of detection: read {', and '.join(found) or 'no such cell'}."
+    return replace(step, halves=np.where(least < np.inf, least / 2, np.nan)), note
 
 
 def _median_total(data: Data, width: int) -> float:

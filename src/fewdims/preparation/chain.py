@@ -14,10 +14,11 @@ from fewdims.data.derived import Slices, derived
 from fewdims.errors import FewdimsError
 from fewdims.files import RowStream, Table, chunks
 from fewdims.files.arrays import side_by_side
-from fewdims.files.frames import like_input
+from fewdims.files.frames import frame_columns, like_input
 from fewdims.files.names import NameIndex, listing, positional_name
+from fewdims.files.table import Column
 from fewdims.machine.arrays import Array, Floats, Positions
-from fewdims.preparation.steps import Place, Step, Top
+from fewdims.preparation.steps import BelowLimit, Place, Step, Top
 from fewdims.preparation.words import Answers, Indicators, Vocabulary
 
 if TYPE_CHECKING:
@@ -101,8 +102,8 @@ class Preparation:
             scales.setdefault(words, []).append(name)
         for words, names in scales.items():
             yield f"In {listing(names)}, the levels {listing(words, 12)} were read as 1 to {len(words)}."
-        if self.steps:
-            yield f"The numbers were {'; then '.join(step.describe() for step in self.steps)}."
+        if done := list(filter(None, (step.describe() for step in self.steps))):
+            yield f"The numbers were {'; then '.join(done)}."
         if self.drops_gaps and any(step.needs_whole_rows for step in self.steps):
             yield "That takes whole rows, so a row with a gap counts as empty."
         if self.categories:
@@ -200,7 +201,23 @@ class Preparation:
         filled = encoded.within(table.memory // 4).map_rows(
             partial(replace(self, drops_gaps=False)._imputed, fill), width
         )
-        return like_input(data, table, filled)
+        if not self.worded or frame_columns(data) is None:
+            return like_input(data, table, filled)
+        filled = dense(filled)
+        plain = [at for at, name in enumerate(self.names or ()) if name not in self.levels]
+        return like_input(data, table, filled[:, plain], self._likeliest(table, filled))
+
+    def _likeliest(self, table: Table, filled: Floats) -> dict[str, Column]:
+        """The columns of words that have gaps, with the nearest level or the likeliest category in each."""
+        places, start = {}, self.width
+        for name, words in self.levels.items():
+            places[name] = np.clip(np.rint(filled[:, (self.names or ()).index(name)]), 1, len(words)) - 1
+        for name, words in self.categories.items():
+            shares = filled[:, start : start + len(words)]
+            places[name], start = shares.argmax(axis=1) + 0 * shares[:, 0], start + len(words)
+        known = {**self.levels, **self.categories}
+        found = {name: each.filled(known[name], places[name]) for name, each in self.answers(table).items()}
+        return {name: column for name, column in found.items() if column is not None}
 
     def _imputed(self, fill: "Callable[[Block, int | None], Array]", block: Block, row: int | None) -> Array:
         def filled(rows: Rows) -> Rows:
@@ -211,6 +228,9 @@ class Preparation:
             estimates = self.undone(fill(variables, row))
             if any(step.needs_whole_rows for step in self.steps):  # only a wholly empty row gets this far
                 estimates[:, : self.width] = np.nan
+            if self.steps and isinstance(first := self.steps[0], BelowLimit):
+                numbers = cells[:, : self.width]
+                np.copyto(numbers, first.halves, casting="same_kind", where=first.marked(numbers))
             row = None if row is None else row + len(cells)
             return Rows(np.where(np.isnan(cells), estimates, cells), None)
 

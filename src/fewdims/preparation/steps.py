@@ -10,6 +10,7 @@ import numpy as np
 
 from fewdims.data.derived import Slices
 from fewdims.errors import FewdimsError
+from fewdims.files.censored import UNKNOWN_LIMIT
 from fewdims.files.names import flag, positional_name
 from fewdims.machine.arrays import Floats, Mask
 from fewdims.machine.threads import spans
@@ -331,6 +332,26 @@ class Derivative(_RowStep):
 
 
 @dataclass(frozen=True, eq=False)
+class BelowLimit(Step):
+    codes: tuple[float, ...]  # the numbers that stand for such a cell, beside the readers' own mark
+    halves: Floats  # of each column's least value above 0; NaN where it has none
+
+    name, meaning = "below_limit", ""  # a note says it, with the counts
+
+    def marked(self, cells: Floats) -> Mask:
+        return np.isin(cells, np.array([UNKNOWN_LIMIT, *self.codes], cells.dtype))
+
+    def dense(self, cells: Slices, place: Place) -> Slices:
+        halves = self.halves.astype(cells.dtype)
+
+        def tile(rows: slice, columns: slice) -> Floats:
+            given = cells[rows, columns]
+            return np.where(self.marked(given), halves[columns], given)
+
+        return replace(cells, tile=tile)
+
+
+@dataclass(frozen=True, eq=False)
 class Top(Step):
     kept: tuple[int, ...]  # in rising order
     means: Floats  # of all columns
@@ -410,7 +431,7 @@ def _with_stored(cells: "csr_array", stored: Floats) -> "csr_array":
 
 
 _PLAIN = (Log, Log1p, SquareRoot, Total, CentredLogRatio, StandardNormalVariate)
-STEPS: dict[str, type[Step]] = {kind.name: kind for kind in (*_PLAIN, Derivative, Top, Clip)}
+STEPS: dict[str, type[Step]] = {kind.name: kind for kind in (*_PLAIN, Derivative, BelowLimit, Top, Clip)}
 
 
 def step_named(text: object) -> Step:

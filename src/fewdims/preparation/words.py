@@ -31,6 +31,7 @@ class Answers:
     name: str
     texts: list[str]  # "" for a gap
     codes: Positions
+    values: Column  # that the texts spell
 
     @classmethod
     def of(cls, name: str, column: Column, gaps: Sequence[str], words: Sequence[str] = ()) -> "Answers":
@@ -40,7 +41,7 @@ class Answers:
         codes, values = pd.factorize(column)
         blank = _GAPS.union(map(str.casefold, gaps)).difference(map(str.casefold, words))
         texts = [as_text(int(each) if isinstance(each, bool | np.bool_) else each).strip() for each in values]
-        return cls(name, ["" if text.casefold() in blank else text for text in texts] + [""], codes)
+        return cls(name, ["" if text.casefold() in blank else text for text in texts] + [""], codes, values)
 
     def ranks(self, levels: Sequence[str], first_row: int) -> Floats:
         """1 for the first level, and so on, whatever the case of the letters."""
@@ -56,6 +57,16 @@ class Answers:
                 "Add it to them, or declare it a gap with --na (na= in Python)."
             )
         return ranks
+
+    def filled(self, words: Sequence[str], places: Floats) -> Column | None:
+        """The column with, in each gap, the word at that row's place; None if it has no gap."""
+        gaps = np.array([not text for text in self.texts])[self.codes] & ~np.isnan(places)
+        if not gaps.any():
+            return None
+        own = dict(zip(self.texts, self.values, strict=False))  # a code stays a number
+        column = np.array([*self.values, None], object)[self.codes]
+        column[gaps] = np.array([own.get(word, word) for word in words], object)[places[gaps].astype(int)]
+        return column.astype(float) if self.values.dtype.kind == "f" else column
 
     def positions(self, categories: Sequence[str]) -> NDArray[np.int16]:
         """Each row's place among the categories; −1 for a gap, and for one that is not among them."""

@@ -128,7 +128,7 @@ class _ArrowStream(RowStream):
             index = (first.schema.pandas_metadata or {}).get("index_columns", [])
         known = {at: ROW_NAMES for at, name in enumerate(sample.names) if name in index}
         self.choice = plan_columns(sample, options, known)
-        dtype = sample.numbers(self.choice.variables).dtype
+        dtype = extract(sample, self.choice, labels=False).data.dtype
         # A later batch may have gaps.
         super().__init__(len(self.choice.variables), dtype if dtype.kind == "f" else float)
         self.nbytes = self._n_rows * self.n_columns * self.dtype.itemsize

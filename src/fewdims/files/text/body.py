@@ -110,6 +110,8 @@ class Body:
         )
 
     def _is_comment(self, cells: list[str]) -> bool:
+        if not self._layout.numeric:
+            return is_comment(cells) and len(cells) < self._layout.width
         if not is_comment(cells) or cells in self._layout.header:
             return False
         is_label = self._layout.numeric[0] > 0 or cells[0][1:].isdecimal()
@@ -146,6 +148,8 @@ class Body:
 
     def _is_doubtful(self, row: Row, after_doubt: bool) -> bool:
         cells, numeric = row.cells, self._layout.numeric
+        if not numeric:  # among words, nothing else tells a note from an answer
+            return self._repeats(row)
         if self._summary_title(row) is not None or self._repeats(row) or self._is_like_header(row):
             return True
         in_shape, apart = len(cells) == len(self._layout.first.cells), after_doubt or row.set_off

@@ -2,6 +2,7 @@
 
 import re
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +12,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.arrays import side_by_side
 from fewdims.files.choice import EMPTY, IDENTIFIER, ROW_NAMES, TEXT, ColumnChoice
 from fewdims.files.columns import SAMPLE_ROWS, Columns, classify, common_unit, extract, plan_columns
-from fewdims.files.names import counted, flag, positional_name
+from fewdims.files.names import counted, flag, limit_advice, positional_name
 from fewdims.files.sources import NoRowsError
 from fewdims.files.table import Column, Precedent, ReadOptions, Table
 from fewdims.files.text.body import Body
@@ -178,6 +179,15 @@ class TextColumns(Columns):
     def unfit(self) -> dict[int, str]:
         return dict(self.context.unfit)
 
+    def with_limits(self, spellings: Sequence[str]) -> Columns:
+        return self  # the notation knows them
+
+    def count_halved(self, positions: Sequence[int]) -> None:
+        if self.context.options.limit_spellings:
+            texts = Counter(cell for at in positions for cell in self.text(at).tolist())
+            limit = self.context.notation.below_limit
+            self.halved += sum(count for cell, count in texts.items() if (limit(cell) or 0) > 0)
+
     def parsed(self, at: int) -> Numbers | int:
         """A column as numbers, or the position of its first cell that is none."""
         cells = self.text(at)
@@ -228,7 +238,9 @@ class CellColumns(TextColumns):
                 remedy = f"If several tabs in a row are one separator, use {flag('sep', 'space')}."
         else:
             numbers = (cells[at] for at in context.layout.numeric if at < count)
-            fits = count > context.layout.numeric[-1] or NUMBER not in map(context.notation.shape, numbers)
+            fits = count > max(context.layout.numeric, default=0) or NUMBER not in map(
+                context.notation.shape, numbers
+            )
             remedy = "Leave a gap as an empty cell or NA."
         if not fits:
             raise FewdimsError(
@@ -338,6 +350,7 @@ class CellColumns(TextColumns):
         strays = [(row, at) for row, at in zip(columns, positions, strict=True) if isinstance(row, int)]
         if strays:
             raise self._stray(*min(strays))
+        self.count_halved(positions)
         return side_by_side([column for column in columns if not isinstance(column, int)])
 
     def _stray(self, row: int, at: int) -> FewdimsError:
@@ -346,6 +359,8 @@ class CellColumns(TextColumns):
         remedy = f"Correct it, declare it a gap with {flag('na')}, or leave the column out with --exclude."
         if context.notation.value(cell) is not None:
             fault, remedy = "stands among percentages", "Write % after all of them, or after none."
+        elif advice := limit_advice(cell):
+            remedy = advice
         elif is_number(cell):
             remedy = f"The decimal mark is {context.notation.decimal!r}; {flag('decimal')} sets it."
         elif _ACCOUNTING.fullmatch(cell):

@@ -53,7 +53,7 @@ def _parse(text: bytes, separator: str, n_cells: int, context: Context, **conver
 
 def _may_repeat_header(text: bytes, separator: str, context: Context) -> bool:
     """A header of numbers would pass for data."""
-    last = context.layout.numeric[-1]
+    last = max(context.layout.numeric, default=0)
     for cells in context.layout.header:
         if cells in context.layout.above and context.notation.shape("".join(cells[last : last + 1])) != WORD:
             titles = [cells[0], f'"{cells[0]}"'] if b'"' in text else [cells[0]]
@@ -105,7 +105,7 @@ def parse_tidy(
     if (years.size and are_year_rows(table.values[:, years]).any()) or columns.may_have_subtotals():
         return None
     # A comment can have as many cells as a row.
-    suspects = np.flatnonzero(np.isnan(table.values[:, 0]))
+    suspects = np.flatnonzero(np.isnan(table.values[:, :1]).all(axis=1))
     bare = suspects[np.isnan(table.values[suspects]).all(axis=1)]
     if bare.size and 0 not in plain and any(is_comment([cell]) for cell in columns.text(0)[bare]):
         return None
@@ -122,7 +122,7 @@ class _ArrowText(TextColumns):
 
     def may_have_subtotals(self) -> bool:
         """Whether a few labels say "total". Many would be a category, or have shown in the first rows."""
-        labels = set(range(self.context.layout.numeric[0] + 1)) - self._plain
+        labels = set(range(min(self.context.layout.numeric, default=0) + 1)) - self._plain
         texts = (self._batch.column(at).buffers()[2] for at in labels)
         count = sum(text.to_pybytes().lower().count(b"total") for text in texts if text is not None)
         return bool(0 < count <= max(1, self._batch.num_rows // 100))
@@ -143,4 +143,5 @@ class _ArrowText(TextColumns):
             if isinstance(column, int):
                 raise _UntidyError
             columns.append(column)
+        self.count_halved([at for at in positions if at not in self._plain])
         return side_by_side(columns)

@@ -8,13 +8,14 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
+from fewdims.files.choice import using_words
 from fewdims.files.dates import is_date
 from fewdims.files.names import ROW_NAME, counted, flag, unique_names
 from fewdims.files.sources import NoRowsError
@@ -92,6 +93,8 @@ def signature(cells: Sequence[str]) -> str:
 def find_layout(rows: Sequence[Row], notation: Notation, options: ReadOptions, source: str) -> Layout:
     """Find the header and the first row of data among the first rows of a file."""
     rows = [row for row in rows if row.cells]
+    if (options.categorical is not None or options.levels) and (layout := _of_words(rows, notation, options)):
+        return layout
     grid = _Grid(rows, notation, source)
     header = _guess_header(grid, options)
     if options.header_rows is not None:
@@ -131,6 +134,20 @@ def find_layout(rows: Sequence[Row], notation: Notation, options: ReadOptions, s
         labels,
         _notes(grid, header, notation.unit, guessed=guessed),
     )
+
+
+def _of_words(rows: Sequence[Row], notation: Notation, options: ReadOptions) -> Layout | None:
+    """A table without any column of numbers to go by: it starts at once, with its header."""
+    sample = [[notation.shape(cell) for cell in row.cells] for row in rows[1:_MOST_ROWS]]
+    if any(0 < shapes.count(NUMBER) >= shapes.count(WORD) for shapes in zip_longest(*sample)):
+        return None
+    count = int(options.header is not False) if options.header_rows is None else options.header_rows
+    if len(rows) <= count:
+        return None
+    header, width = [row.cells for row in rows[:count]], extent(rows[0].cells)
+    names = unique_names(cell.strip() for cell in header[0][:width]) if header else None
+    first = rows[count]._replace(empty_above=0)
+    return Layout(names, frozenset(), width, first, [], [], False, header, header, {}, ())
 
 
 def _guess_header(grid: "_Grid", options: ReadOptions) -> _Header:
@@ -257,7 +274,7 @@ def _no_table(rows: Sequence[Row], source: str) -> FewdimsError:
         )
     return FewdimsError(
         f"{source} holds no table of numbers. Its first line is {' | '.join(rows[0].cells)[:80]!r}. "
-        f"If the table starts far down, use {flag('skip')}."
+        f"If the table starts far down, use {flag('skip')}. {using_words()}"
     )
 
 

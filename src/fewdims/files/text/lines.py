@@ -164,5 +164,13 @@ def find_separator(text: str, given: str | None) -> str:
         # Spaces also occur inside labels, so they must win clearly.
         return best * (0.6 if separator == SPACES else 1)
 
+    def evenness(separator: str) -> int:
+        """Decides where no cell is a number: how many lines have as many cells as the first."""
+        lengths = [len(next(csv.reader([line[:2000]], delimiter=separator), [])) for line in sample]
+        return lengths.count(lengths[0]) if lengths[0] > 1 and separator != SPACES else 0
+
     others = [*(mark for mark in ";\t|" if mark in text), *[SPACES] * (" " in text or "\t" in text)]
-    return max((",", *others), key=score) if others else ","
+    if not others:
+        return ","
+    scores = {separator: score(separator) for separator in (",", *others)}
+    return max(scores, key=scores.__getitem__ if any(scores.values()) else evenness)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
+from fewdims.files.censored import below_limit
 from fewdims.files.names import flag
 from fewdims.files.table import Column, Precedent, ReadOptions
 from fewdims.machine.arrays import Numbers
@@ -92,13 +93,26 @@ class Notation:
         self.notes: dict[str, None] = {}  # a set in order
         self.gaps = GAPS | {na.casefold() for na in options.gap_spellings if not is_number(na)}
         self.gap_values = gap_values(options)
-        self.seen_gaps = {"", "NA"}  # as they are written, for a parser that compares bytes
+        self._censored = bool(options.limit_spellings)
+        self._limits = [each for each in options.limit_spellings if not is_number(each)]
+        self.seen_gaps = {"", "NA"} - set(
+            self._limits
+        )  # as they are written, for a parser that compares bytes
 
     def shape(self, cell: str) -> int:
         cell = cell.strip()
-        if is_number(cell):
+        if is_number(cell) or self.below_limit(cell) is not None:
             return NUMBER
         return GAP if self._is_gap(cell) else NUMBER if cell.casefold() in TRUTH else WORD
+
+    def below_limit(self, cell: str) -> float | None:
+        """The value of a cell below a limit of detection, if such cells were declared."""
+        return below_limit(cell, self._limits, self._limit) if self._censored else None
+
+    def _limit(self, text: str) -> float | None:
+        if not is_number(text):
+            return None
+        return self.value(text) if self.decimal else loose_value(text)
 
     def _is_gap(self, cell: str) -> bool:
         return cell.casefold() in self.gaps or (cell.startswith(": ") and bool(_FLAGGED.fullmatch(cell)))
@@ -178,6 +192,8 @@ class Notation:
 
     def _cell(self, cell: str, truth: bool) -> float | None:
         text = cell.strip()
+        if (below := self.below_limit(text)) is not None:
+            return below
         if self._is_gap(text):
             if len(self.seen_gaps) < 64:
                 self.seen_gaps = self.seen_gaps | {cell}

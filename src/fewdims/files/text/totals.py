@@ -59,7 +59,7 @@ class Totals:
 
     def without_subtotals(self, rows: Sequence[Row], values: Numbers) -> list[Row]:
         """Add `rows`, but for those that sum up the rows since the last subtotal, or all rows."""
-        kept, done, n_labels = [], 0, self._layout.numeric[0] + 1
+        kept, done, n_labels = [], 0, min(self._layout.numeric, default=0) + 1
         for at, row in enumerate(rows):
             if title := next(filter(_SUBTOTAL.search, row.cells[:n_labels]), None):
                 self.add(ColumnSums.of(values[done:at]))
