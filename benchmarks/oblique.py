@@ -43,6 +43,8 @@ def quartimin(pattern):
 
 
 def outcome(ours, single, restarted, better):
+    if np.isnan(restarted).any():
+        return "singular for R"
     if distance(ours, single) < 1e-3:
         return "the same"
     return (

@@ -42,7 +42,16 @@ def test_widths_match_the_gaussian_formula_in_any_order_of_the_rows(order):
     np.testing.assert_allclose(widths(analysis.intervals())[0], expected, rtol=0.2)
 
 
-@pytest.mark.parametrize("options", [{}, {"scale": True}, {"center": False}, {"rotation": "promax"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"scale": True},
+        {"center": False},
+        {"rotation": "promax"},
+        {"scale": "pareto"},
+    ],
+)
 @pytest.mark.parametrize("shape", [(60, 8), (20, 40)])
 def test_a_summary_gives_what_whole_fits_give(shape, options, monkeypatch):
     data, weights = sample(*shape), np.random.default_rng(1).uniform(0.5, 2, shape[0])
@@ -84,6 +93,14 @@ def test_gaps_widen_the_intervals_of_their_variable(share):
     analysis = fewdims.analyze(data, 1)
     assert widths(analysis.intervals(replicates=40))[1].iloc[5, 0] > whole.iloc[5, 0]
     assert ("was not checked" in said(analysis, "Stability")) == (share > 0.2)
+
+
+def test_a_robust_fit_has_the_intervals_of_the_rows_that_it_kept():
+    data = sample(200)
+    data[:20] += 30
+    robust = fewdims.analyze(data, 2, robust=True)
+    kept = fewdims.analyze(np.delete(data, robust.model.diagnostics.left_out, axis=0), 2)
+    pd.testing.assert_frame_equal(robust.intervals().loadings.low, kept.intervals().loadings.low)
 
 
 def test_null_components_constant_columns_and_tiny_units():

@@ -57,8 +57,9 @@ def test_what_needs_rows_is_refused(tmp_path):
     ):
         with pytest.raises(fewdims.FewdimsError, match="has no rows"):
             call()
-    with pytest.raises(fewdims.FewdimsError, match="no rows to weigh"):
-        fewdims.analyze(MATRIX, n_samples=100, weights=np.ones(4))
+    for options in ({"weights": np.ones(4)}, {"top": 3}, {"prepare": "log1p"}, {"robust": True}):
+        with pytest.raises(fewdims.FewdimsError, match="no rows to weigh"):
+            fewdims.analyze(MATRIX, n_samples=100, **options)
 
 
 def test_other_square_tables_are_data():

@@ -51,7 +51,7 @@ class Dimensions:
         model = self.model
         if model.spectrum is None and (self.affords(_SPECTRUM_BUDGET) or not model.n_components):
             model = self._training.fit(n_components="auto", solver="auto").on_host()
-        return replace(_evidence_of(model), axes=self._axes)
+        return replace(_evidence_of(model), axes=None if self._categorical else self._axes)
 
     def _axes(self, count: int) -> Floats:
         enough = count <= self.model.n_components
@@ -83,6 +83,8 @@ class Dimensions:
 
     @cached_property
     def cross_validation(self) -> Choice:
+        if self._categorical:
+            raise FewdimsError("Q² does not suit categories, whose indicators give one another away.")
         if not self._evidence.complete:
             raise FewdimsError(
                 "Cross-validation needs the whole spectrum, and this data is too large for it."

@@ -4,13 +4,14 @@ A replicate multiplies each unit's weight by a random number. A unit is a row or
 random group of them, whose moments are summed once. Where neither is valid, a replicate is a whole fit.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from fewdims.analysis.components import column_scales, ratio, score_spreads
+from fewdims.analysis.components import column_scales, column_spreads, ratio, score_spreads
 from fewdims.analysis.training import Training, cells
 from fewdims.data import Rows
 from fewdims.machine.arrays import Floats
@@ -42,6 +43,11 @@ def _reach(weights: Floats, counts: bool) -> Floats:
     return np.minimum(weights, np.sqrt(weights)) if counts else weights
 
 
+def _scale_power(model: Model) -> float:
+    """Give the power of its spread that a column is divided by."""
+    return 1.0 if model.scaled or "unit" in model.scaling else 0.5 if "pareto" in model.scaling else 0.0
+
+
 def _leading(matrices: Floats, count: int) -> tuple[Floats, Floats]:
     values, vectors = np.linalg.eigh(matrices)
     return np.sqrt(values[:, None, : -count - 1 : -1].clip(0)), vectors[:, :, : -count - 1 : -1]
@@ -54,9 +60,10 @@ class _Summarised:
 
     def factors(self, variances: Floats) -> Floats:
         """Give what a replicate's columns are multiplied by, after it has estimated their scales anew."""
-        if self.model.scaled:
-            return ratio(np.ones(1), np.sqrt(variances.clip(0)) * self.model.deviations[0])
-        return np.full_like(variances, np.sqrt(self.model.totals.total_weight / self.model.totals.divisor))
+        model = self.model
+        unbiased = math.sqrt(model.totals.total_weight / model.totals.divisor)
+        shrunk = ratio(column_spreads(model) / model.deviations[0], np.sqrt(variances.clip(0)) * unbiased)
+        return np.asarray(unbiased * shrunk ** _scale_power(model))
 
 
 @dataclass(frozen=True)
@@ -119,9 +126,9 @@ class Refits:
         weights[self._used] += (multipliers - 1) * _reach(weights[self._used], self._training.counts)
         weights *= original.totals.total_weight / weights.sum()
         model = self._training.fit(n_components=count, weights=weights).on_host()
-        unit = float(original.deviations[0])
-        if not model.scaled:  # uneven weights change the divisor
-            unit *= (original.totals.divisor / model.totals.divisor) ** 0.5
+        # Uneven weights change the divisor.
+        divisors = original.totals.divisor / model.totals.divisor
+        unit = float(original.deviations[0]) * divisors ** ((1 - _scale_power(model)) / 2)
         return model.axes.T * (score_spreads(model) / unit), (model.total_deviation / unit) ** 2
 
 
@@ -139,6 +146,8 @@ def summarised(model: Model, training: Training, generator: np.random.Generator)
     width = model.n_features
     if min(model.n_samples, width) > _LONGEST_SIDE or cells_per_replicate(model) > _MOST_CELLS:
         return None
+    if "binomial" in model.scaling or (model.preparation and model.preparation.n_indicators):
+        return None  # these scales follow the means
     gaps = np.zeros(width)
     pieces = _standardised(model, training, gaps)
     found: Replicator

@@ -251,10 +251,10 @@ def _aligned(columns: Floats, cosines: Floats) -> Floats:
 
 
 def _mixed(cosines: Floats) -> Mask:
-    """Tell for each replicate and pair of neighbours whether they have turned far into each other."""
+    """Tell for each replicate and pair of neighbours whether they have turned far across their border."""
     squares = cosines * cosines
-    own, crossed = (
-        np.diagonal(squares, 0, 1, 2),
-        np.diagonal(squares, 1, 1, 2) + np.diagonal(squares, -1, 1, 2),
+    whole, later, earlier = (
+        part.sum(axis=1) for part in (squares, np.tril(squares, -1), np.triu(squares, 1))
     )
-    return np.asarray(crossed > math.tan(_CLOSE_ANGLE) ** 2 * (own[:, :-1] + own[:, 1:]))
+    crossed = later[:, :-1] + earlier[:, 1:]
+    return np.asarray(crossed > math.sin(_CLOSE_ANGLE) ** 2 * (whole[:, :-1] + whole[:, 1:]))

@@ -54,7 +54,7 @@ def choose_count(solution: Solution, options: Options, completed: Completed) -> 
                 'Use "parallel" or "kaiser".'
             )
         variances = options.preparation.free_variances(evidence.column_variances)
-        evidence = replace(evidence, column_variances=variances)
+        evidence = replace(evidence, column_variances=variances, axes=None)
     if isinstance(wanted, float):
         choice = by_fraction(evidence, wanted, options.retain)
         assert choice is not None  # the solver found enough values to exceed it
