@@ -156,7 +156,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """Fit, and return the scores of X. As in scikit-learn, no method of a subclass is called."""
         return self._scores(self._fit(X, sample_weight))
 
-    @available_if(lambda self: not self.robust)  # which rows are odd shows only among all of them
+    # Which rows are odd shows only among all of them.
+    @available_if(lambda self: not self.robust)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Array, y: object = None, sample_weight: Array = None) -> Self:
         """Add a batch of any size. The result is that of one fit on all rows, solved when first asked for."""
         options, first = self._options(), not self.__sklearn_is_fitted__()

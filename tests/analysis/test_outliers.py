@@ -208,3 +208,11 @@ def test_the_alarm_rate_is_nominal_for_gaussian_rows_and_shows_drift():
     assert fewdims.analyze(data, 2).alarm_rate() == pytest.approx(0.02, abs=0.006)
     data[3000:, 0] += 3
     assert fewdims.analyze(data, 2).alarm_rate() > 0.1
+
+
+def test_a_loaded_model_prepares_the_rows_that_it_judges(tmp_path):
+    logs = pd.DataFrame(process(8, 2)(300) / 5, columns=list("abcdefgh"))
+    fewdims.fit(np.exp(logs), 2, prepare="log", top=6).save(tmp_path / "model.fewdims")
+    found = fewdims.load(tmp_path / "model.fewdims").outliers(np.exp(logs), contributions=True)
+    kept = logs.loc[:, logs.var().rank() > 2]
+    pd.testing.assert_frame_equal(found, fewdims.fit(kept, 2).outliers(kept, contributions=True))
