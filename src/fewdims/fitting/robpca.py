@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewdims.linalg.eigen import eigensystem
-from fewdims.machine.arrays import Floats, Mask, Positions
+from fewdims.machine.arrays import HOST, Floats, Mask, Positions
 from fewdims.rules import AUTO_MOST, Evidence, by_rule
 
 COVERAGE = 0.7  # the share of the rows that is always kept: three quarters, less a margin
@@ -287,7 +287,7 @@ def _principal_axes(centred: Floats, rank: int) -> tuple[Floats, Floats]:
 
 
 def _gram(rows: Floats) -> Floats:
-    return rows @ rows.T if rows.shape[1] > len(rows) else rows.T @ rows
+    return np.asarray(HOST.gram(rows.T if rows.shape[1] > len(rows) else rows))
 
 
 def _normalized(vectors: Floats) -> Floats:
