@@ -230,3 +230,31 @@ def test_the_command(before, after, scale, tmp_path, capsys):
         assert main(["transform", model, scores, "--inverse", "-o", rows]) == 0
     assert "Not all can be undone" in capsys.readouterr().err
     assert {"a", "b", "code", "kind=x"} <= set(pd.read_csv(rows))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"rotation": "promax"}, {"center": False}, {"weights": np.arange(200) % 3 + 0.5, "whiten": True}],
+)
+def test_categories_lie_at_the_mean_scores_of_their_rows(options):
+    frame = mixed()
+    analysis = fewdims.analyze(frame, 3, categorical="kind,q", scale=True, **options)
+    weights = options.get("weights", np.ones(200))
+    assert len(analysis.category_centres) == 6
+    for (name, word), centre in analysis.category_centres.iterrows():
+        assert_allclose(centre, np.average(analysis.scores, 0, weights * (frame[name] == word)), atol=1e-9)
+
+
+def test_hints():
+    frame = mixed()
+    skewed = frame[["a", "b"]] ** 1.5
+    assert "--prepare log " in " ".join(fewdims.analyze(skewed).summary().split())
+    for data, options in (
+        (skewed, {"prepare": "log"}),
+        (np.log(skewed) + 20, {}),
+        (frame[["a", "b"]] > 9, {}),
+    ):
+        assert "Hint" not in fewdims.analyze(data, **options).summary()
+    wordy = frame[["a", "kind", "q"]].assign(again=frame.kind)
+    assert "--categorical" in fewdims.analyze(wordy).summary()
+    assert "Hint" not in fewdims.analyze(wordy, categorical="kind").summary()

@@ -107,6 +107,21 @@ class Components:
         """The names with their shares of the variance, for the axes of a figure."""
         return [f"{name} ({percent(share)})" for name, share in zip(self.names, self.shares, strict=True)]
 
+    @cached_property
+    def category_centres(self) -> dict[tuple[str, str], Floats]:
+        """The mean scores of each category in the fit: its indicator's covariance with them over its share."""
+        model, chain = self._model, self._model.preparation
+        if chain is None or not chain.categories:
+            return {}
+        own, totals = slice(len(chain.kept), None), model.totals
+        per_row = totals.divisor / totals.total_weight
+        shares = model.origin[own] if model.centered else np.square(model.column_spread[own]) * per_row
+        known = (shares > 0) & np.isfinite(model.divisors[own])
+        stretch = ratio(np.where(known, model.divisors[own], 0) * per_row, shares)
+        centres = self.scores(model.axes[:, own].T * np.square(self.spreads) * stretch[:, None])
+        keys = [(name, word) for name, words in chain.categories.items() for word in words]
+        return {key: centre for key, centre, shown in zip(keys, centres, known, strict=True) if shown}
+
     def scores(self, plain: NDArray[np.floating]) -> NDArray[np.floating]:
         """Turn plain projections into the scores that go with `loadings`."""
         if not (self.rotation or self._model.whiten):

@@ -117,8 +117,8 @@ class Analysis:
 
     @cached_property
     def category_centres(self) -> "DataFrame":
-        """The mean scores of each category of the other supplementary columns."""
-        return self._by_key(self.related.centres, ("column", "category"))
+        """The mean scores of each category, of the columns that took part and of supplementary ones."""
+        return self._by_key(self.centres, ("column", "category"))
 
     @cached_property
     def category_v_tests(self) -> "DataFrame":
@@ -265,6 +265,11 @@ class Analysis:
 
         self.training.require_rows()
         return Sampler(self.monitored_model(), self.components, self.training)
+
+    @property
+    def centres(self) -> dict[tuple[str, str], Floats]:
+        """`category_centres` as plain arrays."""
+        return self.components.category_centres | self.related.centres
 
     @cached_property
     def related(self) -> Supplementary:

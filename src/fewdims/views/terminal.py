@@ -13,6 +13,7 @@ from fewdims.model import Model
 from fewdims.model.printing import cautions, describe, dominant, percent, printable, wrapped
 from fewdims.views.figures import weightiest
 from fewdims.views.findings import verdict
+from fewdims.views.preparing import hints
 from fewdims.views.stability import close_neighbours
 from fewdims.views.tables import number_formats
 
@@ -31,11 +32,15 @@ def summary(analysis: Analysis, scale_hint: str) -> str:
     opening = [f"Caution: {text}" for text in cautions(model, scale_hint, scaled)]
     if (small or (model.scaled and model.spectrum is not None)) and (sentences := verdict(dimensions)):
         opening.append(" ".join(sentences))
+    opening += [f"Hint: {text}" for text in hints(analysis)]
     parts = [describe(model, scale_hint, opening), *_rules(model, dimensions)]
     if model.n_samples * model.n_features**2 <= _MOST_WORK_TO_RESAMPLE and model.n_features <= 60:
         parts += filter(None, [wrapped(" ".join(close_neighbours(analysis)))])
     if analysis.component_names:
         parts += _rotation(model, analysis.components) if analysis.components.rotation else ()
+        if centres := analysis.components.category_centres:
+            named = {": ".join(key): values for key, values in centres.items()}
+            parts.append(_table("Centres of the categories in the fit", analysis.components, named, None))
         parts += _supplementary(analysis.components, analysis.related)
     return "\n\n".join(parts)
 
