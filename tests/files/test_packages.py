@@ -195,6 +195,18 @@ def test_json_that_is_no_table(tmp_path, text, message):
         read(tmp_path / "x.json")
 
 
+def test_json_records_under_their_names(tmp_path):
+    path = tmp_path / "x.json"
+    path.write_text('{"Ann": {"a": 1, "b": 2, "town": "X"}, "Bo": {"a": 3, "b": 5, "town": "Y"}}')
+    assert (read(path).names, list(read(path).row_names)) == (("a", "b"), ["Ann", "Bo"])
+    path.write_text('{"Ann": {"a": 1, "b": 2}, "Bo": {"a": 3, "b": 5}}')
+    assert "--transpose" in read(path).notes[0]
+    assert_array_equal(read(path, ReadOptions(transpose=True)).values, [[1, 2], [3, 5]])
+    path.write_text('{"Ann": {"a": 1, "b": 2}, "Ann": {"a": 3, "b": 5}}')
+    with pytest.raises(FewdimsError, match="'Ann' more than once"):
+        read(path)
+
+
 def write_sqlite(path):
     with closing(sqlite3.connect(path)) as connection:
         FRAME.to_sql("t", connection)

@@ -119,6 +119,9 @@ MESS = {
     "subtotals": lambda v: with_subtotals(v, 10, "Subtotal", summary(v, "Total", np.sum)),
     "groups that end in totals": lambda v: with_subtotals(v, len(v) // 3, "Total"),
     "named subtotals": lambda v: with_subtotals(v, len(v) // 2, "Total {}"),
+    "subtotals of pairs": lambda v: with_subtotals(v, 2, "{} Total"),
+    "margin of means": lambda v: text([*lines(v), summary(v, "All", np.mean)]),
+    "gap below two header rows": lambda v: text([",x,x,x", *inserted(lines(v), 1, ",,,")]),
     "someone called Max": lambda v: text([*lines(v), summary(v, "Total", np.sum)]).replace(
         f"r{len(v) - 1},", "Max,"
     ),
@@ -515,6 +518,27 @@ def test_one_code_does_not_hide_another(load, codes):
     answers = [*range(1, 6)] * 6 + [codes[0]] * 3 + [codes[1]]
     with pytest.raises(FewdimsError, match=f"{codes[0]} may be a code"):
         load(text(["a,b", *(f"{answer},{at}" for at, answer in enumerate(answers))]))
+
+
+def test_subtotals_beside_a_rate(load):
+    rows = lines(VALUES[:30])
+    for end in (30, 15):
+        rows.insert(end + 1, summary(VALUES[end - 15 : end, :2], "Subtotal", np.sum) + ",0.5")
+    assert_array_equal(load(text(rows)).values, VALUES[:30])
+
+
+@pytest.mark.parametrize("n_rows", [30, 3000])
+def test_unnamed_subtotals_are_refused(load, n_rows):
+    values = VALUES[:n_rows]
+    rows = inserted(lines(values), 11, summary(values[10:], "South", np.sum))
+    rows = inserted(rows, 1, summary(values[:10], "North", np.sum))
+    with pytest.raises(FewdimsError, match="add up to 2 times its numbers"):
+        load(text([*rows, summary(values, "Grand Total", np.sum)]))
+
+
+def test_a_total_among_transposed_variables_stays(load):
+    rows = inserted(lines(VALUES[:9]), 5, summary(VALUES[:4], "Total assets", np.sum))
+    assert load(text(rows), transpose=True).names[4] == "Total assets"
 
 
 def test_options(load):

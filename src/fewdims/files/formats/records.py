@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -31,14 +32,22 @@ def read_json(source: Source, options: ReadOptions, memory: int) -> Table:
     with source.open() as (handle, _):
         stored = handle.read()
     try:
-        documents = list(_documents(stored.decode(options.encoding or json.detect_encoding(stored))))
+        documents = list(_documents(text := stored.decode(options.encoding or json.detect_encoding(stored))))
     except (UnicodeError, LookupError) as error:
         raise FewdimsError(f"{source.name}: {error}. Name its encoding with {flag('encoding')}.") from None
     except (ValueError, RecursionError) as error:
         raise FewdimsError(f"{source.name} is damaged, or is not JSON: {error}. Correct it there.") from None
-    lines = len(documents) != 1 or source.suffix in (".jsonl", ".ndjson")
+    lines = len(documents) != 1 or (source.suffix in (".jsonl", ".ndjson") and not _is_rows(documents[0]))
     content, notes = (documents, []) if lines else _unwrapped(documents[0], options.sheet)
+    if isinstance(
+        content, dict
+    ):  # its keys are rows or columns, and the parser keeps only the last of a name
+        json.loads(text, object_pairs_hook=_refuse_repeated_keys)
     names, columns = _columns(content, source.name)
+    if isinstance(content, dict) and _may_be_turned(content):
+        notes.append(
+            f"The outer keys were taken as the columns. If they are the rows, use {flag('transpose')}."
+        )
     if not columns or not columns[0]:
         raise NoRowsError(f"{source.name} has no rows.")
     gaps = {"", *options.gap_spellings}
@@ -52,6 +61,11 @@ def _documents(text: str) -> Iterator[object]:
     while (space := _SPACE.match(text, end)) and space.end() < len(text):
         document, end = decoder.raw_decode(text, space.end())
         yield document
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, object]]) -> None:
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise FewdimsError(f"an object has the key {repeated[0]!r} more than once. Rename or delete one.")
 
 
 def _is_rows(value: object) -> bool:
@@ -122,9 +136,24 @@ def _transposed(rows: Sequence[Cells]) -> list[Cells]:
     return list(zip(*rows, strict=True))
 
 
+def _are_records(content: dict[str, dict[str, object]]) -> bool:
+    """Whether the inner objects are rows. In doubt they are columns, as in pandas."""
+    inner = next(iter(content.values()))
+    if all(map(str.isdecimal, inner)):
+        return False
+    kinds = (set(map(type, cells.values())) for cells in content.values())
+    return all(map(str.isdecimal, content)) or all(str in kind and kind & {int, float} for kind in kinds)
+
+
+def _may_be_turned(content: dict[str, Any]) -> bool:
+    inner = next(iter(content.values()), None)
+    keyed = all(isinstance(cells, dict) for cells in content.values())
+    return bool(keyed and inner and not all(map(str.isdecimal, inner)) and not _are_records(content))
+
+
 def _of_keyed(content: dict[str, dict[str, object]], name: str) -> tuple[Sequence[str], list[Cells]]:
-    """Objects in an object. As in pandas the outer keys are the columns, unless they only count."""
-    if not all(map(str.isdecimal, content)) or all(map(str.isdecimal, next(iter(content.values())))):
+    """Objects in an object."""
+    if not _are_records(content):
         rows: dict[str, dict[str, object]] = {}
         for column, cells in content.items():
             for row, cell in cells.items():

@@ -125,7 +125,7 @@ def find_layout(rows: Sequence[Row], notation: Notation, options: ReadOptions, s
         names,
         unnamed,
         len(names) if names else width,
-        rows[start] if title is not None else rows[start]._replace(empty_above=0),
+        rows[start] if start - top == 1 else rows[start]._replace(empty_above=0),
         grid.numeric,
         grid.year_columns(header),
         grid.numeric[0] > 0 and all(cells[0].strip() for cells in body[:-1]),

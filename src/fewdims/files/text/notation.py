@@ -89,7 +89,7 @@ class Notation:
         self.unit = "line" if separator else "row"
         precedent = options.precedent or Precedent()
         self.precedent = precedent if precedent.get("sep") == (separator or "") else Precedent()
-        self._by_rows = options.before_transposing  # a column then holds different variables
+        self.by_rows = options.before_transposing  # a column then holds different variables
         self.notes: dict[str, None] = {}  # a set in order
         self.gaps = GAPS | {na.casefold() for na in options.gap_spellings if not is_number(na)}
         self.gap_values = gap_values(options)
@@ -172,7 +172,7 @@ class Notation:
             if any("%" in cell for cell in known):
                 self.notes["Percentages were read as fractions: 12% is 0.12."] = None
                 bare = [at for at in np.flatnonzero(abs(numbers) > 1).tolist() if "%" not in texts[at]]
-                if not self._by_rows and (bare := [at for at in bare if numbers[at] not in self.gap_values]):
+                if not self.by_rows and (bare := [at for at in bare if numbers[at] not in self.gap_values]):
                     return int(bare[0])
         large = np.flatnonzero(np.abs(numbers) >= 2**53)
         if whole := [

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.errors import FewdimsError
 from fewdims.files.names import counted, listing
 from fewdims.files.text.layout import Layout, Row
 from fewdims.files.text.notation import Notation
@@ -59,12 +60,15 @@ class Totals:
 
     def without_subtotals(self, rows: Sequence[Row], values: Numbers) -> list[Row]:
         """Add `rows`, but for those that sum up the rows since the last subtotal, or all rows."""
+        if self._notation.by_rows:  # they are variables, such as "Total assets"
+            self.add(ColumnSums.of(values))
+            return list(rows)
         kept, done, n_labels = [], 0, min(self._layout.numeric, default=0) + 1
         for at, row in enumerate(rows):
             if title := next(filter(_SUBTOTAL.search, row.cells[:n_labels]), None):
                 self.add(ColumnSums.of(values[done:at]))
                 done = at
-                if any(self._is_sum_throughout(row, above) for above in (self._group, self._all)):
+                if any(self._is_subtotal(row, title, above) for above in (self._group, self._all)):
                     self._subtotals.append(title.strip())
                     self._group, done = self._none, at + 1
                     continue
@@ -83,18 +87,30 @@ class Totals:
                 )
                 return list(rows[:end])
             above += ColumnSums.of(self._claims(row)[None])
+        for row in rows:
+            self._refuse_hidden_subtotals(row)
         self._notes += [
             f"{row.title!r} in {self._notation.unit} {row.line:,} is not the sum or the mean of the rows "
             "above, so it was kept as data."
             for row in rows
-            if _TOTAL.fullmatch(row.title)
-            and not (self._subtotals and self._is_sum_throughout(row, self._group))
+            if _TOTAL.fullmatch(row.title) and not self._is_subtotal(row, row.title, self._group)
         ]
         return list(rows)
 
+    def _refuse_hidden_subtotals(self, row: Row) -> None:
+        """A pivot table names a group's sums as it does its members. Only the grand total shows them."""
+        for times in (2, 3, 4) if _SUBTOTAL.search(row.title) and not self._notation.by_rows else ():
+            if self._is_sum_throughout(row, ColumnSums(self._all.sums / times, self._all.counts)):
+                raise FewdimsError(
+                    f"The rows above {row.title!r} in {self._notation.unit} {row.line:,} add up to {times} "
+                    "times its numbers, so some of them are subtotals. Delete those rows or, to fit them "
+                    f"all, delete {row.title!r}."
+                )
+
     def are_in(self, row: Row) -> bool:
         """Whether a row holds the sums of all that was added."""
-        return not re.search(_MEAN, row.title.lower()) and self._sums_up(row, self._all)
+        is_average = re.search(f"{_MEAN}|overall", row.title.lower())
+        return not (is_average or self._notation.by_rows) and self._sums_up(row, self._all)
 
     def notes(self) -> list[str]:
         if not self._subtotals:
@@ -109,10 +125,12 @@ class Totals:
         cells = [row.cells[at] if at < len(row.cells) else "" for at in self._variables]
         return np.array([self._notation.value(cell) for cell in cells], dtype=float)
 
-    def _compare(self, row: Row, above: ColumnSums) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def _compare(
+        self, row: Row, above: ColumnSums, fewest: int = 2
+    ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """For each column that can tell, whether it has the sum and the mean, to the digits written."""
         claims = self._claims(row)
-        telling = np.isfinite(claims) & np.isfinite(above.sums) & (above.counts > 1)
+        telling = np.isfinite(claims) & np.isfinite(above.sums) & (above.counts >= fewest)
         telling &= (claims != 0) | (above.sums != 0)
         columns = [self._variables[at] for at in np.flatnonzero(telling).tolist()]
         places, cell_places = (
@@ -127,6 +145,12 @@ class Totals:
         )
         return np.abs(claims - sums) <= slack + rounding, np.abs(claims - sums / counts) <= slack
 
+    def _is_subtotal(self, row: Row, title: str, above: ColumnSums) -> bool:
+        """A bare "Total" after two rows is a category, as beside "Female" and "Male". Rates may differ."""
+        fewest = 1 if self._subtotals else 3 if _TOTAL.fullmatch(title.strip()) else 2
+        is_sum, _ = self._compare(row, above, fewest)
+        return bool(is_sum.sum() > max(1, len(is_sum) / 2))
+
     def _is_sum_throughout(self, row: Row, above: ColumnSums) -> bool:
         is_sum, _ = self._compare(row, above)
         return len(is_sum) > 1 and above.counts.max() > 2 and bool(is_sum.all())
@@ -134,6 +158,8 @@ class Totals:
     def _sums_up(self, row: Row, above: ColumnSums) -> bool:
         """Beside totals, a column of rates may hold anything."""
         is_average = re.search(_MEAN, row.title.lower())
+        if row.title.lower() in ("all", "overall") and above.counts.max() > 2:
+            return any(len(fits) > 1 and fits.all() for fits in self._compare(row, above))
         if not _TOTAL.fullmatch(row.title):
             return not is_average and self._is_sum_throughout(row, above)
         is_sum, is_mean = self._compare(row, above)
