@@ -15,7 +15,7 @@ from fewdims.fitting import from_covariance
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 
-_FEWEST_VARIABLES, _MOST_VARIABLES = 3, 5000
+_FEWEST_VARIABLES, _MOST_VARIABLES = 3, 1000
 _PREPARING = ("prepare", "clip", "column_weights", "top")
 _MATRIX_OPTIONS = {"n_components", "scale", "whiten", "ddof", "retain", "solver"}
 
