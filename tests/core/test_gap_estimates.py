@@ -220,6 +220,30 @@ def test_fills_of_columns_in_very_different_units(count):
     assert errors[np.isnan(gappy)].mean() < 0.45
 
 
+@pytest.mark.parametrize("shape", [(300, 10), (40, 300)])
+def test_fills_do_not_depend_on_the_components_that_are_kept(shape, tmp_path):
+    gappy = with_gaps(three_factors(*shape) * np.geomspace(0.01, 100, shape[1]), 0.2)
+    gappy[:, 2], gappy[:, 3] = np.nan, gappy[:, 3] * 0 + 7
+    whole = fewdims.fit(gappy, scale=True)
+    expected = whole.impute(gappy)
+    assert np.isnan(expected[:, 2]).all()
+    assert (expected[:, 3] == 7).all()
+    np.testing.assert_allclose(fewdims.fit(gappy, 1, center=False).impute(gappy), expected, rtol=1e-3)
+    whole.truncate(1).save(tmp_path / "model")
+    for model in (whole.truncate(0), pickle.loads(pickle.dumps(whole)), fewdims.load(tmp_path / "model")):
+        np.testing.assert_allclose(model.impute(gappy), expected, rtol=1e-12)
+    np.testing.assert_allclose(whole.impute(sparse.csr_array(gappy)).toarray(), expected, rtol=1e-7)
+
+
+def test_the_scores_of_a_fit_vary_no_more_than_it_says(shared):
+    spectra = pd.read_csv(shared / "tables" / "nir_peach_spectra_brix.csv").to_numpy(float)
+    spectra[::2, 0] = np.nan  # the only column in large units
+    model = fewdims.fit(spectra, 2)
+    scores = model.transform(spectra)
+    assert 0.5 < scores[:, 0].var(ddof=1) / model.explained_variance[0] <= 1
+    np.testing.assert_allclose(scores.mean(axis=0), 0, atol=1e-9)
+
+
 def test_one_huge_column_keeps_the_variance_of_its_gaps():
     data = np.random.default_rng(5).standard_normal((40, 300)) * np.append(1e5, np.ones(299))
     gappy = with_gaps(data, 0.2)

@@ -20,6 +20,7 @@ from fewdims.missing.locations import (
     without_columns,
 )
 from fewdims.missing.observed import MeanFilled, Survey, survey
+from fewdims.missing.regression import Regression
 from fewdims.solvers import policy
 
 
@@ -37,6 +38,7 @@ class Completed:
     given_exactly: bool = False  # whether the moments are the input, so that no rounding came before
     information: float = 1.0  # the share of the rows that the covariances are worth
     mean_filled: MeanFilled | None = None  # where the gaps hold the means
+    regression: Regression | None = None  # where they were estimated
 
     @property
     def n_columns(self) -> int:
@@ -147,6 +149,8 @@ def _estimating(
             filled, moments = cache(partial(rows_with, moments)), replace(moments, scatter=moments.diagonal)
     operator = _expected(data, result.gaps.added_to(moments), filled, result.gaps, options)
     completed = Completed(operator, 2 - full, converged=result.converged, information=result.information)
+    if result.regression.units.spread.any():  # else only constant columns had gaps, and nothing was learnt
+        completed = replace(completed, regression=result.regression)
     return _filled(completed, observed, result.method, table)
 
 

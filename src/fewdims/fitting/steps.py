@@ -120,6 +120,7 @@ def _model(
         ),
         diagnostics=_diagnostics(solution, completed, options, table),
         choice=choice,
+        regression=completed.regression,
         spectrum=None if solution.spectrum is None else singular_values,
     )
 

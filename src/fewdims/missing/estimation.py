@@ -1,7 +1,6 @@
 """From a survey of data with gaps to their estimate: the choice of a working model, and its fit."""
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,26 +14,32 @@ from fewdims.missing.expected import GapCovariance
 from fewdims.missing.factors import FactorModel, fit_factors
 from fewdims.missing.gaussian import Gaussian, fit_gaussian
 from fewdims.missing.iteration import Optimum
-from fewdims.missing.locations import complete_rows, mean_filled, rows_that_count
+from fewdims.missing.locations import complete_rows, rows_that_count
 from fewdims.missing.observed import Survey
+from fewdims.missing.regression import Regression
 from fewdims.missing.sample import Observations, StandardizedRows, Units
 
 
 @dataclass(frozen=True)
 class Estimate:
-    fill: Callable[[Rows], Rows]  # also drops the rows that take no part
+    regression: Regression
     gaps: GapCovariance
     method: str
     converged: bool
     information: float  # the share of the rows that the covariances are worth
+
+    def fill(self, block: Rows) -> Rows:
+        """Also drops the rows that take no part."""
+        return self.regression.fill(rows_that_count(block))
 
 
 def estimate(data: Data, found: Survey, incomplete: Parts[Rows], full: bool, count: int | None) -> Estimate:
     """`full` is as in the survey. `count` components will be kept, if that is known."""
     observed = found.observed
     if (observed.cells == observed.moments.count)[observed.spread > 0].all():
-        fill = partial(mean_filled, means=observed.mean)
-        return Estimate(fill, GapCovariance.none(data.n_columns), "with the column's only value", True, 1.0)
+        zeros = np.zeros(data.n_columns)
+        only = Regression(Units(observed.mean, zeros, zeros), np.zeros((0, 0)))
+        return Estimate(only, GapCovariance.none(data.n_columns), "with the column's only value", True, 1.0)
     sample = sample_of(data, found, incomplete, full)
     optimum: Optimum[Gaussian] | Optimum[FactorModel]
     with own_threads():
@@ -45,9 +50,9 @@ def estimate(data: Data, found: Survey, incomplete: Parts[Rows], full: bool, cou
             optimum = factors = fit_factors(sample, most_factors(sample, count))
             method, information = counted(factors.parameters.rank, "factor"), 1.0
         gaps = optimum.parameters.gap_covariance(sample).spread_out(sample.units.spread)
-    fill = partial(_filled, sample.units, optimum.parameters)
+        regression = optimum.parameters.regression(sample)
     method = f"by EM with {method}, in {counted(optimum.steps, 'step')}"
-    return Estimate(fill, gaps, method, optimum.converged, information)
+    return Estimate(regression, gaps, method, optimum.converged, information)
 
 
 def _paired(sample: Observations) -> float:
@@ -88,7 +93,3 @@ def most_factors(sample: Observations, count: int | None) -> int:
 
 def _standardized(units: Units, block: Rows) -> tuple[int, StandardizedRows]:
     return 0, units.rows(block)
-
-
-def _filled(units: Units, model: Gaussian | FactorModel, block: Rows) -> Rows:
-    return units.fill(rows_that_count(block), model.predict)

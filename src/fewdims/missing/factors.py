@@ -23,6 +23,7 @@ from fewdims.data.cells import (
 from fewdims.machine.arrays import Floats, Numbers, Positions
 from fewdims.missing.expected import GapCovariance, root_of
 from fewdims.missing.iteration import Optimum, maximize
+from fewdims.missing.regression import Regression
 from fewdims.missing.sample import (
     LEAST_VARIANCE,
     Observations,
@@ -115,6 +116,14 @@ class FactorModel:
 
     def predict(self, rows: StandardizedRows) -> Floats:
         return product_at(rows.gaps, self._posterior_of(rows)[0], self.loadings)
+
+    def regression(self, sample: Observations) -> Regression:
+        """The uncertainty of the loadings shrinks every row's scores as it does those of an average row."""
+        doubt = _unpacked((sample.observed / sample.size / self.noise) @ self.covariances)
+        root = np.linalg.cholesky(np.eye(self.rank) + doubt[:-1, :-1])
+        loadings = np.linalg.solve(root, self.loadings[:, :-1].T).T
+        mean = self.loadings[:, -1] - loadings @ np.linalg.solve(root, doubt[:-1, -1])
+        return Regression.of_factors(sample.units, mean, loadings, self.noise)
 
     def statistics(self, rows: StandardizedRows) -> tuple[Floats, ...]:
         """Weighted sums of zzᵀ over all rows and over each column's, of xz, and of the objective's terms."""

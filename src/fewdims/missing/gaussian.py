@@ -22,6 +22,7 @@ from fewdims.linalg.moments import scale_both_sides
 from fewdims.machine.arrays import HOST, Floats
 from fewdims.missing.expected import GapCovariance
 from fewdims.missing.iteration import Optimum, maximize
+from fewdims.missing.regression import Regression
 from fewdims.missing.sample import (
     LEAST_VARIANCE,
     PRIOR_ROWS,
@@ -51,9 +52,8 @@ class Gaussian:
         np.fill_diagonal(root, np.maximum(root.diagonal(), LEAST_VARIANCE**0.5))
         return Gaussian(vector[:width], root)
 
-    def predict(self, rows: StandardizedRows) -> Floats:
-        fills: Floats = (self._condition(rows)[0] + self.mean)[dense(rows.gaps)]
-        return fills
+    def regression(self, sample: Observations) -> Regression:
+        return Regression.of_precision(sample.units, self.mean, self.precision)
 
     def gap_covariance(self, sample: Observations) -> GapCovariance:
         return GapCovariance.of(sample.incomplete.reduce(self.statistics, add_each)[2])

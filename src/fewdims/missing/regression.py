@@ -1,10 +1,11 @@
-"""The expected value of a row's gaps under a fitted PCA, which holds only components and column variances."""
+"""The expected value of a row's gaps under a Gaussian: the one that a fit estimated, or its PCA."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from fewdims.data import Rows
+from fewdims.linalg.moments import scale_both_sides
 from fewdims.linalg.standardizer import Standardizer
 from fewdims.machine.arrays import HOST, Floats
 from fewdims.missing.sample import PRIOR_ROWS, StandardizedRows, Units
@@ -15,7 +16,20 @@ class Regression:
     """In units of each column's noise, a Gaussian whose inverse covariance is I − AAᵀ."""
 
     units: Units
-    shrunk: Floats  # A, with a last row of zeros for the padding of a group
+    shrunk: Floats  # A, with a row for each column that varies
+
+    @classmethod
+    def of_factors(cls, units: Units, mean: Floats, loadings: Floats, noise: Floats) -> "Regression":
+        """For the covariance WWᵀ + diag(noise). It and the mean are in these units."""
+        stacked = np.vstack([loadings / np.sqrt(noise)[:, None], np.eye(loadings.shape[1])])
+        return cls(units.moved(mean, np.sqrt(noise)), np.linalg.qr(stacked)[0][: len(noise)])
+
+    @classmethod
+    def of_precision(cls, units: Units, mean: Floats, precision: Floats) -> "Regression":
+        """For an inverse covariance, whose diagonal is made even so that no column is lost in rounding."""
+        left = precision.diagonal() ** -0.5
+        values, vectors = np.linalg.eigh(scale_both_sides(precision, left))
+        return cls(units.moved(mean, left / np.sqrt(values[-1])), vectors * np.sqrt(1 - values / values[-1]))
 
     @classmethod
     def of(cls, about: Standardizer, axes: Floats, deviations: Floats, rows: int, rank: int) -> "Regression":
@@ -42,19 +56,18 @@ class Regression:
         noise = np.maximum(noise, max(left.mean() / 10, rounding))
         if rank <= len(axes) and rank < len(spread):  # nothing is left only because the rows were few
             noise += PRIOR_ROWS / rows
-        shrunk = np.linalg.qr(np.hstack([loadings / np.sqrt(noise), np.eye(len(axes))]).T)[0][: len(noise)]
-        unit = np.zeros(len(used))
-        unit[used] = about.spread[used] * np.sqrt(noise)
-        return cls(Units(about.mean, about.remainder, unit), np.pad(shrunk, ((0, 1), (0, 0))))
+        units = Units(about.mean, about.remainder, about.spread)
+        return cls.of_factors(units, np.zeros(len(noise)), loadings.T, noise)
 
     def fill(self, block: Rows) -> Rows:
         return self.units.fill(block, self._predict)
 
     def _predict(self, rows: StandardizedRows) -> Floats:
-        rank, pulls = self.shrunk.shape[1], rows.times(self.shrunk[:-1])
+        rank, pulls = self.shrunk.shape[1], rows.times(self.shrunk)
         fills = np.empty(int(rows.gaps.sum()) + 1)  # the padding lands in the last
         for group in rows.groups(rank):
-            absent, pull = self.shrunk[group.columns], pulls[group.rows, :, None]
+            absent, pull = self.shrunk.take(group.columns, axis=0, mode="clip"), pulls[group.rows, :, None]
+            absent[group.places < 0] = 0
             # (I − BBᵀ)⁻¹B = B(I − BᵀB)⁻¹, so the system is as small as the gaps or the components are few.
             if (count := group.columns.shape[1]) <= rank:
                 values = np.linalg.solve(np.eye(count) - absent @ absent.mT, absent @ pull)

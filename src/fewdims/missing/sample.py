@@ -113,6 +113,14 @@ class Units:
     def used(self) -> Positions:
         return np.flatnonzero(self.spread)
 
+    def moved(self, mean: Floats, spread: Floats) -> "Units":
+        """The units whose origin and spread are these, as given in the present ones."""
+        step, stretched = self.remainder.copy(), self.spread.copy()
+        step[self.used] += mean * self.spread[self.used]
+        stretched[self.used] *= spread
+        origin = self.mean + step
+        return Units(origin, step - (origin - self.mean), stretched)
+
     def rows(self, block: Rows) -> StandardizedRows:
         used = self.used
         values = block.values if len(used) == len(self.spread) else block.values[:, used]

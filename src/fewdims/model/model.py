@@ -19,6 +19,7 @@ from fewdims.preparation import Preparation
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from fewdims.missing.regression import Regression
     from fewdims.model.projection import Projection
 
 
@@ -110,6 +111,7 @@ class Model:
     preparation: Preparation | None = None  # from rows as they are read to the variables of the arrays above
     column_scale: Floats | None = None  # what each variable is divided by, if not just by its spread
     scaling: tuple[str, ...] = ()  # what went into that: "unit", "pareto" or "binomial", and "weights"
+    regression: "Regression | None" = None  # what the estimate of gaps learnt, which fills later ones too
 
     def __post_init__(self) -> None:
         for array in (self.axes, self.norms, self.origin, self.origin_remainder, self.column_spread):

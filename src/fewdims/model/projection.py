@@ -73,6 +73,9 @@ class Projection:
         model = self._model
         if model.rows.missing == "mean":
             return partial(filled_with, fills=model.origin)
+        if (learnt := model.regression) is not None:
+            mean = np.where(self._empty, np.nan, learnt.units.mean)
+            return replace(learnt, units=replace(learnt.units, mean=mean)).fill
         about, rows = replace(self.standardizer, mean=model.origin), model.n_samples
         return Regression.of(about, model.axes, model.deviations, rows, rows - model.centered).fill
 

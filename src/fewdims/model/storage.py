@@ -12,6 +12,8 @@ import numpy as np
 from fewdims.errors import FewdimsError
 from fewdims.files.atomic import replacing
 from fewdims.machine.arrays import Floats
+from fewdims.missing.regression import Regression
+from fewdims.missing.sample import Units
 from fewdims.model.model import Diagnostics, Model, RowFormat, Totals
 from fewdims.preparation import Preparation
 from fewdims.preparation.steps import STEPS, Step, Top
@@ -41,6 +43,9 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     header["diagnostics"] = asdict(model.diagnostics)
     del header["backend"]
     arrays = {name: getattr(model, field) for name, field in _ARRAYS.items()}
+    if (learnt := model.regression) is not None:
+        arrays["gap_units"] = np.array([learnt.units.mean, learnt.units.remainder, learnt.units.spread])
+        arrays["gap_factors"] = learnt.shrunk
     header["scaling"] = model.scaling
     header["preparation"] = model.preparation and _described(model.preparation, arrays)
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
@@ -90,6 +95,13 @@ def _preparation(entry: Mapping[str, Any], archive: zipfile.ZipFile) -> Preparat
     return Preparation(
         names, int(entry["width"]), levels, categories, tuple(steps), bool(entry["drops_gaps"])
     )
+
+
+def _regression(archive: zipfile.ZipFile) -> Regression:
+    units, shrunk = Units(*_array(archive, "gap_units")), _array(archive, "gap_factors")
+    if shrunk.ndim != 2 or len(shrunk) != len(units.used):
+        raise ValueError("the factors do not fit the columns")
+    return Regression(units, shrunk)
 
 
 def read_model(path: str | os.PathLike[str]) -> Model:
@@ -155,10 +167,12 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
         preparation=_preparation(header["preparation"], archive) if header.get("preparation") else None,
         column_scale=_array(archive, "column_scale") if "column_scale.npy" in archive.namelist() else None,
         scaling=tuple(map(str, header.get("scaling", ()))),
+        regression=_regression(archive) if "gap_units.npy" in archive.namelist() else None,
     )
     count, width = model.axes.shape
     columns = [model.origin, model.origin_remainder, model.column_spread]
     columns += [] if model.column_scale is None else [model.column_scale]
+    columns += [] if model.regression is None else [model.regression.units.mean]
     if (chain := model.preparation) and chain.n_variables != width:
         raise ValueError("the preparation does not fit the arrays")
     if model.norms.shape != (count,) or any(array.shape != (width,) for array in columns):
