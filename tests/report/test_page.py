@@ -1,3 +1,5 @@
+import base64
+import gzip
 import json
 import re
 from html import unescape
@@ -20,7 +22,8 @@ def report(tmp_path):
         analysis.to_html(tmp_path / "report.html", **options)
         page = (tmp_path / "report.html").read_text("utf-8")
         body, data = re.search(r'(?s)<main>(.*)</main>.*?id="data">(.*?)</script>', page).groups()
-        return " ".join(unescape(re.sub("<[^>]*>", " ", body)).split()), json.loads(data), len(page)
+        figures = json.loads(gzip.decompress(base64.b64decode(data)))
+        return " ".join(unescape(re.sub("<[^>]*>", " ", body)).split()), figures, len(page)
 
     return write
 
@@ -54,9 +57,11 @@ def test_many_rows_are_sampled_and_the_outliers_kept(report, tmp_path):
     text, data, size = report(fewdims.analyze(tmp_path / "rows.npy", 2, memory="1MB"))
     assert {data["rows"]["numbers"][at] for at in data["rows"]["worst"][:2]} == {18, 59_991}
     assert data["rows"]["numbers"] == report(whole)[1]["rows"]["numbers"]
-    assert "4,000 of 60,000 rows drawn at random, and the 500 most extreme outliers" in text
+    assert (
+        data["rows"]["statement"] == "4,000 of 60,000 rows drawn at random, and the 500 most extreme outliers"
+    )
     assert f"{whole.outliers()['outlier'].sum():,} of 60,000 rows lie beyond" in text
-    assert size < 15e6
+    assert size < 1.5e6
 
 
 def test_many_variables_are_cut_to_the_strongest(report):
@@ -66,7 +71,7 @@ def test_many_variables_are_cut_to_the_strongest(report):
     assert "column 12346" in data["variables"]["names"]
     assert "the 2,000 strongest of 20,000 variables" in text
     np.testing.assert_allclose(data["colourings"][0]["values"], values[:, 6])
-    assert size < 15e6
+    assert size < 1.5e6
 
 
 @pytest.mark.parametrize("container", ["frame", "file"])

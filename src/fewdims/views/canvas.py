@@ -15,7 +15,17 @@ from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d import Axes3D
 
 from fewdims.machine.arrays import Floats
-from fewdims.views.figures import BLUE, GRID, GROUP_COLOURS, INK, MUTED, PALE, GroupEllipse, shortened
+from fewdims.views.figures import (
+    BLUE,
+    GRID,
+    GROUP_COLOURS,
+    INK,
+    MUTED,
+    PALE,
+    GroupEllipse,
+    group_colours,
+    shortened,
+)
 from fewdims.views.sample import Colouring
 
 Style = dict[str, Any]  # keywords for Matplotlib
@@ -115,8 +125,8 @@ def scatter(ax: Axes3D, points: Floats, colouring: Colouring | None, *, faint: b
         for layer in range(layers):
             drawn, codes = points[layer::layers], colouring.values[layer::layers]
             handles = [
-                ax.scatter(*drawn[codes == code].T, color=GROUP_COLOURS[code], marker=_MARKERS[code], **style)
-                for code in range(len(colouring.levels))
+                ax.scatter(*drawn[codes == code].T, color=colour, marker=_MARKERS[code], **style)
+                for code, colour in enumerate(group_colours(colouring))
             ]
         legend = ax.legend(
             handles,

@@ -38,6 +38,7 @@ INK = "#1f2933"
 MUTED = "#66727f"
 PALE = "#c3ccd5"
 GRID = "#e8ecf0"
+GREY = "#aab3bc"  # for rows whose group is not known
 
 MOST_ARROWS = 16
 MOST_BARS = 25
@@ -45,10 +46,20 @@ MOST_NAMED_OUTLIERS = 8
 LONGEST_LABEL = 28
 _MOST_NAMED_ROWS = 60
 _MOST_RESIDUALS = 120
-_FEWEST_IN_A_CURVE = 25
+_FEWEST_IN_A_SPECTRUM = 25
+_FEWEST_IN_A_CURVE = 6
+_CROWD = 60  # of variables, beyond which neighbours that point alike share one arrow
+_NUMBERED = re.compile(r"(\D*)(\d+(?:\.\d+)?)(.*)", re.DOTALL)
+_QUANTITIES = {
+    "nm": "Wavelength",
+    "µm": "Wavelength",
+    "cm-1": "Wavenumber",
+    "ppm": "Chemical shift",
+    "Hz": "Frequency",
+}
 _ELLIPSE_CHI2 = 5.991464547107979  # the 95% point of χ² with two degrees of freedom
 _FLATTEST_TRUE_SCALE = 2.5  # of one axis's spread to the other's; a flatter cloud is stretched
-_ARROW_COSINE = 0.97  # of the least angle between two arrows, where there are too many to draw
+_ARROW_COSINE = 0.97  # of the angle within which two arrows point alike
 
 
 def shortened(name: str) -> str:
@@ -57,11 +68,24 @@ def shortened(name: str) -> str:
     return line if len(line) <= LONGEST_LABEL else f"{line[: LONGEST_LABEL - 9]}…{line[-8:]}"
 
 
-def curve_positions(model: Model) -> Floats | None:
-    """Give each variable's place along a spectrum, or None if the variables do not form one.
+def group_colours(colouring: Colouring) -> list[str]:
+    codes = range(len(colouring.levels or ()))
+    return [GREY if code == colouring.gap else GROUP_COLOURS[code] for code in codes]
 
-    They do if there are many and the first component changes little from each to the next. The places are
-    the numbers in their names, such as wavelengths or years, if those are in order.
+
+@dataclass(frozen=True)
+class Curve:
+    """The axis along which the variables lie."""
+
+    places: Floats
+    title: str
+    names: Sequence[str] | None  # of the ticks, where the places are no more than an order
+
+
+def curve_axis(model: Model, *, cube: bool = False) -> Curve | None:
+    """Lay the variables along an axis, or give None if their order means nothing.
+
+    The places are the numbers in their names, such as wavelengths or years, if those are in order.
     """
     if (
         model.n_features < _FEWEST_IN_A_CURVE
@@ -69,13 +93,32 @@ def curve_positions(model: Model) -> Floats | None:
         or model.rows.picture_shape is not None
     ):
         return None
-    first = model.axes[0] - model.axes[0].mean()
-    if 2 * (first[1:] @ first[:-1]) + first[0] ** 2 + first[-1] ** 2 <= 1.7 * (first @ first):
+    names = variable_names(model)
+    if len(names) >= _FEWEST_IN_A_SPECTRUM and not _smooth(model.axes[:1], 0.3):
         return None
-    numbers = [re.search(r"\d+(\.\d+)?", name) for name in variable_names(model)]
-    places = np.array([float(number[0]) if number else np.nan for number in numbers])
-    steps = np.diff(places)
-    return places if (steps > 0).all() or (steps < 0).all() else np.arange(1.0, len(places) + 1)
+    parts = [found.groups() for found in map(_NUMBERED.match, names) if found]
+    numbered = len(parts) == len(names) and len({prefix for prefix, _, _ in parts}) == 1
+    numbers, order = np.array([float(number) for _, number, _ in parts]), np.arange(1.0, len(names) + 1)
+    if len(names) < _FEWEST_IN_A_SPECTRUM:
+        # A few loadings can be smooth by chance, so their names must measure something, and not just count.
+        measured = numbered and not (numbers[0] <= 1 and (np.diff(numbers) == 1).all())
+        if not measured or not _smooth(model.axes[:3] * model.deviations[:3, None], 0.6):
+            return None
+    span = f"Columns in order, {shortened(names[0])} to {shortened(names[-1])}"
+    units = {unit.strip(" _()[]") for _, _, unit in parts}
+    if not numbered or len(units) > 1 or abs(np.sign(np.diff(numbers)).sum()) < len(names) - 1:
+        return Curve(order, span, [shortened(name) for name in names])
+    if (unit := units.pop()) in _QUANTITIES:
+        return Curve(numbers, f"{_QUANTITIES[unit]} ({unit})", None)
+    if not unit and (abs(np.diff(numbers)) == 1).all() and 1800 <= numbers.min() < numbers.max() <= 2100:
+        return Curve(numbers, "Year" if not parts[0][0] else span, None)
+    return Curve(numbers, "Band" if cube else span, None)
+
+
+def _smooth(curves: NDArray[np.floating], most: float) -> bool:
+    """Whether von Neumann's ratio, of squared steps to squared deviations, is under `most`. Noise has 2."""
+    deviations = curves - curves.mean(axis=1, keepdims=True)
+    return bool((np.diff(curves) ** 2).sum() < most * (deviations**2).sum())
 
 
 def predicted_shares(dimensions: Dimensions) -> Floats:
@@ -91,15 +134,28 @@ def strongest(values: Floats, most: int) -> NDArray[np.intp]:
 
 
 def choose_arrows(points: Floats) -> list[int]:
-    """Pick arrows, longest first: all of a few, or else the longest that point in different directions."""
+    """Pick the longest arrows, longest first.
+
+    In a crowd, such as a spectrum, one arrow stands for its whole run of neighbours that point alike, and
+    none is under a third of the longest.
+    """
     lengths = np.hypot(*points.T)
-    if len(points) <= MOST_ARROWS:
-        return [int(at) for at in np.argsort(-lengths)]
-    directions, picked = ratio(points, lengths[:, None]), list[int]()
-    while len(picked) < MOST_ARROWS and lengths.max() > 0:
-        picked.append(int(lengths.argmax()))
-        lengths[directions @ directions[picked[-1]] > _ARROW_COSINE] = 0
+    if len(points) <= _CROWD:
+        return [int(at) for at in np.argsort(-lengths, kind="stable")[:MOST_ARROWS]]
+    directions, least, picked = ratio(points, lengths[:, None]), lengths.max() / 3, list[int]()
+    while len(picked) < MOST_ARROWS and lengths.max() > least:
+        picked.append(best := int(lengths.argmax()))
+        runs = np.cumsum(unlike := directions @ directions[best] <= _ARROW_COSINE)
+        lengths[(runs == runs[best]) & ~unlike] = 0
     return picked
+
+
+def distance_range(values: Floats, limit: float) -> tuple[float, float | None]:
+    """Give the top of an axis of the outlier map, and the value beyond which it is logarithmic, if any."""
+    top = float(max(values.max(), limit if np.isfinite(limit) else 0)) or 1.0
+    if top > 8 * limit > 0:  # a far outlier would press all other rows into a corner
+        return 2 * top, float(10 ** np.ceil(np.log10(limit)))
+    return 1.1 * top, None
 
 
 def weightiest(column: Floats, names: Sequence[str], most: int) -> list[tuple[str, float]]:
@@ -149,7 +205,7 @@ def group_ellipses(
     found = {}
     for code in range(len(colouring.levels or ()) - colouring.lumped):
         members = (colouring.values == code) & sample.random
-        if members.sum() >= 4 and len(components) > 1:
+        if code != colouring.gap and members.sum() >= 4 and len(components) > 1:
             group, weights = sample.scores[members][:, components], sample.weights[members]
             shape = _ELLIPSE_CHI2 * np.cov(group.T, aweights=weights / weights.max())
             found[code] = GroupEllipse(np.average(group, axis=0, weights=weights), shape)
@@ -169,7 +225,7 @@ class TwoLines:
 
     names: Sequence[str]
     unit: str
-    rows: list[str]
+    rows: NDArray[np.intp]  # of the sample
     points: Floats
     axis: FittedLine
     least_squares: FittedLine
@@ -202,7 +258,7 @@ def two_lines(model: Model, sample: Sample) -> TwoLines:
     return TwoLines(
         names,
         " (standardised)" if scaled else "",
-        [sample.names[at] for at in complete],
+        complete,
         points + centre,
         line(f"PC1 ({percent(share)}), with orthogonal residuals", points @ direction, direction),
         line("Least squares, with vertical residuals", points[:, 0], np.array([1.0, slope])),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.analysis import Analysis
 from fewdims.analysis.components import variable_names
@@ -18,11 +17,11 @@ from fewdims.machine.arrays import Floats, Positions
 from fewdims.model.limits import CONFIDENCE
 from fewdims.model.printing import cautions, counted, dominant, kept, listed
 from fewdims.rules import AUTO_MOST
-from fewdims.views.figures import curve_positions, shortened, weightiest
+from fewdims.views.figures import curve_axis, shortened, weightiest
 from fewdims.views.sample import Sample
 from fewdims.views.stability import stability, which_rule
 
-_MOST_DESCRIBED = 5
+_MOST_DESCRIBED = 10
 _MOST_ROWS_NAMED = 15
 _NOTABLE_TURN = 5  # degrees
 _ROBUST = "The option --robust (robust=True in Python)"
@@ -119,7 +118,7 @@ def _meaning(analysis: Analysis) -> Finding | None:
     model, components = analysis.model, analysis.components
     if not model.n_components or model.rows.picture_shape is not None:
         return None
-    describe = _variables if curve_positions(model) is None else _stretches
+    describe = _variables if curve_axis(model) is None else _stretches
     names, sentences = variable_names(model), []
     for at, title in enumerate(components.titles[:_MOST_DESCRIBED]):
         column = components.loadings[:, at]
@@ -130,6 +129,8 @@ def _meaning(analysis: Analysis) -> Finding | None:
         otherwise = "has no large loading that holds up" if column.any() else "holds no variance"
         parts = [f"{verb} with {listed(who)}" for verb, who in (("rises", rising), ("falls", falling)) if who]
         sentences.append(f"{title} {', and '.join(parts) or otherwise}.")
+    if (more := model.n_components - _MOST_DESCRIBED) > 0:
+        sentences.append(f"Not described here: {counted(more, 'further component')}.")
     return Finding("Meaning", "", sentences)
 
 
@@ -139,14 +140,15 @@ def _variables(column: Floats, names: Sequence[str]) -> tuple[list[str], list[st
 
 
 def _stretches(column: Floats, names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Name the two longest stretches of a curve above 0, and likewise below."""
+    """Name the two highest stretches of a curve above 0, and likewise below."""
 
-    def runs(inside: NDArray[np.bool_]) -> list[str]:
-        edges = np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2)
-        longest = edges[np.sort(np.argsort(edges[:, 0] - edges[:, 1], kind="stable")[:2])]
-        return [" to ".join(dict.fromkeys(map(shortened, (names[a], names[b - 1])))) for a, b in longest]
+    def runs(heights: Floats) -> list[str]:
+        edges = np.flatnonzero(np.diff(heights > 0, prepend=False, append=False)).reshape(-1, 2)
+        peaks = np.array([heights[start:stop].max() for start, stop in edges])
+        highest = edges[np.sort(np.argsort(-peaks, kind="stable")[:2])]
+        return [" to ".join(dict.fromkeys(map(shortened, (names[a], names[b - 1])))) for a, b in highest]
 
-    return runs(column > 0), runs(column < 0)
+    return runs(column), runs(-column)
 
 
 def _related(analysis: Analysis) -> Finding | None:
@@ -177,7 +179,7 @@ def _related(analysis: Analysis) -> Finding | None:
             if abs(value) > _beyond_chance(tried)
             else f"No category of {shortened(column)} stands out beyond chance on these components."
         )
-    return Finding("Supplementary", "", sentences[: 2 * _MOST_DESCRIBED]) if sentences else None
+    return Finding("Supplementary", "", sentences[:_MOST_DESCRIBED]) if sentences else None
 
 
 def _beyond_chance(tests: int) -> float:

@@ -1,28 +1,32 @@
 """The report: one self-contained page with the numbers that its script draws, and its form for notebooks."""
 
+import base64
+import gzip
+import json
 import os
 from collections.abc import Iterable
 from importlib.metadata import version
-from importlib.util import find_spec
 from itertools import combinations_with_replacement
 from pathlib import Path
 
 import numpy as np
-from markupsafe import Markup
 from numpy.typing import NDArray
 
 from fewdims.analysis import Analysis
 from fewdims.analysis.components import variable_names
-from fewdims.analysis.uncertainty import Interval
+from fewdims.analysis.uncertainty import LEVEL, Interval
 from fewdims.files.atomic import replacing
 from fewdims.machine.arrays import Floats, Positions
+from fewdims.model.limits import CONFIDENCE
 from fewdims.model.printing import counted
 from fewdims.views import figures, tables
 from fewdims.views.figures import (
     FittedLine,
     biplot,
     choose_arrows,
-    curve_positions,
+    curve_axis,
+    distance_range,
+    group_colours,
     group_ellipses,
     names_rows,
     predicted_shares,
@@ -41,12 +45,17 @@ _COMPACT_ROWS = 10
 _MOST_VARIABLES = 2000
 _MOST_ELLIPSES = 6  # more than these start out hidden
 _LONGEST_NAME = 120
+# Even steps of viridis, which the Matplotlib figures use, kept here so that the page need not import it.
+_VIRIDIS = ("440154", "472d7b", "3b528b", "2c728e", "21918c", "28ae80", "5ec962", "addc30", "fde725")
+_SHADES = 40
 
 
-def write_report(analysis: Analysis, path: str | os.PathLike[str], color: str | None) -> None:
+def write_report(
+    analysis: Analysis, path: str | os.PathLike[str], color: str | None, shape: str | None = None
+) -> None:
     """Write the whole report, which loads nothing from elsewhere."""
     model, table = analysis.monitored_model(), analysis.table
-    data, pictures = _figure_data(analysis, color), None
+    data, pictures = _figure_data(analysis, color, shape), None
     if model.n_components and (table.picture_shape is not None or table.map_shape is not None):
         from fewdims.views.pictures import picture_section
 
@@ -58,6 +67,7 @@ def write_report(analysis: Analysis, path: str | os.PathLike[str], color: str | 
             title=Path(table.source).name if table.source else "Principal components",
             shape=f"{counted(model.n_samples, 'row')} × {counted(model.n_features, 'variable')}",
             model=model,
+            cube=table.map_shape is not None,
             rotated=analysis.rotation is not None,
             oblique=analysis.components.oblique,
             findings=findings(analysis),
@@ -71,7 +81,7 @@ def write_report(analysis: Analysis, path: str | os.PathLike[str], color: str | 
             outliers=tables.outliers_table(analysis),
             pictures=pictures,
             treatment=treatment(analysis),
-            plotly=_plotly(),
+            packed=_packed(data),
             version=version("fewdims"),
         )
     )
@@ -88,52 +98,78 @@ def compact_report(analysis: Analysis) -> str:
     return templates().get_template("compact.html").render(findings=findings(analysis), grids=grids)
 
 
-def _plotly() -> Markup:
-    """Read plotly.js from the Python package, which is not worth importing for it."""
-    package = find_spec("plotly")
-    if package is None or package.origin is None:
-        raise ModuleNotFoundError("The report needs the package plotly.", name="plotly")
-    return Markup(Path(package.origin).with_name("package_data").joinpath("plotly.min.js").read_text("utf-8"))
+def _packed(data: Json) -> str:
+    """Compress the data, which also leaves no character that could end its element."""
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False)
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
 
 
-def _figure_data(analysis: Analysis, color: str | None) -> Json:
+def _figure_data(analysis: Analysis, color: str | None, shape: str | None) -> Json:
     """Give what the page's script draws, ready for JSON."""
-    color = None if color is None else analysis.sampler.column_name(color)
-    sample = analysis.sampler.sample(color)
-    shares, noise = analysis.dimensions.scree
-    colourings = analysis.sampler.colourings(color)
-    groups = (each.name for each in colourings if each.levels and each.name in analysis.sampler.labels)
+    sampler, model, source = analysis.sampler, analysis.model, analysis.table.source
+    color, shape = (None if name is None else sampler.column_name(name) for name in (color, shape))
+    sample, colourings = sampler.sample(color), sampler.colourings(color)
+    if shape is not None and all(each.name != shape for each in colourings):
+        colourings.append(sampler.colouring(shape))
+    groups = (each.name for each in colourings if each.levels and each.name in sampler.labels)
     color = color or next(groups, None)
+    style = {name: value for name, value in vars(figures).items() if name.isupper() and name[0] != "_"}
     return {
-        "style": {name: value for name, value in vars(figures).items() if name.isupper() and name[0] != "_"},
+        "style": style | {"GRADIENT": _gradient()},
+        "stem": Path(source).stem if source else "pca",
+        "components": analysis.component_names[:MOST_COMPONENTS],
         "titles": analysis.components.titles[:MOST_COMPONENTS],
-        "scree": {
-            "shares": _short(shares),
-            "noise": _short(noise),
-            "kept": analysis.model.n_components,
-            "q2": _short(predicted_shares(analysis.dimensions)),
-            "interval": _ends(analysis.uncertainty.shares(), slice(len(shares)))
-            if analysis.uncertainty
-            else None,
-        },
+        "interval": f"{LEVEL:.0%} interval",
+        "limits": f"{CONFIDENCE:.0%} limit",
+        "scree": _scree(analysis),
         "rows": _rows(sample),
         "color": color,
+        "shape": shape,
         "ellipses": all(
             len(each.levels or ()) <= _MOST_ELLIPSES for each in colourings if each.name == color
         ),
+        "arrows": model.n_features <= figures.MOST_ARROWS and curve_axis(model) is None,
         "colourings": [_colouring(each, sample) for each in colourings],
         "variables": _variables(analysis, sample),
         "lines": _lines(analysis, sample),
+        "series": [],
     }
 
 
-def _short(values: NDArray[np.floating], digits: int = 5) -> list[object]:
+def _gradient() -> list[str]:
+    stops = np.array([list(bytes.fromhex(colour)) for colour in _VIRIDIS])
+    places = np.linspace(0, len(stops) - 1, _SHADES)
+    shades = np.column_stack([np.interp(places, np.arange(len(stops)), channel) for channel in stops.T])
+    return [f"#{shade.tobytes().hex()}" for shade in shades.round().astype(np.uint8)]
+
+
+def _scree(analysis: Analysis) -> Json:
+    (shares, noise), uncertainty = analysis.dimensions.scree, analysis.uncertainty
+    return {
+        "shares": _short(shares),
+        "running": _short(np.cumsum(shares)),
+        "noise": _short(noise),
+        "kept": analysis.model.n_components,
+        "q2": _short(predicted_shares(analysis.dimensions)),
+        "interval": _ends(uncertainty.shares(), slice(len(shares))) if uncertainty else None,
+    }
+
+
+def _short(values: NDArray[np.floating], digits: int = 6) -> list[object]:
     if values.ndim > 1:
         return [_short(row, digits) for row in values]
     known = np.isfinite(values).tolist()
     return [
         float(f"{value:.{digits}g}") if ok else None for value, ok in zip(values.tolist(), known, strict=True)
     ]
+
+
+def _cells(values: Floats) -> list[object]:
+    """Keep whole numbers whole, and of others eight digits beyond those that they all share."""
+    known = values[np.isfinite(values)]
+    if (known == known.round()).all() or not np.ptp(known):
+        return _short(values, 17)
+    return _short(values, 8 + max(0, round(np.log10(np.abs(known).max() / np.ptp(known)))))
 
 
 def _ends(interval: Interval[Floats], shown: slice | tuple[Positions, slice]) -> Json:
@@ -151,20 +187,29 @@ def _rows(sample: Sample) -> Json:
         "numbers": (sample.positions + 1).tolist(),
         "labelled": names_rows(sample),
         "scores": _short(sample.scores.T[:MOST_COMPONENTS]),
-        "map": [
-            {"title": title, "values": _short(values, 9), "limit": limit if np.isfinite(limit) else None}
-            for title, values, limit in sample.outlier_map
-        ],
+        "t2": _short(sample.t2),
+        "spe": _short(sample.spe),
+        "map": [_distances(*side) for side in sample.outlier_map],
+        "count": sample.n_rows,
+        "statement": sample.statement,
+        "outliers": sample.n_outliers,
         "worst": sample.worst.tolist(),
         "extreme": MOST_OUTLIERS if sample.n_outliers > MOST_OUTLIERS else 0,
-        "drivers": _names(sample.drivers),
+        "drivers": _names(np.where(sample.excess > 1, sample.drivers, "")),
     }
+
+
+def _distances(title: str, values: Floats, limit: float) -> Json:
+    top, linear = distance_range(values, limit)
+    finite = limit if np.isfinite(limit) else None
+    return {"title": title, "values": _short(values, 4), "limit": finite, "top": top, "linear": linear}
 
 
 def _colouring(colouring: Colouring, sample: Sample) -> Json:
     ellipses = group_ellipses(sample, colouring, range(min(sample.scores.shape[1], MOST_COMPONENTS)))
     return vars(colouring) | {
-        "values": _short(colouring.values, 13),
+        "values": _cells(colouring.values),
+        "colours": group_colours(colouring),
         "levels": colouring.levels and _names(colouring.levels),
         "ellipses": [
             {"code": code, "centre": _short(each.centre), "shape": _short(each.shape, 4)}
@@ -174,9 +219,10 @@ def _colouring(colouring: Colouring, sample: Sample) -> Json:
 
 
 def _variables(analysis: Analysis, sample: Sample) -> Json:
-    names, places = variable_names(analysis.model), curve_positions(analysis.model)
+    names = variable_names(analysis.model)
+    curve = curve_axis(analysis.model, cube=analysis.table.map_shape is not None)
     loadings = analysis.components.loadings[:, :MOST_COMPONENTS]
-    if places is None:
+    if curve is None:
         shown = strongest(loadings, _MOST_VARIABLES)
         statement = f"the {len(shown):,} strongest of {len(names):,} variables"
     else:
@@ -186,7 +232,14 @@ def _variables(analysis: Analysis, sample: Sample) -> Json:
     return {
         "names": _names(names[at] for at in shown),
         "statement": statement if len(shown) < len(names) else "",
-        "places": None if places is None else places[shown].tolist(),
+        "count": len(names),
+        "curve": curve
+        and {
+            "title": curve.title,
+            "places": curve.places[shown].tolist(),
+            "names": curve.names and [curve.names[at] for at in shown],
+        },
+        "contributions": _short(analysis.components.contributions[shown, :MOST_COMPONENTS].T),
         "loadings": _short(loadings.T),
         "interval": _ends(analysis.uncertainty.loadings(), (shown, slice(MOST_COMPONENTS)))
         if analysis.uncertainty
@@ -213,12 +266,12 @@ def _lines(analysis: Analysis, sample: Sample) -> Json | None:
     lines = two_lines(analysis.model, sample)
 
     def plain(line: FittedLine) -> Json:
-        return {"title": line.title, "ends": _short(line.ends.T, 15), "residuals": _short(line.residuals, 15)}
+        return {"title": line.title, "ends": _short(line.ends, 15), "residuals": _short(line.residuals, 15)}
 
     return {
         "titles": [shortened(name) + lines.unit for name in lines.names],
-        "rows": _names(lines.rows),
-        "points": _short(lines.points.T, 15),
+        "rows": lines.rows.tolist(),
+        "points": [_cells(column) for column in lines.points.T],
         "fits": [plain(lines.axis), plain(lines.least_squares)],
         "statement": lines.statement,
     }

@@ -46,7 +46,8 @@ from fewdims.views.figures import (
     RED,
     biplot,
     choose_arrows,
-    curve_positions,
+    curve_axis,
+    distance_range,
     group_ellipses,
     predicted_shares,
     strongest,
@@ -56,6 +57,7 @@ from fewdims.views.sample import MOST_OUTLIERS, Colouring
 
 Chosen = Sequence[int | str] | int | str
 
+_LETTERS_ON_AN_AXIS = 84
 _DASHES = ("-", "--", "-.", ":")
 _INTERVAL = f"{LEVEL:.0%} interval"
 
@@ -212,8 +214,11 @@ class Plotter:
         if self._model.rows.picture_shape is not None:
             return _draw_pictures(loadings, self._model.rows.picture_shape, titles, ax)
         ends = uncertainty.loadings() if (uncertainty := self._uncertainty(intervals)) else None
-        if (places := curve_positions(self._model)) is not None:
-            ax = prepare(ax, "Variable", "Loading", (7.4, 4.2))
+        if along := curve_axis(self._model, cube=self._analysis.table.map_shape is not None):
+            ax, places = prepare(ax, along.title.replace("$", r"\$"), "Loading", (7.4, 4.2)), along.places
+            if along.names:
+                every = -(-len(places) * (max(map(len, along.names)) + 1) // _LETTERS_ON_AN_AXIS)
+                ax.set_xticks(places[::every], [literal(name) for name in along.names[::every]])
             ax.axhline(0, color=PALE, linewidth=0.9)
             for at, (curve, title) in enumerate(zip(loadings.T, titles, strict=True)):
                 ax.plot(
@@ -268,10 +273,10 @@ class Plotter:
         ):
             if np.isfinite(limit):
                 line(limit, color=INK, linestyle="--", linewidth=0.9, label=label)
-                label, top = None, max(limit, values.max())
-                if top > 8 * limit:  # a far outlier would press all other rows into a corner
-                    set_scale("symlog", linthresh=10 ** np.ceil(np.log10(limit)))
-                set_range(0, top * (2 if top > 8 * limit else 1.1))
+                label, (top, linear) = None, distance_range(values, limit)
+                if linear:
+                    set_scale("symlog", linthresh=linear)
+                set_range(0, top)
         worst = sample.worst[:MOST_NAMED_OUTLIERS]
         Labeller(ax).add(points[worst], [sample.names[at] for at in worst], INK, 8.5)
         legend_above(ax, 4, marker_scale=(30 / style["s"]) ** 0.5)

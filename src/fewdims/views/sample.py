@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.analysis.components import Components, variable_names
-from fewdims.analysis.supplementary import SUPPLEMENTARY, as_categories, as_instants, as_measure
+from fewdims.analysis.supplementary import MISSING, SUPPLEMENTARY, as_categories, as_instants, as_measure
 from fewdims.analysis.training import Training, cells
 from fewdims.errors import FewdimsError
 from fewdims.files.alignment import aligned
@@ -24,6 +24,7 @@ MOST_OUTLIERS = 500
 _MOST_RANDOM = 4000
 _MOST_COLUMNS = 40
 _MOST_GROUPS = 12
+_GAP_WORDS = {MISSING, "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "?"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Sample:
     n_read: int
     n_rows: int  # without those that are empty or have no weight
     n_outliers: int
+    map_width: int | None = None  # of the cube whose pixels the rows are
 
     @property
     def worst(self) -> NDArray[np.intp]:
@@ -54,7 +56,7 @@ class Sample:
     def name_of(self, position: int) -> str:
         """What a sentence calls any row of the table."""
         found = np.flatnonzero(self.positions == position)
-        name = self.names[found[0]] if len(found) else str(position + 1)
+        name = self.names[found[0]] if len(found) else _unnamed(position, self.map_width)
         return f"row {name}" if name.isdecimal() else name
 
     @property
@@ -76,6 +78,12 @@ class Sample:
         return f"{text}, and every outlier" if self.n_outliers else text
 
 
+def _unnamed(position: int, map_width: int | None) -> str:
+    if map_width is None:
+        return f"row {position + 1}"
+    return f"pixel ({position // map_width + 1}, {position % map_width + 1})"
+
+
 @dataclass(frozen=True)
 class Colouring:
     """A number for each row: a measure, or if there are `levels`, the position of the row's among them."""
@@ -86,6 +94,11 @@ class Colouring:
     lumped: bool = False  # whether the last level stands for all the rare ones
     times: bool = False  # whether the values are milliseconds since 1970
 
+    @property
+    def gap(self) -> int | None:
+        """The code of the rows whose group is not known."""
+        return self.levels.index(MISSING) if self.levels and MISSING in self.levels else None
+
 
 def _colouring(name: str, column: Column, *, dated: bool = False) -> Colouring:
     """Read a column as groups if it holds text or a few whole numbers, dates aside; else as a measure."""
@@ -94,13 +107,23 @@ def _colouring(name: str, column: Column, *, dated: bool = False) -> Colouring:
         distinct, times = np.unique(numbers[~np.isnan(numbers)]), as_instants(column) is not None
         if len(distinct) > (0 if dated or times else _MOST_GROUPS) or (distinct != distinct.round()).any():
             return Colouring(name, numbers, None, times=times)
-    codes, levels = as_categories(column)
+    codes, levels = _with_gaps_joined(*as_categories(column))
     if len(levels) <= _MOST_GROUPS:
         return Colouring(name, codes.astype(np.float64), levels)
     common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[: _MOST_GROUPS - 1])
     places = np.full(len(levels), len(common), dtype=np.float64)
     places[common] = np.arange(len(common))
     return Colouring(name, places[codes], [*(levels[at] for at in common), "(other)"], lumped=True)
+
+
+def _with_gaps_joined(codes: NDArray[np.intp], levels: list[str]) -> tuple[NDArray[np.intp], list[str]]:
+    """Make one last level of all that mean "not known". Among codes such as EU and AS, NA is one of them."""
+    real = [level for level in levels if level not in _GAP_WORDS]
+    if real and all(len(level) == 2 and level.isalpha() and level.isupper() for level in real):
+        real = [level for level in levels if level in real or level == "NA"]
+    places = {level: at for at, level in enumerate(real)}
+    joined = np.array([places.get(level, len(real)) for level in levels], dtype=np.intp)
+    return joined[codes], real + [MISSING] * (len(real) < len(levels))
 
 
 def _with_dates_read(column: Column) -> Column:
@@ -228,8 +251,9 @@ def _draw_sample(model: Model, components: Components, training: Training, colum
         n_outliers += int((excess > 1).sum())
     lots, names = kept.pop("lot"), kept.pop("names", None)
     texts = [""] * len(lots) if names is None else [as_text(name).strip() for name in names]
+    map_width = None if training.table.map_shape is None else training.table.map_shape[1]
     return Sample(
-        names=[text or f"row {at + 1}" for text, at in zip(texts, kept["positions"], strict=True)],
+        names=[text or _unnamed(at, map_width) for text, at in zip(texts, kept["positions"], strict=True)],
         named=names is not None,
         random=_least(lots, _MOST_RANDOM),
         columns={key[0]: part for key, part in kept.items() if isinstance(key, tuple)},
@@ -237,6 +261,7 @@ def _draw_sample(model: Model, components: Components, training: Training, colum
         n_read=start,
         n_rows=n_rows,
         n_outliers=n_outliers,
+        map_width=map_width,
         **{key: part for key, part in kept.items() if isinstance(key, str)},
     )
 

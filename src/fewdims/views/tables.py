@@ -17,6 +17,7 @@ MOST_COMPONENTS = 10
 _MOST_ROWS = 60
 _MOST_OUTLIERS = 15
 _SALIENT = 0.3  # of a variable's spread: the customary least loading that is read
+_VARIABLE_FILES = ("loadings", "contributions", "cos2")
 _RULE_NAMES = {
     "kaiser": "Kaiser",
     "broken-stick": "Broken stick",
@@ -44,6 +45,7 @@ class Grid:
     rows: Sequence[Sequence[Cell]]
     note: str = ""
     prose: bool = False  # whether the last column holds words
+    file: str = ""  # the name under which the page saves all the rows that it holds
 
 
 def number_formats(values: Floats) -> list[str]:
@@ -146,6 +148,7 @@ def variable_tables(analysis: Analysis, most: int = _MOST_ROWS) -> list[Grid]:
         )
         if len(shown)
     ]
+    grids = [replace(grid, file=name) for grid, name in zip(grids, _VARIABLE_FILES, strict=False)]
     if components.rotation:
         grids[0] = _as_pattern(grids[0], sizes[shown] < _SALIENT, components.communalities[shown])
     if components.oblique and len(components.names) > 1:
@@ -191,7 +194,8 @@ def scores_table(analysis: Analysis) -> Grid:
     sample = analysis.sampler.sample()
     shown = strongest(sample.scores[:, :MOST_COMPONENTS], _MOST_ROWS)
     note = f"The {len(shown)} plotted rows that lie farthest out." if len(shown) < sample.n_rows else ""
-    return _numbers(analysis, "Scores", "Row", [sample.names[at] for at in shown], sample.scores[shown], note)
+    grid = _numbers(analysis, "Scores", "Row", [sample.names[at] for at in shown], sample.scores[shown], note)
+    return replace(grid, file="scores")
 
 
 def outliers_table(analysis: Analysis) -> Grid:
@@ -208,7 +212,7 @@ def outliers_table(analysis: Analysis) -> Grid:
     note = "Both distances are multiples of their limits."
     if len(rows) < sample.n_outliers:
         note += f" The {len(rows)} most extreme of {sample.n_outliers:,}."
-    return Grid("The outliers", ["Row", "T²", "Error", "Driven by"], rows, note, prose=True)
+    return Grid("The outliers", ["Row", "T²", "Error", "Driven by"], rows, note, prose=True, file="outliers")
 
 
 def _numbers(

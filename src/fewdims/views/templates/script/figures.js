@@ -1,0 +1,423 @@
+// The figures: the page's data and the reader's choices, as charts. What to show was decided in Python.
+
+const { rows, variables, titles } = data;
+const everyRow = [...rows.names.keys()];
+const brief = (component) => data.components[component];
+const plane = (pair) => variables.planes[[Math.min(...pair), Math.max(...pair)]];
+const chosenPair = () => [view.x, view.y].slice(0, titles.length);
+const sentences = (...parts) => parts.filter(Boolean).join(". ");
+const ring = (placeAt) => Array.from({ length: 121 }, (_, step) => placeAt((step * Math.PI) / 60));
+const line = (points, style) => ({ kind: "line", points, ...style });
+const ORIGIN = { kind: "rules", points: [{ x: 0 }, { y: 0 }], colour: PALE };
+const LIMIT = { colour: INK, dash: "5 4" };
+const DASHES = [undefined, "6 3", "7 3 2 3", "2 3"];
+const MOST_FOUND_LABELS = 12;
+
+const pointStyle = (count) => ({ radius: clamp(12.5 / count ** 0.25, 1.7, 3.8), opacity: count < 1000 ? 0.85 : 0.6 });
+
+function toggled(list, item) {
+  return list.includes(item) ? list.filter((each) => each !== item) : [...list, item];
+}
+
+// Rings and names for the points that the search has found.
+function highlight(points) {
+  const labels = points.slice(0, MOST_FOUND_LABELS).map(({ x, y, name }) => ({ x, y, name, found: true }));
+  return { layer: { kind: "rings", points }, labels };
+}
+
+function valueOf(column, row) {
+  const value = column.values[row];
+  if (value === null) return "(missing)";
+  if (column.levels) return column.levels[value];
+  return column.times ? writtenTime(value, 19).replace(/( 00:00)?:00$/, "") : String(value);
+}
+
+// How the rows look under the chosen colour and shape, in every figure alike.
+function rowLook() {
+  const [colouring, shaping] = [view.color, view.shape].map((at) => data.colourings[at]);
+  const marking = shaping ?? (colouring?.levels && colouring);
+  const columns = [...new Set([colouring, shaping])].filter(Boolean);
+  const key = (column, code) => `${data.colourings.indexOf(column)}:${code}`;
+  const off = (column, code) => view.hidden.includes(key(column, code));
+  const range = extent(colouring?.values ?? []);
+  const colourOf = (value) => {
+    if (colouring.levels) return colouring.colours[value];
+    const share = (value - range[0]) / (range[1] - range[0]);
+    return value === null ? PALE : GRADIENT[Math.round((Number.isNaN(share) ? 0.5 : share) * (GRADIENT.length - 1))];
+  };
+  const legend = (column) => {
+    if (!column.levels) {
+      const axis = { times: column.times, whole: column.values.every((value) => !(value % 1)), write: number };
+      const entries = column.values.includes(null) ? [{ name: "(missing)", colour: PALE }] : [];
+      return { title: column.name, gradient: { range, axis }, entries };
+    }
+    const entries = column.levels.map((name, code) => ({
+      name,
+      colour: column === colouring ? colourOf(code) : MUTED,
+      shape: column === marking ? code : 0,
+      key: key(column, code),
+      off: off(column, code),
+      toggle: () => update({ hidden: toggled(view.hidden, key(column, code)) }),
+    }));
+    return { title: column.name, entries };
+  };
+  return {
+    colouring,
+    off,
+    legends: columns.map(legend),
+    shows: (row) => !columns.some((column) => column.levels && off(column, column.values[row])),
+    point: (row) => ({
+      row,
+      name: rows.names[row],
+      colour: colouring ? colourOf(colouring.values[row]) : BLUE,
+      shape: marking ? marking.values[row] : 0,
+      tip: () => [rows.names[row], ...columns.map((column) => `${column.name}: ${valueOf(column, row)}`)],
+    }),
+  };
+}
+
+// Interleaved, so that the last group of a sorted table does not bury the others.
+const interleaved = (some) => (some.length < 1000 ? some : [...some].sort((a, b) => (a % 8) - (b % 8) || a - b));
+
+// The layers of a figure whose points are rows. `place(row)` gives the coordinates, and any change of look.
+function rowChart(look, place, { among = everyRow, order = interleaved, named = [], labels = [] } = {}) {
+  const point = (row) => ({ ...look.point(row), ...place(row) });
+  const found = highlight(view.found.rows.filter((row) => among.includes(row)).map(point));
+  const names = named.filter(({ row }) => look.shows(row) && !view.found.rows.includes(row));
+  const points = order(among.filter(look.shows)).map(point);
+  return {
+    layers: [{ kind: "marks", points, ...pointStyle(among.length) }, found.layer],
+    labels: [...found.labels, ...labels, ...names.map((label) => ({ ...point(label.row), colour: INK, ...label }))],
+    legends: look.legends,
+    note: rows.statement,
+  };
+}
+
+function ellipses({ colouring, off }, [across, up]) {
+  return colouring.ellipses
+    .filter(({ code }) => !off(colouring, code))
+    .map(({ code, centre, shape }) => {
+      const [width, height] = [across, up].map((at) => Math.sqrt(shape[at][at]));
+      const lag = Math.acos(clamp(shape[across][up] / (width * height) || 0, -1, 1));
+      const at = (angle) => ({ x: centre[across] + width * Math.cos(angle), y: centre[up] + height * Math.cos(angle + lag) });
+      const colour = colouring.colours[code];
+      return line(ring(at), { colour, width: 1.1, fill: colour, tint: colouring.levels.length <= 5 ? 0.07 : 0 });
+    });
+}
+
+// The arrows of some variables, and of any that the search has found.
+function variableArrows(picked, place, colour) {
+  const tip = (at) => ({ ...place(at), name: variables.names[at] });
+  const wanted = view.found.variables.slice(0, MOST_FOUND_LABELS);
+  const [found, tips] = [highlight(wanted.map(tip)), picked.filter((at) => !wanted.includes(at)).map(tip)];
+  const layers = [{ kind: "arrows", points: [...tips, ...found.layer.points], colour }, found.layer];
+  return { layers, labels: [...found.labels, ...tips] };
+}
+
+const arrowsNote = (picked) =>
+  picked.length < variables.count && `Arrows for ${picked.length} of ${variables.count.toLocaleString("en")} variables`;
+
+function loneScores(look) {
+  const named = (rows.labelled ? everyRow : []).map((row) => ({ row, colour: MUTED, minor: true }));
+  const chart = rowChart(look, (row) => ({ x: rows.scores[0][row], y: rows.numbers[row] }), { named });
+  return { ...chart, x: { title: titles[0] }, y: { title: "Row number", whole: true } };
+}
+
+function scores() {
+  const [look, pair] = [rowLook(), chosenPair()];
+  if (pair.length < 2) return loneScores(look);
+  const { arrows, stretch, named, true_scale: equal } = plane(pair).biplot;
+  const [u, v] = pair.map((component) => variables.loadings[component]);
+  const drawn = variableArrows(view.arrows ? arrows : [], (at) => ({ x: stretch * u[at], y: stretch * v[at] }), "#48545f");
+  const place = (row) => ({ x: rows.scores[view.x][row], y: rows.scores[view.y][row] });
+  const chart = rowChart(look, place, { labels: drawn.labels, named: named.map((row) => ({ row, colour: MUTED, minor: true })) });
+  const room = [...everyRow.map(place), ...drawn.labels.map(({ x, y }) => ({ x: 1.2 * x, y: 1.15 * y }))];
+  const rims = view.ellipses && look.colouring ? ellipses(look, pair) : [];
+  return {
+    ...chart,
+    name: `${view.arrows ? "biplot" : "scores"}-${pair.map(brief).join("-")}`,
+    x: { title: titles[view.x] },
+    y: { title: titles[view.y] },
+    equal,
+    layers: [ORIGIN, { kind: "room", points: room }, ...rims, ...chart.layers, ...drawn.layers],
+    note: sentences(chart.note, view.arrows && arrowsNote(arrows)),
+  };
+}
+
+// A cube from -1 to 1, seen without perspective.
+function scores3d() {
+  const triple = [view.x, view.y, view.z];
+  const ranges = triple.map((component) => extent(rows.scores[component])).map((ends) => widened(ends, 1.1 * (ends[1] - ends[0]) || 1));
+  const inCube = ranges.map((range) => scale({}, range, [-1, 1]).place);
+  const [cos, sin, level, rise] = [Math.cos(view.turn), Math.sin(view.turn), Math.cos(view.tilt), Math.sin(view.tilt)];
+  const project = ([a, b, c]) => {
+    const away = a * sin + b * cos;
+    return { x: a * cos - b * sin, y: c * level + away * rise, depth: away * level - c * rise };
+  };
+  const far = [sin < 0 ? -1 : 1, cos < 0 ? -1 : 1, -1]; // where the three walls stand
+  const moved = (corner, side, value) => corner.map((each, at) => (at === side ? value : each));
+  const layers = [0, 1, 2].flatMap((side) => {
+    const [next, last] = [(side + 1) % 3, (side + 2) % 3];
+    const corners = [[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]].map(([a, b]) => moved(moved(far, next, a), last, b));
+    return line(corners.map(project), { colour: PALE, width: 0.8, fill: GRID, tint: 0.3 });
+  });
+  const leftmost = [[far[0], -far[1], 0], [-far[0], far[1], 0]].sort((a, b) => project(a).x - project(b).x)[0];
+  const edges = [[0, -far[1], -1], [-far[0], 0, -1], leftmost];
+  edges.forEach((edge, side) => {
+    const on = (value) => project(moved(edge, side, value));
+    const [start, middle, end] = [-1, 0, 1].map(on);
+    const heading = Math.atan((end.y - start.y) / (end.x - start.x));
+    const outward = Math.sign(middle.y * Math.cos(heading) - middle.x * Math.sin(heading));
+    const beside = ({ x, y }, gap) => ({ x: x - outward * gap * Math.sin(heading), y: y + outward * gap * Math.cos(heading) });
+    const ticks = ticksOf({}, ranges[side], 5).map(([value, name]) => [inCube[side](value), name]);
+    const across = (value) => [1, 0, 2].map((step) => moved(moved(far, (side + step) % 3, -far[(side + step) % 3]), side, value));
+    layers.push(line(ticks.flatMap(([value]) => [...across(value).map(project), null]), { colour: PALE, width: 0.5 }));
+    if (Math.hypot(end.x - start.x, end.y - start.y) < 0.7) return; // seen end on
+    const title = { ...beside(middle, 0.42), name: titles[triple[side]], size: 13, kind: "title" };
+    const numbers = ticks.map(([value, name]) => ({ ...beside(on(value), 0.17), name, size: 10.5 }));
+    layers.push({ kind: "words", points: [...numbers, { ...title, turn: side === 2 ? -90 : (-180 * heading) / Math.PI }] });
+  });
+  const places = everyRow.map((row) => project(triple.map((component, side) => inCube[side](rows.scores[component][row]))));
+  const order = (some) => some.sort((a, b) => places[b].depth - places[a].depth);
+  const chart = rowChart(rowLook(), (row) => places[row], { order });
+  return {
+    ...chart,
+    name: `scores-${triple.map(brief).join("-")}`,
+    x: { range: [-1.98, 1.7] },
+    y: { range: [-1.95, 1.75] },
+    equal: true,
+    bare: true,
+    aspect: 1,
+    tallest: 480,
+    layers: [...layers, ...chart.layers],
+    drag: (right, down) => ({ turn: view.turn + right / 120, tilt: clamp(view.tilt + down / 160, 0, 1.3) }),
+  };
+}
+
+const whiskers = (ends) => line(ends.flatMap(([low, high]) => [low, high, null]), { colour: INK, width: 0.9 });
+const WHISKER_ENTRY = { name: data.interval, colour: INK, sign: "whisker" };
+
+function scree() {
+  const { shares, running, noise, q2, kept, interval } = data.scree;
+  const curves = [
+    { name: "Cumulative", values: running, colour: INK, shape: 0 },
+    { name: "Noise would reach", values: noise, colour: RED, dash: "6 3" },
+    { name: "Predicted (Q²)", values: q2, colour: GREEN, shape: 1 },
+  ].filter(({ values }) => values.length);
+  const tip = (at) => () => [
+    `Component ${at + 1}: ${percent(shares[at])}`,
+    ...curves.filter(({ values }) => Number.isFinite(values[at])).map(({ name, values }) => `${name}: ${percent(values[at])}`),
+  ];
+  const points = (values, more) => values.map((y, at) => ({ x: at + 1, y, tip: tip(at), ...more }));
+  const parts = [
+    { name: "Kept", colour: BLUE, tops: points(shares).slice(0, kept) },
+    { name: "Left out", colour: PALE, tops: points(shares).slice(kept) },
+  ].filter(({ tops }) => tops.length);
+  const ends = (interval?.low ?? []).map((low, at) => [low, interval.high[at]].map((y) => ({ x: at + 1, y })));
+  const last = points(running)[Math.min(kept, shares.length) - 1];
+  return {
+    x: { title: "Component", range: [0.4, shares.length + 0.6], whole: true, grid: false },
+    y: { title: "Share of the variance", range: [0, 1.09 * Math.max(...running, ...noise, ...(interval?.high ?? []))], percent: true },
+    aspect: 0.42,
+    layers: [
+      ...parts.map(({ colour, tops }) => ({
+        kind: "bars",
+        colour,
+        points: tops.flatMap(({ x, y }) => [{ x: x - 0.38, y: 0 }, { x: x + 0.38, y }]),
+      })),
+      { kind: "room", points: points(shares) },
+      whiskers(ends),
+      ...curves.flatMap(({ values, colour, dash, shape }) => [
+        line(points(values), { colour, dash, width: 1.4 }),
+        { kind: "marks", points: dash || shares.length > 30 ? [] : points(values, { colour, shape }), radius: 2.5 },
+      ]),
+      { kind: "marks", points: last ? [{ ...last, colour: INK }] : [], radius: 4 },
+    ],
+    labels: last ? [{ ...last, name: percent(last.y), heading: -2 }] : [],
+    legends: [
+      {
+        entries: [
+          ...parts.map((part) => ({ ...part, sign: "bar" })),
+          ...curves.map((curve) => ({ ...curve, sign: "line" })),
+          ...(interval ? [WHISKER_ENTRY] : []),
+        ],
+      },
+    ],
+  };
+}
+
+function circle() {
+  const pair = chosenPair();
+  const place = (at) => ({ x: variables.correlations[view.x][at], y: variables.correlations[view.y][at] });
+  const picked = plane(pair).circle;
+  const drawn = variableArrows(picked, place, BLUE);
+  const described = (name, point) => ({ ...point, name, tip: () => [name, `${number(point.x)}, ${number(point.y)}`] });
+  const dots = variables.names.map((name, at) => ({ ...described(name, place(at)), colour: BLUE }));
+  const extra = variables.supplementary.map(({ name, correlations }) =>
+    described(name, { x: correlations[view.x], y: correlations[view.y], colour: RED }),
+  );
+  const side = (component) => ({ title: titles[component], range: [-1.12, 1.12], grid: false });
+  return {
+    name: `circle-${pair.map(brief).join("-")}`,
+    x: side(view.x),
+    y: side(view.y),
+    equal: true,
+    aspect: 0.84,
+    layers: [
+      ORIGIN,
+      line(ring((angle) => ({ x: Math.cos(angle), y: Math.sin(angle) })), { colour: MUTED, width: 0.9 }),
+      { kind: picked.length < dots.length ? "marks" : "room", points: dots, radius: dots.length > 100 ? 1.7 : 2.8, opacity: 0.4 },
+      ...drawn.layers,
+      { kind: "arrows", points: extra, colour: RED },
+    ],
+    labels: [...extra, ...drawn.labels],
+    note: sentences(arrowsNote(picked), extra.length && "Red arrows are supplementary"),
+  };
+}
+
+function loadingPoint(component, at, place) {
+  const [value, name, { interval }] = [variables.loadings[component][at], variables.names[at], variables];
+  const ends = interval && [interval.low[component][at], interval.high[component][at]];
+  const tip = () => [name, `${brief(component)}: ${number(value)}${ends ? ` (${ends.map(number).join(" to ")})` : ""}`];
+  return { ...place(value), name, tip, ends: ends?.map(place) };
+}
+
+function loadingCurves(components) {
+  const { places, title, names } = variables.curve;
+  const curves = components.map((component) => places.map((x, at) => loadingPoint(component, at, (y) => ({ x, y }))));
+  const found = highlight(view.found.variables.flatMap((at) => curves.map((points) => points[at])));
+  const layers = curves.flatMap((points, at) => {
+    const [colour, dash] = [GROUP_COLOURS[components[at]], DASHES[components[at] % DASHES.length]];
+    const band = variables.interval && [...points.map(({ ends }) => ends[0]), ...points.map(({ ends }) => ends[1]).reverse()];
+    return [
+      line(band ?? [], { fill: colour, tint: 0.15 }),
+      line(points, { colour, dash, width: 1.7 }),
+      { kind: "marks", points: names ? points.map((point) => ({ ...point, colour })) : [], radius: 2.5 },
+    ];
+  });
+  return {
+    x: { title, margin: 0.02, whole: places.every(Number.isInteger), names: names?.map((name, at) => [places[at], name]) },
+    y: { title: "Loading" },
+    layers: [{ ...ORIGIN, points: [{ y: 0 }] }, ...layers, found.layer],
+    labels: found.labels,
+    note: sentences(variables.statement, variables.interval && `Bands are ${data.interval}s`),
+  };
+}
+
+function loadingBars(components) {
+  const wanted = view.found.variables.slice(0, MOST_FOUND_LABELS);
+  const shown = [...new Set([...plane(chosenPair()).bars, ...wanted])].sort((a, b) => a - b);
+  const thickness = 0.76 / components.length;
+  const series = components.map((component, order) =>
+    shown.map((at, row) => loadingPoint(component, at, (x) => ({ x, y: row - 0.38 + (order + 0.5) * thickness }))),
+  );
+  const layers = series.flatMap((points, order) => [
+    {
+      kind: "bars",
+      colour: GROUP_COLOURS[components[order]],
+      points: points.flatMap(({ x, y }) => [{ x: 0, y: y - thickness / 2 }, { x, y: y + thickness / 2 }]),
+    },
+    { kind: "room", points },
+    whiskers(variables.interval ? points.map(({ ends }) => ends) : []),
+  ]);
+  const found = highlight(wanted.flatMap((at) => series.map((points) => points[shown.indexOf(at)])));
+  return {
+    x: { title: "Loading" },
+    y: { title: "", range: [shown.length - 0.5, -0.5], grid: false, names: shown.map((at, row) => [row, variables.names[at]]) },
+    rows: Math.max(7 * components.length + 4, Math.min(44, 420 / shown.length)),
+    layers: [...layers, { kind: "rules", points: [{ x: 0 }], colour: MUTED }, found.layer],
+    note: sentences(
+      shown.length < variables.count && `The ${shown.length} strongest of ${variables.count.toLocaleString("en")} variables`,
+      variables.interval && `Lines are ${data.interval}s`,
+    ),
+  };
+}
+
+function loadings() {
+  const components = [...view.loadings].sort((a, b) => a - b);
+  const entries = titles.map((name, component) => ({
+    name,
+    colour: GROUP_COLOURS[component],
+    sign: variables.curve ? "line" : "bar",
+    dash: DASHES[component % DASHES.length],
+    key: component,
+    off: !components.includes(component),
+    toggle: titles.length > 1 && (() => update({ loadings: toggled(view.loadings, component) })),
+  }));
+  const chart = (variables.curve ? loadingCurves : loadingBars)(components);
+  return { ...chart, name: ["loadings", ...components.map(brief)].join("-"), legends: [{ entries }] };
+}
+
+function lines() {
+  const { titles: names, rows: among, points, fits, statement } = data.lines;
+  const places = new Map(among.map((row, at) => [row, { x: points[0][at], y: points[1][at] }]));
+  const chart = rowChart(rowLook(), (row) => places.get(row), { among });
+  const point = ([x, y]) => ({ x, y });
+  const styles = [{ colour: INK }, { colour: RED, dash: "6 3" }];
+  const layers = fits.flatMap(({ ends, residuals }, at) => [
+    line(residuals.flatMap((pair) => [...pair.map(point), null]), { colour: styles[at].colour, width: 0.7, opacity: 0.5 }),
+    line(ends.map(point), { ...styles[at], width: 1.8 }),
+  ]);
+  return {
+    ...chart,
+    x: { title: names[0] },
+    y: { title: names[1] },
+    equal: true,
+    layers: [...layers, ...chart.layers],
+    legends: [...chart.legends, { entries: fits.map(({ title }, at) => ({ name: title, sign: "line", ...styles[at] })) }],
+    note: statement,
+  };
+}
+
+const limitRules = (x, y) => ({ kind: "rules", points: [{ x }, { y }].filter((at) => at.x ?? at.y), ...LIMIT });
+const LIMIT_ENTRY = { name: data.limits, sign: "line", ...LIMIT };
+
+function outliers() {
+  const [look, [across, up]] = [rowLook(), rows.map];
+  const ranks = new Map(rows.worst.map((row, rank) => [row, rank]));
+  const kinds = [
+    { name: "Within the limits", colour: BLUE },
+    { name: `Outliers (${rows.outliers.toLocaleString("en")})`, colour: RED, shape: 3 },
+    { name: "The most extreme", colour: DARK_RED, shape: 3 },
+  ].slice(0, rows.extreme ? 3 : 2);
+  const place = (row) => {
+    const { colour, shape } = kinds[ranks.has(row) + (ranks.get(row) < rows.extreme)];
+    const tip = () => [...look.point(row).tip(), ...(ranks.has(row) ? [`Driven by ${rows.drivers[row]}`] : [])];
+    return { x: across.values[row], y: up.values[row], tip, ...(!look.legends.length && { colour, shape }) };
+  };
+  const chart = rowChart(look, place, { named: rows.worst.slice(0, data.style.MOST_NAMED_OUTLIERS).map((row) => ({ row })) });
+  const side = ({ title, top, linear }) => ({ title, linear, range: [-0.02 * (linear ?? top), top] });
+  const limits = limitRules(across.limit, up.limit);
+  return {
+    ...chart,
+    x: side(across),
+    y: side(up),
+    aspect: 0.7,
+    layers: [limits, ...chart.layers],
+    legends: [...chart.legends, { entries: [...(look.legends.length ? [] : kinds), ...(limits.points.length ? [LIMIT_ENTRY] : [])] }],
+  };
+}
+
+// Lines along one axis, such as the scores over time.
+function series({ x, y, lines: curves, names, note }) {
+  const wanted = new Set(view.found.rows.map((row) => rows.names[row]));
+  const pointsOf = ({ name, values }) =>
+    values.map((value, at) => ({ x: x.values[at], y: value, name: names[at], tip: () => [names[at], `${name}: ${number(value)}`] }));
+  const layers = curves.map((curve, at) => line(pointsOf(curve), { colour: GROUP_COLOURS[at], width: 1.3 }));
+  const found = highlight(layers.flatMap(({ points }) => points.filter(({ name, y }) => wanted.has(name) && y !== null)));
+  const entries = curves.map(({ name }, at) => ({ name, colour: GROUP_COLOURS[at], sign: "line" }));
+  return {
+    x: { ...x, margin: 0.01 },
+    y,
+    aspect: 0.25,
+    layers: [limitRules(null, y.limit), ...layers, found.layer],
+    labels: found.labels,
+    legends: [{ entries: [...entries, ...(y.limit ? [LIMIT_ENTRY] : [])] }],
+    note,
+  };
+}
+
+const FIGURES = {
+  ...{ scores, scores3d, scree, circle, loadings, lines, outliers },
+  ...Object.fromEntries(data.series.map((each) => [each.id, () => series(each)])),
+};
