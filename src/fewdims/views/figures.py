@@ -181,7 +181,7 @@ def biplot(sample: Sample, loadings: Floats, pair: Sequence[int], names: bool | 
     true_scale = bool(spreads.max() <= _FLATTEST_TRUE_SCALE * spreads.min() or not spreads.all())
     units = np.ones(2) if true_scale else spreads
     as_seen, radii = loadings[:, pair] / units, np.hypot(*(points / units).T)
-    stretch = np.quantile(radii[sample.random], 0.99) / (np.hypot(*as_seen.T).max() or 1)
+    stretch = np.quantile(radii[sample.random], 0.99) / (np.hypot(*as_seen.T).max(initial=0) or 1)
     named = np.argsort(-radii)[: 5 * _MOST_NAMED_ROWS] if names_rows(sample, names) else ()
     return Biplot(true_scale, choose_arrows(as_seen), float(stretch), [int(at) for at in named])
 
@@ -238,7 +238,7 @@ def two_lines(model: Model, sample: Sample) -> TwoLines:
             f"This figure needs two variables and a component; the analysis has {model.n_features:,} and "
             f"{model.n_components:,}. Choose two variables with columns=."
         )
-    names, scaled = variable_names(model), model.scaled
+    names, scaled = variable_names(model), model.scale is not None
     points = np.column_stack([sample.columns[name] for name in names]) - model.origin
     complete = np.flatnonzero(~np.isnan(points).any(axis=1))
     points = points[complete] / column_scales(model)
@@ -257,7 +257,7 @@ def two_lines(model: Model, sample: Sample) -> TwoLines:
     thinned = f"residuals of one point in {step}" if step > 1 else ""
     return TwoLines(
         names,
-        " (standardised)" if scaled else "",
+        " (standardised)" if model.scaled else " (prepared)" if scaled or model.preparation else "",
         complete,
         points + centre,
         line(f"PC1 ({percent(share)}), with orthogonal residuals", points @ direction, direction),

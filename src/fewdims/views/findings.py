@@ -15,9 +15,10 @@ from fewdims.analysis.training import Training
 from fewdims.fitting.robust import FEWEST_ROWS
 from fewdims.machine.arrays import Floats, Positions
 from fewdims.model.limits import CONFIDENCE
-from fewdims.model.printing import cautions, counted, dominant, kept, listed
+from fewdims.model.printing import cautions, counted, dominant, kept, listed, scaling_words
 from fewdims.rules import AUTO_MOST
 from fewdims.views.figures import curve_axis, shortened, weightiest
+from fewdims.views.preparing import hints, numeric_count
 from fewdims.views.sample import Sample
 from fewdims.views.stability import stability, which_rule
 
@@ -43,6 +44,7 @@ class Finding:
 def findings(analysis: Analysis) -> list[Finding]:
     found = [
         _caution(analysis),
+        Finding("Hint", "", hinted) if (hinted := list(hints(analysis))) else None,
         _dimensions(analysis),
         _meaning(analysis),
         Finding("Stability", "", said) if (said := stability(analysis)) else None,
@@ -302,11 +304,13 @@ def treatment(analysis: Analysis) -> list[str]:
     if aside := [f"{shortened(name)} ({why})" for name, why in diagnostics.set_aside.items()]:
         steps.append(f"Set aside: {listed(aside, 30)}.")
     centred = "centred on its mean" if model.centered else "left uncentred"
-    scaled = "divided by its spread" if model.scaled else "not scaled"
+    steps += model.preparation.describe() if model.preparation else ()
+    done = listed([centred, *scaling_words(model, in_full=True)])
+    each = "variable" if numeric_count(analysis) in (0, model.n_features) else "column of numbers"
     divisor = f"n − {model.totals.ddof:g}" if model.totals.ddof else "n"
     if not math.isclose(model.totals.divisor, model.n_samples - model.totals.ddof):
         divisor = f"{model.totals.divisor:,.6g}"
-    steps.append(f"Each variable was {centred} and {scaled}. Variances have the divisor {divisor}.")
+    steps.append(f"Each {each} was {done}. Variances have the divisor {divisor}.")
     if (model.totals.total_weight, model.sample_size) != (model.n_samples, model.n_samples):
         basis = (
             "that many rows"

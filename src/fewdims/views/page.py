@@ -35,6 +35,7 @@ from fewdims.views.figures import (
     two_lines,
 )
 from fewdims.views.findings import findings, treatment
+from fewdims.views.preparing import category_points, numeric_count
 from fewdims.views.sample import MOST_OUTLIERS, Colouring, Sample
 from fewdims.views.tables import MOST_COMPONENTS
 from fewdims.views.templates import templates
@@ -128,7 +129,7 @@ def _figure_data(analysis: Analysis, color: str | None, shape: str | None) -> Js
         "ellipses": all(
             len(each.levels or ()) <= _MOST_ELLIPSES for each in colourings if each.name == color
         ),
-        "arrows": model.n_features <= figures.MOST_ARROWS and curve_axis(model) is None,
+        "arrows": numeric_count(analysis) <= figures.MOST_ARROWS and curve_axis(model) is None,
         "colourings": [_colouring(each, sample) for each in colourings],
         "variables": _variables(analysis, sample),
         "lines": _lines(analysis, sample),
@@ -233,6 +234,7 @@ def _variables(analysis: Analysis, sample: Sample) -> Json:
         "names": _names(names[at] for at in shown),
         "statement": statement if len(shown) < len(names) else "",
         "count": len(names),
+        "numeric": numeric_count(analysis),
         "curve": curve
         and {
             "title": curve.title,
@@ -247,7 +249,9 @@ def _variables(analysis: Analysis, sample: Sample) -> Json:
         "correlations": _short(correlations.T),
         "planes": {
             f"{first},{second}": {
-                "biplot": vars(biplot(sample, loadings, [first, second])),
+                "biplot": vars(biplot(sample, loadings[shown < numeric_count(analysis)], [first, second])),
+                "categories": category_points(analysis, [first, second])[0],
+                "centres": _short(category_points(analysis, [first, second])[1]),
                 "circle": choose_arrows(correlations[:, [first, second]]),
                 "bars": strongest(loadings[:, [first, second]], figures.MOST_BARS).tolist(),
             }

@@ -53,6 +53,7 @@ from fewdims.views.figures import (
     strongest,
     two_lines,
 )
+from fewdims.views.preparing import category_points, numeric_count
 from fewdims.views.sample import MOST_OUTLIERS, Colouring
 
 Chosen = Sequence[int | str] | int | str
@@ -315,7 +316,8 @@ class Plotter:
             self._colouring(color),
             self._analysis.sampler.sample(),
         )
-        points, layout = sample.scores[:, pair], biplot(sample, self._components.loadings, pair, names)
+        loadings = self._components.loadings[: numeric_count(self._analysis)]
+        points, layout = sample.scores[:, pair], biplot(sample, loadings, pair, names)
         ax = prepare(ax, self._components.titles[pair[0]], self._components.titles[pair[1]], (7.4, 5.4))
         cross_at_origin(ax)
         scatter(ax, points, colouring, faint=arrows)
@@ -329,6 +331,10 @@ class Plotter:
         if arrows:
             tips, variables = self._components.loadings[layout.arrows][:, pair], variable_names(self._model)
             draw_arrows(ax, labeller, layout.stretch * tips, [variables[at] for at in layout.arrows], INK)
+            categories, centres = category_points(self._analysis, pair)
+            if categories:
+                ax.scatter(*centres.T, color=DARK_RED, marker="D", s=22, zorder=4, linewidths=0)
+                labeller.add(centres, categories, DARK_RED, 8.5)
         labeller.add(points[layout.named], [sample.names[at] for at in layout.named], MUTED, 8, far=False)
         ax.margins(0.12 if arrows else 0.06)
         footnote(ax, sample.statement)

@@ -178,7 +178,7 @@ def supplementary_tables(analysis: Analysis) -> list[Grid]:
             "Standard errors from the centre of all rows; chance alone takes one in twenty beyond ±2.",
             1,
         ),
-        ("Category centres", related.centres, "The mean scores of each category.", None),
+        ("Category centres", analysis.centres, "The mean scores of each category.", None),
     ):
         names = [key if isinstance(key, str) else ": ".join(key) for key in entries]
         if names and analysis.component_names:

@@ -114,8 +114,15 @@ function variableArrows(picked, place, colour) {
   return { layers, labels: [...found.labels, ...tips] };
 }
 
-const arrowsNote = (picked) =>
-  picked.length < variables.count && `Arrows for ${picked.length} of ${variables.count.toLocaleString("en")} variables`;
+const arrowsNote = (picked, count) => picked.length < count && `Arrows for ${picked.length} of ${count.toLocaleString("en")} variables`;
+
+function categoryCentres(pair) {
+  const { categories, centres } = plane(pair);
+  return categories.map((name, at) => {
+    const [x, y] = pair[0] < pair[1] ? centres[at] : [...centres[at]].reverse();
+    return { x, y, name, colour: DARK_RED, shape: 3, tip: () => [name] };
+  });
+}
 
 function loneScores(look) {
   const named = (rows.labelled ? everyRow : []).map((row) => ({ row, colour: MUTED, minor: true }));
@@ -130,8 +137,10 @@ function scores() {
   const [u, v] = pair.map((component) => variables.loadings[component]);
   const drawn = variableArrows(view.arrows ? arrows : [], (at) => ({ x: stretch * u[at], y: stretch * v[at] }), "#48545f");
   const place = (row) => ({ x: rows.scores[view.x][row], y: rows.scores[view.y][row] });
-  const chart = rowChart(look, place, { labels: drawn.labels, named: named.map((row) => ({ row, colour: MUTED, minor: true })) });
-  const room = [...everyRow.map(place), ...drawn.labels.map(({ x, y }) => ({ x: 1.2 * x, y: 1.15 * y }))];
+  const centres = view.arrows ? categoryCentres(pair) : [];
+  const labels = [...drawn.labels, ...centres];
+  const chart = rowChart(look, place, { labels, named: named.map((row) => ({ row, colour: MUTED, minor: true })) });
+  const room = [...everyRow.map(place), ...labels.map(({ x, y }) => ({ x: 1.2 * x, y: 1.15 * y }))];
   const rims = view.ellipses && look.colouring ? ellipses(look, pair) : [];
   return {
     ...chart,
@@ -139,8 +148,8 @@ function scores() {
     x: { title: titles[view.x] },
     y: { title: titles[view.y] },
     equal,
-    layers: [ORIGIN, { kind: "room", points: room }, ...rims, ...chart.layers, ...drawn.layers],
-    note: sentences(chart.note, view.arrows && arrowsNote(arrows)),
+    layers: [ORIGIN, { kind: "room", points: room }, ...rims, ...chart.layers, ...drawn.layers, { kind: "marks", points: centres, radius: 3.4 }],
+    note: sentences(chart.note, view.arrows && arrowsNote(arrows, variables.numeric), centres.length && "Dark diamonds are the centres of categories"),
   };
 }
 
@@ -271,7 +280,7 @@ function circle() {
       { kind: "arrows", points: extra, colour: RED },
     ],
     labels: [...extra, ...drawn.labels],
-    note: sentences(arrowsNote(picked), extra.length && "Red arrows are supplementary"),
+    note: sentences(arrowsNote(picked, variables.count), extra.length && "Red arrows are supplementary"),
   };
 }
 
