@@ -73,6 +73,11 @@ def test_an_empty_row_keeps_its_place_and_a_total_goes(book, load):
     assert_array_equal(load(book).values, [*VALUES[:2], [np.nan, np.nan], *VALUES[2:]])
 
 
+def test_a_row_that_is_only_called_total_stays(book, load):
+    book["Data"].append([None, "Total", 81.25, 17.5])
+    assert_array_equal(load(book).values, [*VALUES, [81.25, 17.5]])
+
+
 def test_a_workbook_and_its_csv_agree_on_percentages_and_errors(load, tmp_path):
     book = openpyxl.Workbook()
     for row in (["share", "n"], [0.123, 4], [0.07, "#DIV/0!"], [1.5, 6]):

@@ -541,6 +541,17 @@ def test_a_total_among_transposed_variables_stays(load):
     assert load(text(rows), transpose=True).names[4] == "Total assets"
 
 
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("title", ["Total", "Total knee", "ALL", "average"])
+def test_small_counts_are_not_totals_by_chance(load, seed, title):
+    rng = np.random.default_rng(seed)
+    values = rng.integers(0, 2, (20, 3)) if seed % 2 else rng.integers(-3, 4, (20, 3))
+    rows = lines(values)
+    for at in (1, 20) if seed % 4 < 2 else range(2, 20, 3):
+        rows[at] = rows[at].replace(f"r{at - 1}", title if at != 1 else "Sum")
+    assert_array_equal(load(text(rows)).values, values)
+
+
 def test_options(load):
     assert load("7,3\n1,2\n3,1\n", header=True).names == ("7", "3")
     assert len(load("2001,2002\n1,2\n3,1\n", header=False).values) == 3

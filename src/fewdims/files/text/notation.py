@@ -202,7 +202,7 @@ class Notation:
 
     def last_place(self, cells: list[str], at: int) -> float:
         """What a one in the last written digit of a cell is worth; infinite if it holds no number."""
-        cell = "".join(cells[at : at + 1])
+        cell = cells[at] if at < len(cells) else ""
         digits = "".join(filter(str.isdecimal, re.sub(r"[eEdD][-+−]?\d+", "", cell)))[:300]
         if (value := self.value(cell)) is None or not digits:
             return np.inf

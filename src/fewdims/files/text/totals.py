@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ SUMMARY = re.compile(
     r"(median|mode|min(imum)?|max(imum)?|range|var(iance)?|s\.?[de]|sem|std|count|n|share|percent(age)?|"
     r"st(andard|[d.]*) ?(dev(iation)?|err(or)?)|%? ?(cv|rsd) ?(%|\(%\))?|%( of total)?)[.:]?"
 )
+_TELLING_DIGITS = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class ColumnSums:
     def __add__(self, other: "ColumnSums") -> "ColumnSums":
         with np.errstate(all="ignore"):
             return ColumnSums(self.sums + other.sums, self.counts + other.counts)
+
+
+class _Agreement(NamedTuple):
+    """For each column that can tell, whether a row has its sum and its mean, to the digits written."""
+
+    is_sum: NDArray[np.bool_]
+    is_mean: NDArray[np.bool_]
+    beyond_chance: bool  # whether the sums agree in enough digits
 
 
 class Totals:
@@ -125,10 +135,7 @@ class Totals:
         cells = [row.cells[at] if at < len(row.cells) else "" for at in self._variables]
         return np.array([self._notation.value(cell) for cell in cells], dtype=float)
 
-    def _compare(
-        self, row: Row, above: ColumnSums, fewest: int = 2
-    ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """For each column that can tell, whether it has the sum and the mean, to the digits written."""
+    def _compare(self, row: Row, above: ColumnSums, fewest: int = 2) -> _Agreement:
         claims = self._claims(row)
         telling = np.isfinite(claims) & np.isfinite(above.sums) & (above.counts >= fewest)
         telling &= (claims != 0) | (above.sums != 0)
@@ -138,33 +145,34 @@ class Totals:
             for each in (row.cells, self._layout.first.cells)
         )
         claims, sums, counts = claims[telling], above.sums[telling], above.counts[telling]
-        slack = 0.6 * places + 1e-9 * np.abs(claims)
+        sizes = np.abs(claims)
+        # Small whole numbers are near everything, so they must be exact.
+        slack = np.where((places == 1) & (sizes < 10), 0, 0.6 * places) + 1e-9 * sizes
         # Each cell above may have been rounded after it was added, which explains only a small difference.
-        rounding = np.minimum(
-            np.minimum(places, cell_places) * np.sqrt(counts), 0.05 * np.abs(claims) + places
-        )
-        return np.abs(claims - sums) <= slack + rounding, np.abs(claims - sums / counts) <= slack
+        rounding = np.minimum(np.minimum(places, cell_places) * np.sqrt(counts), 0.1 * sizes)
+        is_sum = np.abs(claims - sums) <= slack + rounding * ((places != 1) | (sizes >= 10))
+        digits = np.log10(np.maximum(sizes[is_sum], places[is_sum]) / places[is_sum]).sum()
+        return _Agreement(is_sum, np.abs(claims - sums / counts) <= slack, bool(digits >= _TELLING_DIGITS))
 
     def _is_subtotal(self, row: Row, title: str, above: ColumnSums) -> bool:
         """A bare "Total" after two rows is a category, as beside "Female" and "Male". Rates may differ."""
         fewest = 1 if self._subtotals else 3 if _TOTAL.fullmatch(title.strip()) else 2
-        is_sum, _ = self._compare(row, above, fewest)
-        return bool(is_sum.sum() > max(1, len(is_sum) / 2))
+        is_sum, _, beyond_chance = self._compare(row, above, fewest)
+        return bool(is_sum.sum() > max(1, len(is_sum) / 2) and (beyond_chance or self._subtotals))
 
     def _is_sum_throughout(self, row: Row, above: ColumnSums) -> bool:
-        is_sum, _ = self._compare(row, above)
-        return len(is_sum) > 1 and above.counts.max() > 2 and bool(is_sum.all())
+        is_sum, _, beyond_chance = self._compare(row, above, fewest=3)
+        return len(is_sum) > 1 and bool(is_sum.all()) and beyond_chance
 
     def _sums_up(self, row: Row, above: ColumnSums) -> bool:
         """Beside totals, a column of rates may hold anything."""
-        is_average = re.search(_MEAN, row.title.lower())
-        if row.title.lower() in ("all", "overall") and above.counts.max() > 2:
-            return any(len(fits) > 1 and fits.all() for fits in self._compare(row, above))
-        if not _TOTAL.fullmatch(row.title):
-            return not is_average and self._is_sum_throughout(row, above)
-        is_sum, is_mean = self._compare(row, above)
+        title = row.title.lower()
+        is_sum, is_mean, beyond_chance = self._compare(row, above)
         if not len(is_sum):
             return False
-        if is_average:
-            return bool(is_mean.mean() > 0.75)
-        return bool(is_sum.mean() >= 0.5 or (is_sum | is_mean).mean() > 0.75)
+        if re.search(_MEAN, title):
+            return bool(_TOTAL.fullmatch(title) and is_mean.mean() > 0.75)
+        if _TOTAL.fullmatch(title):
+            return bool((beyond_chance and is_sum.mean() >= 0.5) or (is_sum | is_mean).mean() > 0.75)
+        is_margin = title in ("all", "overall") and len(is_mean) > 1 and above.counts.max() > 2
+        return bool(is_margin and is_mean.all()) or self._is_sum_throughout(row, above)
