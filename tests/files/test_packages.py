@@ -133,6 +133,7 @@ ARFF = """% made up
 
 @pytest.mark.parametrize("name", ["x.arff", "x.txt"])
 def test_arff(tmp_path, name):
+    pytest.importorskip("arff")
     (tmp_path / name).write_text(ARFF, encoding="utf-8")
     table = read(tmp_path / name)
     assert table.names == ("petal length", "count")

@@ -138,8 +138,7 @@ read_sas_transport = partial(_read_package, "read_xport", "a SAS transport file"
 
 def read_arff(source: Source, options: ReadOptions, memory: int) -> Table:
     """Nominal, string and date attributes are labels."""
-    import arff
-
+    arff = import_extra("arff", "arff", "ARFF files")
     with source.open() as (handle, _):
         stored = handle.read()
     try:
