@@ -128,12 +128,12 @@ def _model(
 def _diagnostics(solution: Solution, completed: Completed, options: Options, table: Table) -> Diagnostics:
     """Also warns of whatever makes the result doubtful."""
     operator = solution.operator
-    accurate = completed.given_exactly or not solution.doubtful.any()
-    doubts: tuple[str, ...] = () if completed.converged else (_NOT_CONVERGED,)
-    doubts += () if accurate else (_inaccuracy_note(solution, options.solver),)
+    accurate = completed.given_exactly or not solution.inaccurate.any()
+    cautions: tuple[str, ...] = () if completed.converged else (_NOT_CONVERGED,)
+    cautions += () if accurate else (_inaccuracy_note(solution, options.solver),)
     filled_share = completed.filled_cells / (operator.moments.count * completed.n_columns)
-    if doubts:
-        warn(" ".join(doubts), AccuracyWarning)
+    if cautions:
+        warn(" ".join(cautions), AccuracyWarning)
     notes = (*table.all_notes, *completed.notes)
     weighs = operator.scales is None or np.isfinite(operator.scales)
     if constant := sorted(
@@ -149,7 +149,7 @@ def _diagnostics(solution: Solution, completed: Completed, options: Options, tab
         passes=completed.passes + solution.passes + operator.wide,  # wide components take one more
         estimated_error=max(solution.relative_error, filled_share),
         meets_contract=accurate and not completed.filled_cells,
-        notes=notes + doubts,
+        notes=notes + cautions,
         filled_cells=completed.filled_cells,
         converged=completed.converged,
         set_aside=dict(table.set_aside),
@@ -164,6 +164,6 @@ def _inaccuracy_note(solution: Solution, solver: str) -> str:
         else "Rows that can be read twice (an array, a file or a Dask collection) recover them."
     )
     return (
-        f"Components from PC{solution.doubtful.argmax() + 1} on may miss the accuracy contract: the "
+        f"Components from PC{solution.inaccurate.argmax() + 1} on may miss the accuracy contract: the "
         f"covariance matrix cannot resolve singular values near {reach:.0e} of the largest. {remedy}"
     )

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewdims.files.names import positional_name
+from fewdims.machine.arrays import Floats
 
 if TYPE_CHECKING:
     from fewdims.model.model import Model
 
-Floats = NDArray[np.floating]
 
 _WIDTH = 100
 _TABLE_ROWS = 12

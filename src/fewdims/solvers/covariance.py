@@ -29,7 +29,7 @@ def covariance(operator: Operator, request: Request, plan: Plan) -> Solution:
 
 def _solve_gram(operator: Operator, gram: Gram, request: Request, budget: float) -> Solution:
     few = krylov_on_gram(operator, gram, request, budget) if budget else None
-    if few is not None and not few.doubtful.any():
+    if few is not None and not few.inaccurate.any():
         return with_rounding_errors(replace(few, gram=gram), gram)
     system = eigensystem(gram.matrix, request.count or 0, operator.backend)
     return from_eigensystem(operator, gram, system, request)
@@ -54,7 +54,7 @@ def from_eigensystem(operator: Operator, gram: Gram, system: Eigensystem, reques
 
 def refined(solution: Solution) -> Solution:
     """Do whatever the solution's own error estimate calls for."""
-    accurate, operator = not solution.doubtful.any(), solution.operator
+    accurate, operator = not solution.inaccurate.any(), solution.operator
     gram, system = solution.gram, solution.system
     if gram is not None and gram.steps is not None:
         return solution if accurate or not operator.repeatable else _redone(solution, operator.moments.due_in)
@@ -62,11 +62,11 @@ def refined(solution: Solution) -> Solution:
         return solution
     if policy.suits_correlations(gram):
         graded = _by_correlations(solution, gram)
-        if not graded.doubtful.any() or not operator.repeatable:
+        if not graded.inaccurate.any() or not operator.repeatable:
             return graded
     if accurate or not operator.repeatable:
         return solution
-    start, stop = _doubtful_run(solution, system)
+    start, stop = _inaccurate_run(solution, system)
     if gram.precision is Precision.SINGLE and (stop == operator.size or stop - start > operator.size // 3):
         return _redone(solution, Precision.DOUBLE)
     return _second_pass(solution, system, start, stop)
@@ -92,10 +92,10 @@ def _by_correlations(solution: Solution, gram: Gram) -> Solution:
     return graded.after(solution.passes, *solution.steps, step)
 
 
-def _doubtful_run(solution: Solution, system: Eigensystem) -> tuple[int, int]:
+def _inaccurate_run(solution: Solution, system: Eigensystem) -> tuple[int, int]:
     """The eigenvectors that a second pass must project on."""
     values, noise, contract = solution.values, float(solution.errors.max()), solution.contract
-    top, last, start = float(values[0]), float(values[-1]), int(solution.doubtful.argmax())
+    top, last, start = float(values[0]), float(values[-1]), int(solution.inaccurate.argmax())
     if last > 0 and 8 * noise**2 / last <= contract.eigenvalue_slack(values, top)[-1]:
         return start, int(np.count_nonzero(system.values > last / 2))  # smaller ones do not mix with these
     apart = int(np.count_nonzero(values >= contract.least_to_set_apart(noise, top)))

@@ -52,7 +52,7 @@ class Solution:
         return CONTRACTS[self.operator.moments.due_in]
 
     @cached_property
-    def doubtful(self) -> Mask:
+    def inaccurate(self) -> Mask:
         """The values whose errors may exceed what the contract allows."""
         return self.errors > self.contract.eigenvalue_slack(self.values, self.values[0])
 

@@ -55,7 +55,7 @@ class Body:
             if self._is_comment(row.cells):
                 self._skipped["comment"] += 1
                 self._blanks = row._replace(cells=[])
-            elif self._is_doubtful(row, bool(self._held)) and len(self._held) < _MOST_HELD:
+            elif self._is_suspect(row, bool(self._held)) and len(self._held) < _MOST_HELD:
                 self._held.append(row)
             elif self._held or row.empty_above:
                 data += self._release(row)
@@ -68,7 +68,7 @@ class Body:
         """Whether a piece that ends in `rows` leaves nothing to hold, and so needs no row-by-row reading."""
         if not rows or not rows[-1].cells or self._is_comment(rows[-1].cells):
             return False
-        return not self._is_doubtful(rows[-1], any(row.set_off for row in rows))
+        return not self._is_suspect(rows[-1], any(row.set_off for row in rows))
 
     def pass_over(self, first: Row, n_rows: int, last_line: int) -> list[Row]:
         """Account for a piece of plain data that was read elsewhere. Gives the data that comes before it."""
@@ -146,13 +146,13 @@ class Body:
             return None
         return None if title in self._categories else title
 
-    def _is_doubtful(self, row: Row, after_doubt: bool) -> bool:
+    def _is_suspect(self, row: Row, after_held: bool) -> bool:
         cells, numeric = row.cells, self._layout.numeric
         if not numeric:  # among words, nothing else tells a note from an answer
             return self._repeats(row)
         if self._summary_title(row) is not None or self._repeats(row) or self._is_like_header(row):
             return True
-        in_shape, apart = len(cells) == len(self._layout.first.cells), after_doubt or row.set_off
+        in_shape, apart = len(cells) == len(self._layout.first.cells), after_held or row.set_off
         if in_shape and not apart and is_number(cells[min(numeric[-1], len(cells) - 1)]):
             return False
         numbers = self._count(cells, NUMBER)

@@ -30,8 +30,7 @@ from fewdims.files.text.notation import (
     is_number,
     loose_value,
 )
-
-Floats = NDArray[np.float64]
+from fewdims.machine.arrays import Floats
 
 _SAMPLE_CELLS, _SAMPLE_ROWS, _MOST_ROWS = 4000, 12, 1000
 _COMMENT = re.compile(r"\s*(#(?!(?i:n/a|div/0|value|ref|name|num|null)\b[!?]?$)|//|%(\s|%|$)|```)")
@@ -95,7 +94,7 @@ def find_layout(rows: Sequence[Row], notation: Notation, options: ReadOptions, s
     rows = [row for row in rows if row.cells]
     if (options.categorical is not None or options.levels) and (layout := _of_words(rows, notation, options)):
         return layout
-    grid = _Grid(rows, notation, source)
+    grid = _Shapes(rows, notation, source)
     header = _guess_header(grid, options)
     if options.header_rows is not None:
         header = _given_header(grid, header.top if options.skip is None else 0, options.header_rows)
@@ -150,7 +149,7 @@ def _of_words(rows: Sequence[Row], notation: Notation, options: ReadOptions) -> 
     return Layout(names, frozenset(), width, first, [], [], False, header, header, {}, ())
 
 
-def _guess_header(grid: "_Grid", options: ReadOptions) -> _Header:
+def _guess_header(grid: "_Shapes", options: ReadOptions) -> _Header:
     floor, solid = grid.first_solid()
     known = grid.notation.precedent.get("header")
     title = None if options.header is False else grid.worded_header(solid)
@@ -180,13 +179,15 @@ def _guess_header(grid: "_Grid", options: ReadOptions) -> _Header:
     return _Header(top, title, end)
 
 
-def _given_header(grid: "_Grid", top: int, count: int) -> _Header:
+def _given_header(grid: "_Shapes", top: int, count: int) -> _Header:
     candidates = range(top, min(top + count, len(grid.shapes)))
     title = max(candidates, key=lambda at: len(grid.names_over_numbers(at)), default=None)
     return _Header(top, title, top + count)
 
 
-def _names(grid: "_Grid", header: _Header, title: int, width: int) -> tuple[list[str], dict[str, list[str]]]:
+def _names(
+    grid: "_Shapes", header: _Header, title: int, width: int
+) -> tuple[list[str], dict[str, list[str]]]:
     """The names, joined with another header row if they repeat, and the rows that label the columns."""
     names = grid.align(grid.cells(title), width, header.end)
     numeric = [at for at in grid.numeric if at < len(names)]
@@ -219,7 +220,7 @@ def _completed(names: list[str], body: Sequence[list[str]]) -> tuple[str, ...]:
     )
 
 
-def _notes(grid: "_Grid", header: _Header, unit: str, *, guessed: bool) -> tuple[str, ...]:
+def _notes(grid: "_Shapes", header: _Header, unit: str, *, guessed: bool) -> tuple[str, ...]:
     top, title, start = header
     lines, notes = [row.line for row in grid.rows[: start + 1]], []
     if top:
@@ -278,7 +279,7 @@ def _no_table(rows: Sequence[Row], source: str) -> FewdimsError:
     )
 
 
-class _Grid:
+class _Shapes:
     """The first rows, with each cell reduced to a gap, a number or a word."""
 
     def __init__(self, rows: Sequence[Row], notation: Notation, source: str) -> None:

@@ -34,6 +34,7 @@ def _grammar(point: str, other: str) -> re.Pattern[str]:
 
 
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+_POINT_ALONE = re.compile(r"-?\d+\.(?:\d{4,}|\d\d?)")
 # A whole column, one cell a line, in the usual forms alone: one match is far quicker than one for each cell.
 _COLUMN_GRAMMARS = {
     point: re.compile(rf"(?:(?:-?(?:[1-9]\d{{0,2}}(?:[{other} \xa0]\d{{3}})+|\d+)(?:[{point}]\d+)?)?\n)*+")
@@ -54,6 +55,12 @@ class StoredNumber(str):
 def is_number(cell: str) -> bool:
     """Whether a stripped cell is a number in either notation."""
     return bool(_GRAMMARS["."].fullmatch(cell) or _GRAMMARS[","].fullmatch(cell))
+
+
+def _marks_that_fit(cell: str) -> list[str]:
+    if _POINT_ALONE.fullmatch(cell):  # the usual cell, for which the grammars need not be tried
+        return ["."]
+    return [mark for mark, grammar in _GRAMMARS.items() if grammar.fullmatch(cell)]
 
 
 def is_flagged(cell: str) -> bool:
@@ -120,30 +127,30 @@ class Notation:
     def settle(self, cells: Column, source: str) -> None:
         """Take the decimal mark from a block of cells, if they show it."""
         marked = (cell.strip() for cell in cells.flat if ("." in cell or "," in cell) and type(cell) is str)
-        votes, doubtful = dict.fromkeys(".,", 0), None
+        votes, ambiguous = dict.fromkeys(".,", 0), None
         for cell in islice(marked, 20_000):
-            fits = [mark for mark, grammar in _GRAMMARS.items() if grammar.fullmatch(cell)]
+            fits = _marks_that_fit(cell)
             if len(fits) == 1:
                 votes[fits[0]] += 1
                 if votes[fits[0]] == 200:
                     break
-            elif fits and (doubtful is None or "," in cell):
-                doubtful = cell
+            elif fits and (ambiguous is None or "," in cell):
+                ambiguous = cell
         if any(votes.values()):
             self.decimal = max(votes, key=votes.__getitem__)
-        elif doubtful and (usual := self.precedent.get("decimal")):
+        elif ambiguous and (usual := self.precedent.get("decimal")):
             self.decimal = usual
-        elif doubtful is None:
+        elif ambiguous is None:
             self.decimal = "." if self.separator == "," else None
-        elif self.separator == "," and "," in doubtful:
+        elif self.separator == "," and "," in ambiguous:
             self.decimal = "."
-            note = f"The comma in numbers such as {doubtful} was taken to separate thousands."
+            note = f"The comma in numbers such as {ambiguous} was taken to separate thousands."
             self.notes[f"{note} If it is a decimal comma, use {flag('decimal', ',')}."] = None
-        elif "," not in doubtful and self.separator != ";" and not _has_hundreds_beside_points(cells):
+        elif "," not in ambiguous and self.separator != ";" and not _has_hundreds_beside_points(cells):
             self.decimal = "."
         else:
             raise FewdimsError(
-                f"{source}: the mark in numbers such as {doubtful} may be decimal or separate thousands. "
+                f"{source}: the mark in numbers such as {ambiguous} may be decimal or separate thousands. "
                 f"Name the decimal mark with {flag('decimal', ',')} or {flag('decimal', '.')}."
             )
 
