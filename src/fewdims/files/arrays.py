@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Complex, Real
 from typing import Any
@@ -11,11 +12,12 @@ from numpy.typing import NDArray
 
 from fewdims.data.cells import common_type, has_long_integers, with_gaps
 from fewdims.errors import FewdimsError
+from fewdims.files.censored import below_limit
 from fewdims.files.choice import DATES, EMPTY, TEXT
-from fewdims.files.columns import Columns, common_unit, tabulate
+from fewdims.files.columns import SAMPLE_ROWS, Columns, common_unit, tabulate
 from fewdims.files.names import limit_advice, positional_name, unique_names
 from fewdims.files.table import Column, ReadOptions, Table
-from fewdims.machine.arrays import Numbers
+from fewdims.machine.arrays import Array, Numbers
 
 COMPLEX = "Complex data is not supported. Give the real and imaginary parts as separate columns."
 _GAP_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
@@ -115,7 +117,67 @@ def _number(cell: Any, row: int, name: str) -> float:
         ) from None
 
 
-class ArrayColumns(Columns):
+class TypedColumns(Columns):
+    """Columns whose cells have types of their own, as those of a text file have not."""
+
+    def with_limits(self, spellings: Sequence[str]) -> Columns:
+        return Censored(self, spellings)
+
+
+def _spelled(text: str) -> float | None:
+    with suppress(ValueError):
+        return float(text)
+    return None
+
+
+class Censored(TypedColumns):
+    """Columns of any types, in which text may spell numbers and cells below a limit."""
+
+    def __init__(self, source: Columns, spellings: Sequence[str]) -> None:
+        self._source, self._spellings = source, [each for each in spellings if _spelled(each) is None]
+        self.names, self.n_columns, self.row_names = source.names, source.n_columns, source.row_names
+
+    def label(self, at: int, rows: slice = slice(None)) -> Column:
+        return self._source.label(at, rows)
+
+    def order(self, at: int) -> Sequence[object] | None:
+        return self._source.order(at)
+
+    def _limits(self, cells: Sequence[object]) -> dict[object, float]:
+        texts = {cell for cell in cells if isinstance(cell, str)}
+        values = {text: below_limit(text, self._spellings, _spelled) for text in texts}
+        return {text: value for text, value in values.items() if value is not None}
+
+    def _is_measured(self, at: int) -> bool:
+        """Whether text is mostly numbers and limits. In a frame, one limit makes text of a whole column."""
+        texts = [cell for cell in self.label(at, slice(SAMPLE_ROWS)).tolist() if isinstance(cell, str)]
+        limits = self._limits(self.label(at).tolist())
+        return bool(limits) and 2 * sum(text in limits or _spelled(text) is not None for text in texts) > len(
+            texts
+        )
+
+    def unfit(self) -> dict[int, str]:
+        return {
+            at: why for at, why in self._source.unfit().items() if why != TEXT or not self._is_measured(at)
+        }
+
+    def numbers(self, positions: Sequence[int]) -> Array:
+        columns = [self.label(at) for at in positions]
+        if all(column.dtype.kind in "fiub" for column in columns):
+            return self._source.numbers(positions)
+        for place, (at, column) in enumerate(zip(positions, columns, strict=True)):
+            if column.dtype.kind in "OUT" and (limits := self._limits(cells := column.tolist())):
+                read = [limits.get(cell) if isinstance(cell, str) else None for cell in cells]
+                self.halved += sum(value is not None and value > 0 for value in read)
+                column = np.array(
+                    [cell if value is None else value for cell, value in zip(cells, read, strict=True)],
+                    object,
+                )
+            columns[place] = as_numbers(column, self.names[at] if self.names else positional_name(at))
+        return side_by_side(columns)
+
+
+class ArrayColumns(TypedColumns):
     """Columns that are each a 1-D array."""
 
     def __init__(self, arrays: Sequence[Column], names: tuple[str, ...] | None) -> None:

@@ -94,11 +94,9 @@ class Columns(ABC):
         """The values of a column of ordered categories, from the lowest."""
         return None
 
+    @abstractmethod
     def with_limits(self, spellings: Sequence[str]) -> "Columns":
         """The same columns, in which a cell below a limit of detection counts as a number."""
-        from fewdims.files.censored import Censored
-
-        return Censored(self, spellings)
 
     def sample(self, at: int) -> list[float]:
         """The first finite numbers of a column. Integers stay exact."""

@@ -12,6 +12,7 @@ from fewdims.data.local import is_sparse
 from fewdims.errors import FewdimsError
 from fewdims.files.arrays import (
     COMPLEX,
+    TypedColumns,
     as_array,
     as_numbers,
     check_shape,
@@ -70,7 +71,7 @@ def _is_default(index: Any) -> bool:
     return type(index).__name__ == "RangeIndex" and index.start == 0 and index.step == 1
 
 
-class PandasColumns(Columns):
+class PandasColumns(TypedColumns):
     def __init__(self, frame: Any) -> None:
         check_shape(frame.shape)
         self._frame, self.n_columns = frame, frame.shape[1]
@@ -126,7 +127,7 @@ class PandasColumns(Columns):
         return side_by_side([as_numbers(self.label(at), name(at)) for at in positions])
 
 
-class NarwhalsColumns(Columns):
+class NarwhalsColumns(TypedColumns):
     def __init__(self, frame: Any) -> None:
         check_shape(frame.shape)
         self._frame, self._titles = frame, frame.columns

@@ -11,10 +11,10 @@ from numpy.typing import DTypeLike
 from fewdims.data import Data
 from fewdims.data.cells import dense
 from fewdims.errors import FewdimsError
-from fewdims.files.arrays import as_numbers, side_by_side
+from fewdims.files.arrays import TypedColumns, as_numbers, side_by_side
 from fewdims.files.choice import EMPTY, HEADER_ROW, ColumnChoice, choose_columns, selects
 from fewdims.files.chunking import chunks, gather
-from fewdims.files.columns import SAMPLE_ROWS, Columns, counts_rows, extract
+from fewdims.files.columns import SAMPLE_ROWS, counts_rows, extract
 from fewdims.files.names import as_text, counted, listing, positional_name, unique_names
 from fewdims.files.table import Column, ReadOptions, RowStream, Table
 from fewdims.machine.arrays import Numbers
@@ -26,7 +26,7 @@ _AXIS = (
 _ATTRIBUTE = r"(?i)(gene[ _]?)?(chr(om(osome)?)?|start|end|pos(ition)?|length)|m/?z|rt"
 
 
-class _TableColumns(Columns):
+class _TableColumns(TypedColumns):
     """A table's variables, followed by the columns that it set aside."""
 
     def __init__(self, table: Table, aside: Sequence[str]) -> None:

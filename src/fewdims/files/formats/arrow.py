@@ -11,10 +11,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
-from fewdims.files.arrays import as_numbers, side_by_side
+from fewdims.files.arrays import TypedColumns, as_numbers, side_by_side
 from fewdims.files.choice import DATES, EMPTY, ROW_NAMES, TEXT
 from fewdims.files.chunking import chunk_bytes
-from fewdims.files.columns import SAMPLE_ROWS, Columns, extract, plan_columns
+from fewdims.files.columns import SAMPLE_ROWS, extract, plan_columns
 from fewdims.files.names import unique_names
 from fewdims.files.sources import NoRowsError, Source, decoding, report_progress
 from fewdims.files.table import Column, ReadOptions, RowStream, Table
@@ -52,7 +52,7 @@ def _numpy(array: pa.Array) -> Column:
     return np.fromiter(array.to_pylist(), dtype=object, count=len(array))
 
 
-class _BatchColumns(Columns):
+class _BatchColumns(TypedColumns):
     """A batch. A column of lists of floats, such as embeddings, counts as one column for each entry."""
 
     def __init__(self, batch: pa.RecordBatch, lengths: dict[str, int], names: tuple[str, ...] | None) -> None:
