@@ -18,7 +18,7 @@ from fewdims.files.frames import frame_columns, like_input
 from fewdims.files.names import NameIndex, listing, positional_name
 from fewdims.files.table import Column
 from fewdims.machine.arrays import Array, Floats, Positions
-from fewdims.preparation.steps import BelowLimit, Place, Step, Top
+from fewdims.preparation.steps import BelowLimit, Clip, Place, Step, Top, Total
 from fewdims.preparation.words import Answers, Indicators, Vocabulary
 
 if TYPE_CHECKING:
@@ -63,6 +63,12 @@ class Preparation:
     def n_variables(self) -> int:
         tops = [len(step.kept) for step in self.steps if isinstance(step, Top)]
         return min([self.width, *tops]) + self.n_indicators
+
+    @property
+    def learning_passes(self) -> int:
+        """How often the training rows were read to settle the steps. `Top` and `Clip` share a pass."""
+        by_columns = any(isinstance(step, Top | Clip) for step in self.steps)
+        return by_columns + sum(isinstance(step, BelowLimit | Total) for step in self.steps)
 
     @cached_property
     def kept(self) -> Positions:
