@@ -14,6 +14,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.alignment import frame_index
 from fewdims.files.choice import CATEGORIES, EXCLUDED
 from fewdims.files.names import NameIndex, positional_name
+from fewdims.files.sample_sheet import read_sheet, with_sheet
 from fewdims.files.table import ReadOptions, Table
 from fewdims.fitting import read_input
 from fewdims.fitting.options import Options
@@ -32,6 +33,7 @@ def analyze(
     *,
     supplementary: ColumnNames | None = (),
     rotation: str | None = None,
+    labels: object = None,
     n_samples: int | None = None,
     **fit_options: Any,
 ) -> Analysis:
@@ -52,6 +54,9 @@ def analyze(
     rotation : {None, "varimax", "promax", "oblimin"}
         Rotate the components that are kept, so that each variable loads on few of them. The last two let
         the components correlate.
+    labels : path or data frame, optional
+        A sample sheet, which is joined to the rows by their names. Its columns can colour the figures and
+        be supplementary. Rows that it lacks are named in a warning.
     n_samples : int, optional
         Says that `data` is a correlation or covariance matrix of so many rows. A correlation matrix is
         refused without it, unless 0 says that its lines are to be taken as data.
@@ -67,9 +72,13 @@ def analyze(
         raise FewdimsError(
             f"There is no rotation {rotation!r}. Use one of {', '.join(map(repr, ROTATIONS))}."
         )
+    given = {"n_components": n_components, **fit_options, "supplementary": supplementary or None}
+    given |= {"rotation": rotation, "labels": labels, "n_samples": n_samples}
     reading = {name: fit_options.pop(name) for name in _READ_OPTIONS.intersection(fit_options)}
     wanted = _as_list(supplementary)
-    table, names = _read_apart(data, wanted, reading) if wanted else (read_input(data, **reading), [])
+    table, related = (
+        _read(data, wanted, reading) if labels is None else _joined(data, wanted, reading, labels)
+    )
     if not table.data.repeatable:
         raise FewdimsError(
             "An analysis reads its rows several times, and these batches can be read only once. "
@@ -90,14 +99,71 @@ def analyze(
             f"Up to {MOST_ROTATED} components can be rotated, and this fit keeps {model.n_components:,}. "
             "Keep fewer."
         )
-    # A pandas category is a category even if its levels are numbers.
-    dtypes = getattr(data, "dtypes", None) if names else None
-    pairs = dtypes.items() if dtypes is not None and hasattr(dtypes, "items") else ()
-    categorical = {str(name) for name, dtype in pairs if str(dtype) == "category"}
-    if names and reading.get("categorical") is not None:
+    return Analysis(model, training, related, rotation, given)
+
+
+def _read(data: object, wanted: list[str | int], reading: dict[str, Any]) -> tuple[Table, dict[str, bool]]:
+    """Give the table, and for each supplementary column whether it is categorical whatever it holds."""
+    if not wanted:
+        return read_input(data, **reading), {}
+    table, names = _read_apart(data, wanted, reading)
+    categorical = _pandas_categories(data)
+    if reading.get("categorical") is not None:
         everything = read_input(data, **reading | {"exclude": None}).set_aside
         categorical |= {name for name, why in everything.items() if why == CATEGORIES}
-    return Analysis(model, training, {name: name in categorical for name in names}, rotation)
+    return table, {name: name in categorical for name in names}
+
+
+def _pandas_categories(data: object) -> set[str]:
+    """A pandas category is a category even if its levels are numbers."""
+    dtypes = getattr(data, "dtypes", None)
+    pairs = dtypes.items() if dtypes is not None and hasattr(dtypes, "items") else ()
+    return {str(name) for name, dtype in pairs if str(dtype) == "category"}
+
+
+def _joined(
+    data: object, wanted: list[str | int], reading: dict[str, Any], labels: object
+) -> tuple[Table, dict[str, bool]]:
+    """The same with a sample sheet. A name in an option stands for its column if the data has none such."""
+    sheet = read_sheet(labels)
+    index = NameIndex(list(sheet.columns))
+    asked = {"supplementary": wanted} | {
+        name: _as_list(reading.get(name)) for name in ("exclude", "categorical")
+    }
+    asked = {option: index.split(items) for option, items in asked.items()}
+    found = {
+        item: index.names[at]
+        for items in asked.values()
+        for item in items
+        if isinstance(item, str) and (at := index.find(item)) is not None
+    }
+
+    def of_data() -> dict[str, list[str | int] | None]:
+        options = (name for name in ("exclude", "categorical") if not found.keys().isdisjoint(asked[name]))
+        return {name: [item for item in asked[name] if item not in found] or None for name in options}
+
+    if found:
+        plain = read_input(data, **reading | of_data())
+        own = NameIndex([*(plain.names or ()), *plain.set_aside])
+        found = {item: name for item, name in found.items() if own.find(item) is None}
+    if found:
+        wanted = [item for item in asked["supplementary"] if item not in found]
+    table, related = _read(data, wanted, reading | of_data())
+    of_sheet = {option: [found[item] for item in items if item in found] for option, items in asked.items()}
+    if fitted := [name for name in of_sheet["categorical"] if name not in of_sheet["supplementary"]]:
+        raise FewdimsError(
+            f"categorical: {fitted[0]!r} is in {sheet.title}, so it can only be supplementary."
+        )
+    table, categorical = with_sheet(table, sheet), _pandas_categories(labels).union(of_sheet["categorical"])
+    if keys := [name for name in of_sheet["supplementary"] if name not in table.labels]:
+        raise FewdimsError(
+            f"supplementary: {keys[0]!r} names the rows, and not groups of them. Leave it out."
+        )
+    reasons = dict.fromkeys(of_sheet["exclude"], EXCLUDED) | dict.fromkeys(
+        of_sheet["supplementary"], SUPPLEMENTARY
+    )
+    related |= {name: name in categorical for name in of_sheet["supplementary"]}
+    return replace(table, set_aside={**table.set_aside, **reasons}), related
 
 
 def _as_list(columns: ColumnNames | None) -> list[str | int]:

@@ -109,7 +109,7 @@ class Components:
 
     @cached_property
     def category_centres(self) -> dict[tuple[str, str], Floats]:
-        """The mean scores of each category in the fit: its indicator's covariance with them over its share."""
+        """The mean scores of each category in the fit: its indicator's covariance with them, by its share."""
         model, chain = self._model, self._model.preparation
         if chain is None or not chain.categories:
             return {}
@@ -132,6 +132,15 @@ class Components:
         """Turn plain projections into scores of variance 1."""
         whitened = ratio(plain, self.spreads)
         return whitened @ self._score_turn if self.rotation else whitened
+
+    def weighted_squares(self, plain: NDArray[np.floating], weights: Floats) -> Floats:
+        """Give what each row adds to each component's sum of squares."""
+        return self.standard(plain) ** 2 * weights[:, None]
+
+    def cos2(self, plain: NDArray[np.floating], errors: NDArray[np.floating]) -> Floats:
+        """Give the rows' squared cosines, from their projections and their squared prediction errors."""
+        lengths = np.sqrt(np.einsum("ij,ij->i", plain, plain, dtype=np.float64) + errors)
+        return ratio(self.along(plain), lengths[:, None]) ** 2
 
     def along(self, plain: NDArray[np.floating]) -> NDArray[np.floating]:
         """Give the rows' coordinates on the perpendicular axes that are nearest to `loadings`."""

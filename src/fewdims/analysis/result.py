@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,7 @@ from fewdims.analysis.uncertainty import (
     check_request,
     quick_bootstrap,
 )
-from fewdims.files import chunks
+from fewdims.files import Table, chunks
 from fewdims.files.alignment import row_index
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
@@ -48,11 +49,19 @@ class Analysis:
     model : Model
     rotation : str or None
     component_names : tuple of str
+    options : mapping
+        What `analyze` was given besides the data.
     """
 
     def __init__(
-        self, model: Model, training: Training, supplementary: Mapping[str, bool], rotation: str | None
+        self,
+        model: Model,
+        training: Training,
+        supplementary: Mapping[str, bool],
+        rotation: str | None,
+        options: Mapping[str, object] | None = None,
     ) -> None:
+        self.options = options or {}
         self.model, self.training, self.table, self.rotation = model, training, training.table, rotation
         self._host, self._categorical = model.on_host(), supplementary
         self.components = Components(self._host, rotation)
@@ -97,18 +106,15 @@ class Analysis:
     def row_contributions(self) -> "DataFrame":
         """Each row's part in the variance of each component, in percent."""
         plain, weights, _ = self._rows
-        squares = self.components.standard(plain)
-        squares *= squares * weights[:, None]
+        squares = self.components.weighted_squares(plain, weights)
         return self._by_row(ratio(squares, np.nansum(squares, axis=0) / 100))
 
     @cached_property
     def row_cos2(self) -> "DataFrame":
         """The squared cosine of the angle between each row and each component."""
         check_squares(self._host)
-        plain = self._rows[0]
         errors = np.concatenate([self._host.reconstruction_error(chunk) for chunk in chunks(self.table)])
-        lengths = np.sqrt(np.einsum("ij,ij->i", plain, plain, dtype=np.float64) + errors)
-        return self._by_row(ratio(self.components.along(plain), lengths[:, None]) ** 2)
+        return self._by_row(self.components.cos2(self._rows[0], errors))
 
     @cached_property
     def supplementary_correlations(self) -> "DataFrame":
@@ -202,18 +208,27 @@ class Analysis:
 
         For the training rows of a robust fit, the column `left_out` marks those that it left out.
         """
+        monitor, rows = self.monitoring(data, confidence, normal, consecutive)
+        table = replace(monitor, contributions=contributions).frame(rows)
+        if data is None and self.training.whole is not None:
+            table["left_out"] = np.isin(np.arange(len(table)), self.model.diagnostics.left_out)
+        return table
+
+    def monitoring(
+        self,
+        data: object = None,
+        confidence: float = CONFIDENCE,
+        normal: object = None,
+        consecutive: int | None = None,
+    ) -> tuple[Monitor, Table]:
+        """The judge and the rows behind `outliers`."""
         if data is None:
             self.training.require_rows()
         model = self.monitored_model()
         limits = limits_of(
             model, confidence, None if normal is None else model.read(normal), training=data is None
         )
-        table = Monitor(model, limits, consecutive, contributions).frame(
-            self.table if data is None else model.read(data)
-        )
-        if data is None and self.training.whole is not None:
-            table["left_out"] = np.isin(np.arange(len(table)), model.diagnostics.left_out)
-        return table
+        return Monitor(model, limits, consecutive), self.table if data is None else model.read(data)
 
     def alarm_rate(self, confidence: float = CONFIDENCE) -> float:
         """Estimate the share of new normal rows that `outliers` will flag, from each half of the rows."""
@@ -229,17 +244,44 @@ class Analysis:
 
     @property
     def plot(self) -> "Plotter":
-        """The figures: `scree`, `scores`, `scores3d`, `biplot`, `circle`, `loadings`, `outliers`, `lines`."""
+        """The figures, each a method.
+
+        They are `scree`, `scores`, `scores3d`, `biplot`, `circle`, `loadings`, `outliers`,
+        `over_time`, `lines`.
+        """
         from fewdims.views.plots import Plotter
 
         return Plotter(self)
 
-    def to_html(self, path: str | os.PathLike[str], color: str | None = None) -> None:
-        """Write the report: one self-contained page, whose rows start out coloured by the column `color`."""
+    def to_html(
+        self, path: str | os.PathLike[str], color: str | None = None, shape: str | None = None
+    ) -> None:
+        """Write the report: one self-contained page, whose rows start out marked by the columns given."""
+        from fewdims.files.writers import check_page_name
         from fewdims.views.page import write_report
 
+        check_page_name(path)
         self.training.require_rows()
-        write_report(self, path, color)
+        write_report(self, path, color, shape)
+
+    def save(
+        self, folder: str | os.PathLike[str], color: str | None = None, shape: str | None = None
+    ) -> None:
+        """Write the report, the model, every table and figure, and a paragraph of methods.
+
+        Parameters
+        ----------
+        folder : path
+            New, empty, or written by an earlier call. Only the files which that call wrote, and which
+            are unchanged, are replaced. An error leaves the folder as it was.
+        color, shape : str, optional
+            The columns that give the rows their colours and their markers.
+        """
+        from fewdims.files.owned import refilling
+        from fewdims.views.folder import fill
+
+        with refilling(folder) as scratch:
+            fill(scratch, self, color, shape)
 
     def summary(self, scale_hint: str = "scale=True") -> str:
         """Give the model's summary, then the rules for k, the rotation and the supplementary columns."""

@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -25,6 +26,9 @@ _COMMANDS = {
 }
 # With Python's usual 700, a short run collects hundreds of times among modules that all stay alive.
 _ALLOCATIONS_PER_COLLECTION = 50_000
+
+
+typed: ContextVar[Sequence[str]] = ContextVar("typed", default=())  # the arguments of the running command
 
 
 class _Ended(BaseException):
@@ -49,14 +53,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     if arguments is None and threading.current_thread() is threading.main_thread():
         _handle_endings(_leave)
+    typed.set(sys.argv[1:] if arguments is None else arguments)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
-            app(
-                _with_scale_spelled_out(sys.argv[1:] if arguments is None else arguments),
-                exit_on_error=False,
-                print_error=False,
-            )
+            app(_with_scale_spelled_out(typed.get()), exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         complain(f"error: {error} See --help.")

@@ -2,26 +2,33 @@
 
 import json
 import re
+import shlex
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from fewdims.analysis import Analysis, analyze
+from fewdims.cli import typed
 from fewdims.cli.count import parse_count
-from fewdims.cli.guard import check_outputs
-from fewdims.cli.inputs import Reading, opened, origin_of
+from fewdims.cli.guard import check_folder, check_outputs
+from fewdims.cli.inputs import MAIN, Reading, opened, origin_of
 from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError
 from fewdims.files import chunks
 from fewdims.files.atomic import replacing
 from fewdims.files.folders import expand_paths
-from fewdims.files.writers import STANDARD_OUTPUT, Results, is_array_file, write_rows
+from fewdims.files.owned import refilling
+from fewdims.files.writers import STANDARD_OUTPUT, Results, check_page_name, is_array_file, write_rows
+from fewdims.model.printing import printable
 
-_OUTPUT, _PREPARING = Parameter(group="Output"), Parameter(group="Preparing")
+_COLUMNS, _PREPARING, _METHOD, _OUTPUT = (
+    Parameter(group=Group(title, sort_key=place))
+    for place, title in enumerate(("Columns and rows", "Preparing the numbers", "Method", "More output"), 2)
+)
 _SWITCH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
@@ -31,17 +38,16 @@ def fit(
     data: list[str],
     /,
     *,
-    n_components: Annotated[str, Parameter(name=["--n-components", "-k"])] = "auto",
-    center: Annotated[bool, Parameter(negative="--no-center")] = True,
-    scale: Annotated[str, Parameter(show_default=False)] = "false",
-    whiten: bool = False,
-    ddof: float = 1,
-    retain: Literal["variance", "singular_values"] = "variance",
-    solver: Literal["auto", "covariance", "covariance_svd", "svd", "krylov"] = "auto",
-    missing: Literal["impute", "mean", "drop", "error"] = "impute",
-    weights: str | None = None,
-    counts: bool = False,
-    robust: bool = False,
+    output: Annotated[Path | None, MAIN, Parameter(name=["--output", "-o"])] = None,
+    scale: Annotated[str, MAIN, Parameter(show_default=False)] = "false",
+    n_components: Annotated[str, MAIN, Parameter(name=["--n-components", "-k"])] = "auto",
+    color: Annotated[str | None, MAIN] = None,
+    columns: Annotated[list[str] | None, _COLUMNS] = None,
+    labels: Annotated[Path | None, _COLUMNS] = None,
+    supplementary: Annotated[list[str] | None, _COLUMNS] = None,
+    weights: Annotated[str | None, _COLUMNS] = None,
+    counts: Annotated[bool, _COLUMNS] = False,
+    n_samples: Annotated[int | None, _COLUMNS] = None,
     prepare: Annotated[list[str] | None, _PREPARING] = None,
     top: Annotated[int | None, _PREPARING] = None,
     clip: Annotated[float | None, _PREPARING] = None,
@@ -49,18 +55,24 @@ def fit(
     categorical: Annotated[list[str] | None, _PREPARING] = None,
     levels: Annotated[list[str] | None, _PREPARING, Parameter(allow_leading_hyphen=True)] = None,
     below_limit: Annotated[list[str] | None, _PREPARING] = None,
-    columns: list[str] | None = None,
-    supplementary: list[str] | None = None,
-    rotation: Literal["varimax", "promax", "oblimin"] | None = None,
-    n_samples: int | None = None,
+    rotation: Annotated[Literal["varimax", "promax", "oblimin"] | None, _METHOD] = None,
+    robust: Annotated[bool, _METHOD] = False,
+    missing: Annotated[Literal["impute", "mean", "drop", "error"], _METHOD] = "impute",
+    center: Annotated[bool, _METHOD, Parameter(negative="--no-center")] = True,
+    whiten: Annotated[bool, _METHOD] = False,
+    ddof: Annotated[float, _METHOD] = 1,
+    retain: Annotated[Literal["variance", "singular_values"], _METHOD] = "variance",
+    solver: Annotated[Literal["auto", "covariance", "covariance_svd", "svd", "krylov"], _METHOD] = "auto",
+    shape: Annotated[str | None, _OUTPUT] = None,
     model: Annotated[Path | None, _OUTPUT] = None,
     scores: Annotated[Path | None, _OUTPUT] = None,
     report: Annotated[Path | None, _OUTPUT] = None,
-    color: Annotated[str | None, _OUTPUT] = None,
     as_json: Annotated[bool, _OUTPUT, Parameter(name="--json")] = False,
     reading: Reading | None = None,
 ) -> None:
     """Fit a PCA and say what it found.
+
+    Start with: fewdims fit data.csv --scale --output results
 
     Parameters
     ----------
@@ -106,7 +118,7 @@ def fit(
     below_limit
         A spelling such as "<LOD", read as half the column's least value. "<0.05" is then read as 0.025.
     columns
-        The variables: names or numbers from 1 (a,b,7), a range (a:f) or a pattern (wl*). May be repeated.
+        The variables, given as for --exclude. Both may be repeated.
     supplementary
         Columns that stay out of the fit and are then related to the components.
     rotation
@@ -120,26 +132,39 @@ def fit(
     report
         Write a report as one HTML page.
     color
-        The column that colours the rows in the report.
+        The column that colours the rows in the figures.
+    shape
+        A second column of groups, which gives the rows their markers.
+    output
+        A folder for everything: the report, every table and figure, the model and a paragraph of methods.
+    labels
+        A sample sheet, joined to the rows by name. Its columns serve --color, --shape and --supplementary.
     as_json
         Print one JSON object in place of the summary.
     """
     reading = reading or Reading()
     paths = data if reading.scheduler else expand_paths(data)
-    check_outputs(paths, [model, scores, report])
+    check_outputs([*paths, labels], [model, scores, report, output])
+    if output is not None:
+        check_folder(output, [*paths, labels])
+    if report is not None:
+        check_page_name(report)
     if folders := [path for path in (model, scores, report) if path and path.is_dir()]:
         raise FewdimsError(f"{folders[0]} is a folder. Name a file.")
     piped = str(scores) == STANDARD_OUTPUT
     if STANDARD_OUTPUT in (str(model), str(report)) or (piped and as_json):
         raise FewdimsError("Standard output takes either --json or --scores. Name a file for the others.")
-    if color is not None and report is None:
-        raise FewdimsError("--color colours the report. Add --report FILE.html.")
+    if (color, shape) != (None, None) and report is None and output is None:
+        raise FewdimsError(
+            "--color and --shape mark the rows in figures. Add --output FOLDER or --report FILE.html."
+        )
     labelled = scores is not None and not is_array_file(scores)
     options = reading.options() | {"columns": columns, "weights": weights}
     options |= {"categorical": categorical, "levels": levels, "below_limit": below_limit}
 
     # Every output is put in place only when all of them have been written.
     with ExitStack() as stack:
+        folder = None if output is None else stack.enter_context(refilling(output))
         model_file, scores_file, report_file = (
             path if path is None or str(path) == STANDARD_OUTPUT else stack.enter_context(replacing(path))
             for path in (model, scores, report)
@@ -150,6 +175,7 @@ def fit(
                 parse_count(n_components),
                 supplementary=supplementary,
                 rotation=rotation,
+                labels=labels,
                 n_samples=n_samples,
                 center=center,
                 scale=_SWITCH.get(scale.lower(), scale),
@@ -167,10 +193,15 @@ def fit(
                 **options,
             )
             if report_file is not None:
-                analysis.to_html(report_file, color=color)
+                analysis.to_html(report_file, color=color, shape=shape)
             if model_file is not None:
                 analysis.monitored_model().save(model_file)
             text = _json(analysis) if as_json else analysis.summary(scale_hint="--scale")
+        if folder is not None:
+            from fewdims.views.folder import fill
+
+            with showing_progress("Writing the tables and figures"):
+                fill(folder, analysis, color, shape, _command_line())
         if scores_file is not None:
             analysis.training.require_rows()
             names = analysis.component_names
@@ -180,8 +211,18 @@ def fit(
             with showing_progress("Writing the scores", unless=piped):
                 write_rows(scores_file, blocks, origin_of(analysis.table, paths, reading))
     print(text, file=sys.stderr if piped else sys.stdout)
-    if rotation and model:
+    if output is not None:
+        print(printable(f"The report, tables, figures, model and methods are in {output}."), file=sys.stderr)
+    if rotation and (model or output):
         print("The saved model is not rotated: `fewdims transform` gives PC1, PC2, ...", file=sys.stderr)
+
+
+def _command_line() -> str:
+    """What was typed, quoted for this system's shell."""
+    words = ["fewdims", *typed.get()]
+    if sys.platform == "win32":
+        return " ".join(word if re.fullmatch(r"[-\w.:/\\=]+", word) else f'"{word}"' for word in words)
+    return shlex.join(words)
 
 
 def _parse_weights(text: str) -> list[float] | dict[str, float]:

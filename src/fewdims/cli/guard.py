@@ -1,11 +1,14 @@
 """Keeping a command from destroying files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fewdims.errors import FewdimsError
 from fewdims.files.folders import PathLike, tables_in
+from fewdims.files.formats import TABLE_SUFFIXES
+from fewdims.files.owned import own_files
+from fewdims.files.sources import split_suffix
 
 
 def check_outputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
@@ -23,6 +26,20 @@ def check_outputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike 
         if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
             raise FewdimsError(f"{path} is a device or a pipe. Name an ordinary file.")
         written.add(identity)
+
+
+def check_folder(folder: Path, inputs: Sequence[PathLike | None]) -> None:
+    """Refuse a folder for all outputs that is someone else's, or whose files would be read or lost."""
+    if os.fspath(folder) == "-" or split_suffix(folder.name)[1] in (*TABLE_SUFFIXES, ".html", ".fewdims"):
+        raise FewdimsError(
+            f"--output takes a folder, not {folder}. For one file, use --scores, --report or --model."
+        )
+    for path in inputs:
+        if path and os.path.isdir(path) and folder.resolve().is_relative_to(Path(path).resolve()):
+            raise FewdimsError(
+                f"{folder} lies within {path}, where it would be read as data. Name another folder."
+            )
+    check_outputs(inputs, own_files(folder))
 
 
 def _identity(path: PathLike) -> object:

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table
 from fewdims.files.sources import Source
 from fewdims.files.writers import Origin
 
+MAIN = Parameter(group=Group("Main options", sort_key=1))
 
-@Parameter(name="*", group="Reading")
+
+@Parameter(name="*", group=Group("Reading the files", sort_key=9))
 @dataclass(frozen=True)
 class Reading:
     """How to read the files.
@@ -23,7 +25,7 @@ class Reading:
     Parameters
     ----------
     exclude
-        Columns that are not variables, given as for --columns.
+        Columns that are not variables: names or numbers from 1 (a,b,7), a range (a:f) or a pattern (wl*).
     transpose
         The observations are the columns of the file.
     sheet
@@ -48,7 +50,7 @@ class Reading:
         The address of a Dask scheduler, whose workers then read the files.
     """
 
-    exclude: list[str] | None = None
+    exclude: Annotated[list[str] | None, MAIN] = None
     transpose: bool = False
     sheet: str | None = None
     na: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None

@@ -2,29 +2,32 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import numpy as np
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from fewdims.cli import complain
 from fewdims.cli.guard import check_outputs
-from fewdims.cli.inputs import Reading, opened, origin_of
+from fewdims.cli.inputs import MAIN, Reading, opened, origin_of
 from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, chunks, read
+from fewdims.files.atomic import replacing
 from fewdims.files.chunking import gather
 from fewdims.files.folders import expand_paths
 from fewdims.files.names import positional_name
-from fewdims.files.writers import STANDARD_OUTPUT, Results, is_array_file, write_rows
+from fewdims.files.writers import STANDARD_OUTPUT, Results, check_page_name, is_array_file, write_rows
 from fewdims.model import Model, load
 from fewdims.model.limits import CONFIDENCE
 from fewdims.model.outliers import Monitor, limits_of
 from fewdims.model.projection import refuse_rotated
+
+_JUDGING = Parameter(group=Group("Judging the rows", sort_key=2))
 
 
 def transform(
@@ -32,13 +35,15 @@ def transform(
     data: list[str],
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
-    inverse: bool = False,
-    outliers: bool = False,
-    confidence: float = CONFIDENCE,
-    normal: list[str] | None = None,
-    consecutive: int | None = None,
-    contributions: bool = False,
+    output: Annotated[Path | None, MAIN, Parameter(name=["--output", "-o"])] = None,
+    report: Annotated[Path | None, MAIN] = None,
+    inverse: Annotated[bool, MAIN] = False,
+    outliers: Annotated[bool, _JUDGING] = False,
+    confidence: Annotated[float, _JUDGING] = CONFIDENCE,
+    normal: Annotated[list[str] | None, _JUDGING] = None,
+    consecutive: Annotated[int | None, _JUDGING] = None,
+    contributions: Annotated[bool, _JUDGING] = False,
+    row: Annotated[str | None, _JUDGING] = None,
     reading: Reading | None = None,
 ) -> None:
     """Apply a saved model to new rows.
@@ -52,50 +57,80 @@ def transform(
     output
         Where to write: .csv, .tsv, .parquet, .xlsx, .npy, .h5ad, .tif, or - for standard output.
         With --inverse and a model of pictures, also a new folder.
+    report
+        Chart the rows against the model's limits, as one HTML page.
     inverse
         Take scores, and give the rows that they stand for.
     outliers
         Add each row's T² and prediction error, their limits, a verdict, and the variables behind it.
     confidence
-        The share of ordinary rows that each limit of --outliers lets pass.
+        The share of ordinary rows that each limit lets pass.
     normal
         Set those limits from this file of normal rows, which took no part in the fit. May be repeated.
     consecutive
         Add an alarm for each row that ends so many outliers in a row.
     contributions
         Add each variable's signed part in the T² and in the prediction error.
+    row
+        The row that --report explains, by name or number. By default the first alarm, or the most extreme.
     """
     reading = reading or Reading()
     paths = data if reading.scheduler else expand_paths(data)
     normal = expand_paths(normal) if normal else []
-    check_outputs([model, *paths, *normal], [output])
+    check_outputs([model, *paths, *normal], [output, report])
+    if output is None and report is None:
+        raise FewdimsError(
+            "Say what to write: --output FILE for the rows, --report FILE.html for a chart, or both."
+        )
+    if report is not None:
+        check_page_name(report)
+    elif row is not None:
+        raise FewdimsError("--row goes with --report. Add it.")
+    if output is None and (outliers or contributions):
+        raise FewdimsError("--outliers and --contributions add columns to --output. Add it.")
     fitted = load(model)
     piped = str(output) == STANDARD_OUTPUT
     as_pictures = (
-        inverse and fitted.rows.picture_shape and not piped and (output.is_dir() or not output.suffix)
+        output
+        and inverse
+        and fitted.rows.picture_shape
+        and not piped
+        and (output.is_dir() or not output.suffix)
     )
-    labelled = as_pictures or not is_array_file(output)
-    if not outliers and (normal or consecutive is not None or contributions):
+    labelled = as_pictures or output is None or not is_array_file(output)
+    if not outliers and (contributions or (report is None and (normal or consecutive is not None))):
         raise FewdimsError("--normal, --consecutive and --contributions go with --outliers. Add it.")
-    if outliers and inverse:
-        raise FewdimsError("--outliers judges rows of data, and --inverse takes scores. Use one at a time.")
+    if (outliers or report) and inverse:
+        raise FewdimsError(
+            "--outliers and --report judge rows of data, and --inverse takes scores. Use one at a time."
+        )
     if outliers and not labelled:
         raise FewdimsError("--outliers adds columns, so it needs a table such as .csv, .parquet or .xlsx.")
     options, notes = reading.options(), list[str]()
     monitor = None
-    if outliers:
+    if outliers or report:
         with opened(normal, None, options) if normal else nullcontext() as source:
             limits = limits_of(fitted, confidence, fitted.read(source, **options) if normal else None)
         monitor = Monitor(fitted, limits, consecutive, contributions)
     if reading.scheduler and not inverse:  # the workers read the files before the model sees them
         given = {name: value for name, value in options.items() if value is not None}
         options = {**fitted.rows.reading, **given, **fitted.expected}
-    with showing_progress("Transforming", unless=piped), opened(paths, reading.scheduler, options) as source:
-        if not inverse:
+    with ExitStack() as stack:
+        stack.enter_context(showing_progress("Transforming", unless=piped))
+        source = stack.enter_context(opened(paths, reading.scheduler, options))
+        if output is None or not inverse:
             table = fitted.read(source, **options)
-            pieces = _noting(table, bool(labelled), notes)
-            blocks = _scores(fitted, pieces, monitor)
-            write_rows(output, blocks, origin_of(table, paths, reading))
+            if report and monitor:
+                from fewdims.views.monitoring import write_control_report
+
+                scratch = stack.enter_context(
+                    replacing(report)
+                )  # in place only once the rows are written too
+                write_control_report(scratch, monitor, table, row, confidence, from_normal=bool(normal))
+                notes += table.all_notes
+            if output is not None:
+                blocks = _scores(fitted, _noting(table, bool(labelled), notes), monitor if outliers else None)
+                write_rows(output, blocks, origin_of(table, paths, reading))
         elif as_pictures:
             table = gather(_read_scores(fitted, source, options))
             _write_pictures(fitted, table, output)

@@ -53,9 +53,9 @@ def chunks(table: Table, labels: bool = False) -> Iterator[Table]:
         if labels and table.row_names is not None:
             extras |= {"row_names": table.row_names[rows], "named_by": table.named_by}
         if labels and table.labels:
-            extras["labels"] = LazyLabels(
-                {name: partial(_cut, table.labels, name, rows) for name in table.labels}
-            )
+            own = {name: partial(piece.labels.__getitem__, name) for name in piece.labels}
+            shared = {name: partial(_cut, table.labels, name, rows) for name in table.labels}
+            extras["labels"] = LazyLabels(own | shared)
         yield replace(piece, names=table.names, set_aside=table.set_aside, source=table.source, **extras)
 
 

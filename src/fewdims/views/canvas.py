@@ -1,20 +1,29 @@
 """Matplotlib's parts in the house style: axes, points, arrows and labels. No global setting is changed."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import IO, Any, cast
 
 import numpy as np
+from matplotlib import rc_context
+from matplotlib import style as styles
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
+from matplotlib.colors import Normalize
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse, FancyArrowPatch
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Annotation, Text
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 from mpl_toolkits.mplot3d import Axes3D
 
-from fewdims.machine.arrays import Floats
+from fewdims.machine.arrays import Floats, Positions
 from fewdims.views.figures import (
     BLUE,
     GRID,
@@ -35,6 +44,9 @@ _LAYERS = 8
 _DISTANCES = (4, 12, 22, 34)  # in points; beyond the first, a thin line leads to the label
 _CROSSING_COST = 20  # a label goes this much farther to keep off an arrow
 _TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 135, -135, 180])
+_PRINT_DPI = 300
+_MOST_VECTOR_POINTS = 10_000
+_for_files = ContextVar("for_files", default=False)
 
 
 def literal(name: str) -> str:
@@ -42,11 +54,38 @@ def literal(name: str) -> str:
     return shortened(name).replace("$", r"\$")
 
 
-def new_axes(size: tuple[float, float], projection: str | None = None) -> Axes:
-    import matplotlib.pyplot as plt
+@contextmanager
+def offscreen() -> Iterator[None]:
+    """Within, figures are for files alone: no window or notebook shows them, and no style applies."""
+    token = _for_files.set(True)
+    try:
+        with styles.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "fewdims"}]):
+            yield
+    finally:
+        _for_files.reset(token)
 
-    with plt.rc_context({"grid.color": GRID}):  # the only way to colour the grid of 3D axes
-        return plt.figure(figsize=size, layout="constrained").add_subplot(projection=projection)
+
+def export(ax: Axes, targets: Mapping[str, Path | IO[bytes]]) -> None:
+    """Save the figure in each format. The same figure gives the same bytes."""
+    figure = cast(Figure, ax.figure)
+    for dots in ax.collections:
+        dots.set_rasterized(len(np.asarray(dots.get_offsets())) > _MOST_VECTOR_POINTS)
+    for kind, target in targets.items():
+        figure.savefig(
+            target, format=kind, dpi=_PRINT_DPI, metadata={"Date": None} if kind == "svg" else None
+        )
+        figure.set_layout_engine("none")  # the next format needs no new layout
+
+
+def new_axes(size: tuple[float, float], projection: str | None = None) -> Axes:
+    if _for_files.get():
+        figure = Figure(figsize=size, layout="constrained")
+    else:
+        import matplotlib.pyplot as plt
+
+        figure = plt.figure(figsize=size, layout="constrained")
+    with rc_context({"grid.color": GRID}):  # the only way to colour the grid of 3D axes
+        return figure.add_subplot(projection=projection)
 
 
 def prepare(ax: Axes | None, xlabel: str, ylabel: str, size: tuple[float, float] = (7.0, 5.0)) -> Axes:
@@ -111,53 +150,89 @@ def point_style(count: int) -> Style:
     }
 
 
-def scatter(ax: Axes3D, points: Floats, colouring: Colouring | None, *, faint: bool = False) -> None:
-    """Draw points in two or three dimensions, with a legend or a colour bar."""
+def scatter(
+    ax: Axes3D,
+    points: Floats,
+    colouring: Colouring | None,
+    shapes: Colouring | None = None,
+    *,
+    faint: bool = False,
+) -> None:
+    """Draw points in two or three dimensions, with a legend or a colour bar.
+
+    Markers follow the colour's groups unless there are `shapes`.
+    """
     style = point_style(len(points)) | ({"depthshade": False} if points.shape[1] == 3 else {})
     style["alpha"] *= 0.7 if faint else 1
-    if colouring is None:
-        ax.scatter(*points.T, color=BLUE, **style)
-    elif colouring.levels is None:
-        _scatter_measure(ax, points, colouring, style)
+    groups = colouring if colouring and colouring.levels else None
+    if groups and shapes and np.array_equal(groups.values, shapes.values) and groups.name == shapes.name:
+        shapes = None
+    marking = shapes or groups
+    markers = marking.values.astype(np.intp) if marking else np.zeros(len(points), np.intp)
+    if colouring and not groups:
+        _scatter_measure(ax, points, colouring, markers, style)
     else:
         # Many points go down in layers, so that the last group does not bury the others.
-        layers = _LAYERS if len(points) > 1000 else 1
-        for layer in range(layers):
-            drawn, codes = points[layer::layers], colouring.values[layer::layers]
-            handles = [
-                ax.scatter(*drawn[codes == code].T, color=colour, marker=_MARKERS[code], **style)
-                for code, colour in enumerate(group_colours(colouring))
-            ]
-        legend = ax.legend(
-            handles,
-            [
-                " " * level.startswith("_") + literal(level) for level in colouring.levels
-            ],  # "_" hides an entry
-            title=literal(colouring.name),
-            loc="upper left",
-            bbox_to_anchor=(1.08 if points.shape[1] == 3 else 1, 1),
-            frameon=False,
-            fontsize=9,
-            title_fontsize=9,
-            alignment="left",
-            handletextpad=0.2,
-            markerscale=(36 / style["s"]) ** 0.5,
-        )
-        for handle in legend.legend_handles:
-            handle.set_alpha(1)
+        layers = _LAYERS if groups and len(points) > 1000 else 1
+        codes = groups.values.astype(np.intp) if groups else np.zeros_like(markers)
+        kinds = np.column_stack([np.arange(len(points)) % layers, codes, markers])
+        colours = group_colours(groups) if groups else [BLUE]
+        for kind in np.unique(kinds, axis=0):
+            drawn = points[(kinds == kind).all(axis=1)]
+            ax.scatter(*drawn.T, color=colours[kind[1]], marker=_MARKERS[kind[2]], **style)
+    if marking:
+        _legend(ax, groups, shapes, beside_bar=colouring is not None and not groups)
 
 
-def _scatter_measure(ax: Axes3D, points: Floats, colouring: Colouring, style: Style) -> None:
+def _legend(ax: Axes, groups: Colouring | None, shapes: Colouring | None, *, beside_bar: bool) -> None:
+    """The first factor's name is the title. A second factor follows under a heading of its own."""
+    entries: list[tuple[str, str, str]] = []  # text, colour, marker
+    if groups:
+        markers = "o" * len(_MARKERS) if shapes else _MARKERS
+        entries += zip(groups.levels or (), group_colours(groups), markers, strict=False)
+    if shapes:
+        entries += [("", INK, ""), (shapes.name, INK, "")] * bool(groups)
+        entries += [
+            (level, MUTED, marker) for level, marker in zip(shapes.levels or (), _MARKERS, strict=False)
+        ]
+    handles = [
+        Line2D([], [], color=colour, marker=marker, ls="", mew=0, ms=6) for _, colour, marker in entries
+    ]
+    place: Style = {"loc": "upper left", "bbox_to_anchor": (1.08 if ax.name == "3d" else 1, 1)}
+    if beside_bar:
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 4, "columnspacing": 1}
+    legend = ax.legend(
+        handles,
+        [" " * text.startswith("_") + literal(text) for text, _, _ in entries],  # "_" hides an entry
+        title=literal(next(each.name for each in (groups, shapes) if each)),
+        frameon=False,
+        fontsize=9,
+        title_fontsize=9,
+        alignment="left",
+        handletextpad=0.2,
+        **place,
+    )
+    for text, (_, _, marker) in zip(legend.get_texts(), entries, strict=True):
+        if not marker:  # a heading starts where the title does
+            text.set_transform(
+                text.get_transform() + ScaledTranslation(-2.2 * 9 / 72, 0, ax.figure.dpi_scale_trans)
+            )
+
+
+def _scatter_measure(
+    ax: Axes3D, points: Floats, colouring: Colouring, markers: Positions, style: Style
+) -> None:
     known = ~np.isnan(colouring.values)
     values = colouring.values[known]
-    if not known.all():
-        ax.scatter(*points[~known].T, color=PALE, **style)
-    dots = ax.scatter(
-        *points[known].T,
-        c=date2num(values.astype("M8[ms]")) if colouring.times else values,
-        cmap="viridis",
-        **style,
-    )
+    shades = np.zeros(len(points))
+    shades[known] = date2num(values.astype("M8[ms]")) if colouring.times else values
+    norm = Normalize()
+    norm.autoscale(shades[known])
+    for code in np.unique(markers):
+        own, style = markers == code, style | {"marker": _MARKERS[code]}
+        if (own & ~known).any():
+            ax.scatter(*points[own & ~known].T, color=PALE, **style)
+        dots = ax.scatter(*points[own & known].T, c=shades[own & known], cmap="viridis", norm=norm, **style)
     bar = ax.figure.colorbar(dots, ax=ax, shrink=0.7, aspect=28, pad=0.1 if points.shape[1] == 3 else 0.03)
     bar.set_label(literal(colouring.name), fontsize=9)
     bar.outline.set_visible(False)

@@ -31,6 +31,7 @@ from fewdims.views.canvas import (
     scatter,
     true_scale,
 )
+from fewdims.views.charts import control_chart, over_time
 from fewdims.views.figures import (
     BLUE,
     DARK_RED,
@@ -53,6 +54,7 @@ from fewdims.views.figures import (
     strongest,
     two_lines,
 )
+from fewdims.views.panels import draw_chart, draw_control_chart
 from fewdims.views.preparing import category_points, numeric_count
 from fewdims.views.sample import MOST_OUTLIERS, Colouring
 
@@ -68,6 +70,7 @@ class Plotter:
 
     `components` are names such as "PC2", or numbers counted from 1. `color` is the name of a column, or
     holds one entry for each row; a Series or a mapping is matched to the rows by their names.
+    `shape` is given likewise, and sets the markers by a second factor.
     `intervals` are drawn by default where they are quick to find.
     """
 
@@ -128,6 +131,7 @@ class Plotter:
         components: Chosen = (1, 2),
         *,
         color: object = None,
+        shape: object = None,
         ellipses: bool = True,
         names: bool | None = None,
         ax: Axes | None = None,
@@ -137,17 +141,22 @@ class Plotter:
         Parameters
         ----------
         components : pair of int or str
-        color : str or array, optional
+        color, shape : str or array, optional
         ellipses : bool
             Whether to draw around each group the ellipse that would hold 95% of it.
         names : bool, optional
             Whether to write the rows' names where there is room. By default, if there are at most 60.
         ax : matplotlib.axes.Axes, optional
         """
-        return self._plane(components, color, ax, ellipses=ellipses, names=names, arrows=False)
+        return self._plane(components, color, shape, ax, ellipses=ellipses, names=names, arrows=False)
 
     def scores3d(
-        self, components: Chosen = (1, 2, 3), *, color: object = None, ax: Axes3D | None = None
+        self,
+        components: Chosen = (1, 2, 3),
+        *,
+        color: object = None,
+        shape: object = None,
+        ax: Axes3D | None = None,
     ) -> Axes3D:
         """Draw the rows on three components. `ax` must have `projection="3d"`."""
         triple, colouring = self._positions(components, 3), self._colouring(color)
@@ -157,7 +166,7 @@ class Plotter:
         elif ax.name != "3d":
             raise FewdimsError('scores3d needs axes made with projection="3d".')
         sample = self._analysis.sampler.sample()
-        scatter(ax, sample.scores[:, triple], colouring)
+        scatter(ax, sample.scores[:, triple], colouring, self._shapes(shape))
         for axis, component in zip((ax.xaxis, ax.yaxis, ax.zaxis), triple, strict=True):
             axis.set_label_text(self._components.titles[component], color=INK)
             axis.set_pane_color((GRID, 0.3))
@@ -173,12 +182,13 @@ class Plotter:
         components: Chosen = (1, 2),
         *,
         color: object = None,
+        shape: object = None,
         ellipses: bool = False,
         names: bool | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw `scores` with the loadings as arrows, all stretched alike to fill the figure."""
-        return self._plane(components, color, ax, ellipses=ellipses, names=names, arrows=True)
+        return self._plane(components, color, shape, ax, ellipses=ellipses, names=names, arrows=True)
 
     def circle(self, components: Chosen = (1, 2), *, ax: Axes | None = None) -> Axes:
         """Draw the correlations of the variables and supplementary columns with two components."""
@@ -252,8 +262,43 @@ class Plotter:
         legend_above(ax, 4)
         return ax
 
-    def outliers(self, *, ax: Axes | None = None) -> Axes:
-        """Draw each row's T² against its squared prediction error, with the 99% limits."""
+    def over_time(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the scores, T² and prediction error over the rows' dates, or else over their order.
+
+        The panels share the place of `ax`, which becomes the first.
+        """
+        return draw_chart(over_time(self._analysis), CONFIDENCE, ax)
+
+    def outliers(
+        self,
+        data: object = None,
+        *,
+        row: str | int | None = None,
+        confidence: float = CONFIDENCE,
+        normal: object = None,
+        consecutive: int | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw each row's T² against its squared prediction error, with the 99% limits.
+
+        With any other argument than `ax`, chart both row by row, above the contributions of one row.
+
+        Parameters
+        ----------
+        data : optional
+            New rows, in place of those of the fit.
+        row : str or int, optional
+            A name, or a number counted from 1. By default the first alarm, or else the most extreme row.
+        confidence, normal, consecutive
+            As for `Model.outliers`.
+        ax : matplotlib.axes.Axes, optional
+        """
+        if confidence == CONFIDENCE and all(each is None for each in (data, row, normal, consecutive)):
+            return self._outlier_map(ax)
+        monitor, table = self._analysis.monitoring(data, confidence, normal, consecutive)
+        return draw_control_chart(control_chart(monitor, table, row), confidence, ax)
+
+    def _outlier_map(self, ax: Axes | None) -> Axes:
         sample = self._analysis.sampler.sample()
         across, up = sample.outlier_map
         points, flagged = np.column_stack([across[1], up[1]]), sample.excess > 1
@@ -305,6 +350,7 @@ class Plotter:
         self,
         components: Chosen,
         color: object,
+        shape: object,
         ax: Axes | None,
         *,
         ellipses: bool,
@@ -320,7 +366,7 @@ class Plotter:
         points, layout = sample.scores[:, pair], biplot(sample, loadings, pair, names)
         ax = prepare(ax, self._components.titles[pair[0]], self._components.titles[pair[1]], (7.4, 5.4))
         cross_at_origin(ax)
-        scatter(ax, points, colouring, faint=arrows)
+        scatter(ax, points, colouring, self._shapes(shape), faint=arrows)
         if ellipses and colouring is not None:
             draw_ellipses(
                 ax, group_ellipses(sample, colouring, pair), filled=len(colouring.levels or ()) <= 5
@@ -347,6 +393,9 @@ class Plotter:
 
     def _colouring(self, color: object) -> Colouring | None:
         return None if color is None else self._analysis.sampler.colouring(color)
+
+    def _shapes(self, shape: object) -> Colouring | None:
+        return None if shape is None else self._analysis.sampler.shapes(shape)
 
     def _positions(self, components: Chosen, count: int | None) -> list[int]:
         names = self._analysis.component_names

@@ -155,7 +155,7 @@ class Sampler:
             if reasons[name] == why
         ]
 
-    def column_name(self, wanted: str | int) -> str:
+    def column_name(self, wanted: str | int, option: str = "color") -> str:
         """Find a label or a variable, forgiving case and spacing. Unnamed columns go by their numbers."""
         names = [
             *(name for name, why in self._reasons.items() if why != EMPTY),
@@ -166,7 +166,9 @@ class Sampler:
         if at is None and text.isdecimal():
             at = index.find(positional_name(int(text) - 1))
         if at is None:
-            raise FewdimsError(f"color: there is no column {text!r}. The columns are {listing(names, 20)}.")
+            raise FewdimsError(
+                f"{option}: there is no column {text!r}. The columns are {listing(names, 20)}."
+            )
         return names[at]
 
     def sample(self, column: str | None = None) -> Sample:
@@ -181,21 +183,42 @@ class Sampler:
             self._samples[key] = _draw_sample(model, self._components, self._training, key)
         return self._samples[key]
 
-    def colouring(self, color: object) -> Colouring:
+    def colouring(self, color: object, option: str = "color") -> Colouring:
         """Colour the rows of `sample` by a column, or by values that are matched to the rows."""
         if isinstance(color, str):
-            name = self.column_name(color)
+            name = self.column_name(color, option)
             return _colouring(name, self.sample(name).columns[name], dated=self._reasons.get(name) == DATES)
         values, sample = (
-            aligned(color, self._training.table, self._training.frame_index, "color"),
+            aligned(color, self._training.table, self._training.frame_index, option),
             self.sample(),
         )
         if values.shape != (sample.n_read,):
             raise FewdimsError(
-                f"color must be a column's name or hold one entry for each of the {sample.n_read:,} rows, "
+                f"{option} must be a column's name or hold one entry for each of the {sample.n_read:,} rows, "
                 f"and has shape {values.shape}."
             )
         return _colouring(as_text(getattr(color, "name", None)), _with_dates_read(values[sample.positions]))
+
+    def shapes(self, shape: object) -> Colouring:
+        """The same for markers, which can only show groups."""
+        groups = self.colouring(shape, "shape")
+        if groups.levels is None:
+            raise FewdimsError(
+                f"shape: {groups.name or 'this'!r} is a measure, and markers show groups. Make it the colour."
+            )
+        return groups
+
+    def first_colour(self, color: str | None, shape: str | None) -> str | None:
+        """Give `color` or else the first label, other than `shape`, that sorts the rows into groups."""
+        if color is not None:
+            return self.column_name(color)
+        groups = [each.name for each in self.colourings(None) if each.levels and each.name in self.labels]
+        shaped = None if shape is None else self.column_name(shape, "shape")
+        return next((name for name in groups if name != shaped and self._repeats(name)), shaped)
+
+    def _repeats(self, name: str) -> bool:
+        codes = self.colouring(name).values
+        return len(np.unique(codes)) < len(codes)
 
     def colourings(self, color: str | None) -> list[Colouring]:
         """Give `color`, and each column shown unasked unless it is constant or text that hardly repeats."""

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from fewdims.errors import FewdimsError
 from fewdims.files.atomic import replacing
-from fewdims.files.formats import import_extra
+from fewdims.files.formats import PICTURE_SUFFIXES, import_extra
 from fewdims.files.names import ROW_NAME, unique_names
 from fewdims.files.sources import Source, split_suffix
 from fewdims.files.table import Column, Table
@@ -24,6 +24,7 @@ STANDARD_OUTPUT = "-"
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
 _ARRAY_SUFFIXES = (".npy", ".tif", ".tiff")
 _SUFFIXES = (*_TEXT_SUFFIXES, ".parquet", ".xlsx", ".h5ad", *_ARRAY_SUFFIXES)
+_NO_PAGES = {*PICTURE_SUFFIXES, ".svg", ".eps", ".pdf", ".docx", ".pptx", ".xlsx", ".csv"}
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,17 @@ def _suffix(path: str | os.PathLike[str]) -> str:
 def is_array_file(path: str | os.PathLike[str]) -> bool:
     """Whether the format holds one array, with no labels or other columns."""
     return _suffix(path) in _ARRAY_SUFFIXES
+
+
+def check_page_name(path: str | os.PathLike[str]) -> None:
+    """Refuse a name under which no program would open a web page."""
+    if os.fspath(path) == STANDARD_OUTPUT or os.path.isdir(path):
+        raise FewdimsError(f"The report needs a file, not {os.fspath(path)}. Name one that ends in .html.")
+    if (suffix := Path(path).suffix.lower()) in _NO_PAGES:
+        raise FewdimsError(
+            f"The report is a web page, and cannot be a {suffix} file. End its name in .html. For pictures "
+            "and tables, use fewdims fit --output FOLDER (analysis.save in Python)."
+        )
 
 
 def write_rows(path: str | os.PathLike[str], blocks: Iterable[Results], origin: Origin | None = None) -> None:

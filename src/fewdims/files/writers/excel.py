@@ -19,21 +19,28 @@ MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
 def write_excel(path: Path, blocks: Iterable[Mapping[str, Column]]) -> None:
+    write_workbook(path, {"Sheet1": blocks})
+
+
+def write_workbook(path: Path, tables: Mapping[str, Iterable[Mapping[str, Column]]]) -> None:
+    """Write each table, a block at a time, on the sheet of its name."""
     packed = BytesIO()  # a zip on a full disk would fail a second time when it is collected
     with TemporaryDirectory() as folder:
         book = Workbook(packed, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
-        sheet = _Sheet(book)
+        sheets = [_Sheet(book, name) for name in tables]
         try:
-            for columns in _fitting(blocks):
-                if not sheet.row:
-                    sheet.append(columns)
-                for cells in zip(*(column.tolist() for column in columns.values()), strict=True):
-                    sheet.append(cells)
+            for sheet, blocks in zip(sheets, tables.values(), strict=True):
+                for columns in _fitting(blocks):
+                    if not sheet.row:
+                        sheet.head(columns)
+                    for cells in zip(*(column.tolist() for column in columns.values()), strict=True):
+                        sheet.append(cells)
             book.close()
         except FileCreateError as error:
             raise error.args[0] from None
         finally:
-            sheet.close()
+            for sheet in sheets:
+                sheet.close()
     path.write_bytes(packed.getbuffer())
 
 
@@ -54,14 +61,22 @@ def _fitting(blocks: Iterable[Mapping[str, Column]]) -> Iterator[Mapping[str, Co
 
 
 class _Sheet:
-    def __init__(self, book: Workbook) -> None:
-        self._sheet, self.row = book.add_worksheet(), 0
+    def __init__(self, book: Workbook, name: str) -> None:
+        self._sheet, self.row = book.add_worksheet(name), 0
         self._sheet.freeze_panes(1, 0)
         self._day = book.add_format({"num_format": "yyyy-mm-dd"})
         self._moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
         self._clock = book.add_format({"num_format": "hh:mm:ss"})
         self._duration = book.add_format({"num_format": "[h]:mm:ss"})
         self._dated: set[int] = set()
+
+    def head(self, columns: Mapping[str, Column]) -> None:
+        """Write the names, over columns that are wide enough for them and for their first cells."""
+        for at, (name, column) in enumerate(columns.items()):
+            texts = [name, *(cell for cell in column[:100].tolist() if isinstance(cell, str))]
+            if (width := max(map(len, texts))) > 8:
+                self._sheet.set_column(at, at, min(width + 1, 70))
+        self.append(columns)
 
     def append(self, cells: Iterable[object]) -> None:
         """Each cell by its type, so that no text is taken for a formula or a link."""

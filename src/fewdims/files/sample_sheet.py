@@ -1,0 +1,125 @@
+"""A sample sheet: more labels for a table's rows, joined to them by name."""
+
+import os
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from fewdims.errors import FewdimsError, warn
+from fewdims.files.chunking import chunks, gather, joined_labels
+from fewdims.files.names import ROW_NAME, as_text, listing, natural_key, unique_names
+from fewdims.files.reading import read
+from fewdims.files.table import Column, ReadOptions, Table
+from fewdims.files.written import as_written
+from fewdims.machine.arrays import Positions
+
+
+@dataclass(frozen=True)
+class SampleSheet:
+    title: str
+    columns: Mapping[str, Column]
+
+
+def read_sheet(sheet: object) -> SampleSheet:
+    """Read a file or a data frame whose columns are all labels."""
+    title = Path(sheet).name if isinstance(sheet, str | os.PathLike) else None
+    if hasattr(sheet, "to_frame"):  # a Series
+        sheet = sheet.to_frame()
+    if not (title or hasattr(sheet, "columns")):
+        raise FewdimsError(f"labels must be a file or a data frame, not {type(sheet).__name__}.")
+    table = gather(read(sheet, ReadOptions(categorical="*", header=True if title else None)))
+    index = (
+        {ROW_NAME: np.asarray(table.row_names)} if table.row_names is not None and not table.named_by else {}
+    )
+    return SampleSheet(title or "the sample sheet", index | dict(table.labels))
+
+
+def with_sheet(table: Table, sheet: SampleSheet) -> Table:
+    """Add the sheet's columns to the labels. A row that it lacks gets gaps, and is named in a warning."""
+    title, columns = sheet.title, dict(sheet.columns)
+    own, key, rows, keys = _best_keys(table, columns, title)
+    places = _places(rows, keys, columns, title)
+    del columns[key]
+    columns.pop(ROW_NAME, None)
+    notes = []
+    if absent := [row or "(no name)" for row, at in zip(rows, places, strict=True) if at < 0]:
+        notes.append(f"Not in {title} ({len(absent):,} of {len(rows):,} rows): {listing(absent, 20)}.")
+    if spare := sorted(set(keys) - {"", *rows}, key=natural_key):
+        notes.append(f"In {title}, but not in the data: {listing(spare, 20)}.")
+    if absent:
+        warn(" ".join(notes))
+    taken = list(dict.fromkeys([*(table.names or ()), *table.set_aside, *table.labels]))
+    names = unique_names([*taken, *columns])[len(taken) :]
+    labels = {name: _taken(column, places) for name, column in zip(names, columns.values(), strict=True)}
+    joined = f"Joined {title} to the rows by its column {key!r}{f' and their {own!r}' * (own != ROW_NAME)}."
+    return replace(
+        table,
+        labels=ChainMap(labels, table.labels),
+        notes=(*table.notes, joined, *notes),
+    )
+
+
+def _texts(column: Column) -> list[str]:
+    return [as_text(cell).strip() for cell in as_written(np.asarray(column), typed=False)]
+
+
+def _best_keys(
+    table: Table, columns: Mapping[str, Column], title: str
+) -> tuple[str, str, list[str], list[str]]:
+    """Find what names the rows in the table and in the sheet, and give the two titles and the two lists.
+
+    The table's key is its row names, or else a label that the sheet has too. The sheet's holds most of them.
+    """
+    parts: dict[str, list[Column]] = {}
+    for chunk in chunks(table, labels=True):
+        if chunk.row_names is not None:
+            names = chunk.labels[chunk.named_by] if chunk.named_by else chunk.row_names
+            parts.setdefault(ROW_NAME, []).append(names)
+        for name in columns:
+            if name in chunk.labels and name != ROW_NAME:
+                parts.setdefault(name, []).append(chunk.labels[name])
+    if not parts:
+        raise FewdimsError(
+            f"labels: the rows have no names to match with {title}. Add a column of names to the "
+            "data or, if the names are numbers, give it the same title in both files and exclude it."
+        )
+    texts = {name: _texts(column) for name, column in columns.items()}
+    for own, pieces in parts.items():
+        rows = _texts(joined_labels(pieces))
+        known = set(rows) - {""}
+        hits = {name: len(known.intersection(texts[name])) for name in (texts if own == ROW_NAME else [own])}
+        titled = own if own != ROW_NAME else table.named_by
+        key = titled if titled is not None and hits.get(titled) else max(hits, key=hits.__getitem__)
+        if hits[key]:
+            return own, key, rows, texts[key]
+    rows, first = _texts(joined_labels(next(iter(parts.values())))), next(iter(texts.values()))
+    advice = " They are the data's columns, so add --transpose." * bool(set(first) & set(table.names or ()))
+    raise FewdimsError(
+        f"labels: {title} names none of the rows. Those are {listing(rows, 3)}, "
+        f"and it has {listing(first, 3)}.{advice}"
+    )
+
+
+def _places(rows: Sequence[str], keys: Sequence[str], columns: Mapping[str, Column], title: str) -> Positions:
+    """Give each row's line of the sheet, or −1. A name may come twice only with the same labels."""
+    lines: dict[str, int] = {}
+    wanted = set(rows) - {""}
+    for at, key in enumerate(keys):
+        if key in wanted and (first := lines.setdefault(key, at)) != at:
+            for name, column in columns.items():
+                if name != ROW_NAME and as_text(column[first]) != as_text(column[at]):
+                    raise FewdimsError(
+                        f"labels: {title} has {key!r} twice, with different {name!r}. Remove one."
+                    )
+    return np.array([lines.get(row, -1) for row in rows], dtype=np.intp)
+
+
+def _taken(column: Column, places: Positions) -> Column:
+    values = np.asarray(column)[places]
+    if (absent := places < 0).any():
+        values = values if values.dtype.kind in "fMm" else values.astype(object)
+        values[absent] = None  # NumPy makes it NaN or NaT
+    return values
