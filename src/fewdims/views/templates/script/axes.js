@@ -29,13 +29,19 @@ function roundStep(least) {
   return power * [1, 2, 5, 10].find((factor) => factor * power >= least * (1 - 1e-9));
 }
 
+function scientific(value) {
+  const [digits, power] = Number(value.toPrecision(12)).toExponential().split("e");
+  const raised = String(Number(power)).replace(/./g, (sign) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[sign] ?? "⁻");
+  return `${digits === "1" ? "" : `${digits}×`}10${raised}`;
+}
+
 function numberTicks(axis, low, high, count) {
   const step = Math.max(roundStep((high - low) / count), axis.whole ? 1 : 0);
   const unit = axis.percent ? 100 : 1;
   const decimals = Math.max(0, -Math.floor(Math.log10(step * unit) + 1e-9));
   const largest = Math.max(-low, high);
   const write = (value) => {
-    if (largest >= 1e7 || decimals > 5) return value ? Number(value.toPrecision(12)).toExponential() : "0";
+    if (largest >= 1e7 || decimals > 5) return value ? scientific(value) : "0";
     const options = { minimumFractionDigits: decimals, useGrouping: largest >= 1e4 }; // years have no comma
     return (value * unit || 0).toLocaleString("en", options) + (axis.percent ? "%" : "");
   };
@@ -64,11 +70,13 @@ function ticksOf(axis, range, count) {
   const [low, high] = extent(range);
   if (axis.names) return axis.names.filter(([place]) => low <= place && place <= high);
   if (axis.times) return timeTicks(low, high, count);
-  if (!axis.linear || high <= axis.linear || high < 20 * low) return numberTicks(axis, low, high, count);
-  const [first, last] = [Math.max(axis.linear, low), high].map(Math.log10);
-  const powers = multiples(Math.ceil((last - first) / count), first, last).map((power) => 10 ** power);
-  const write = (value) => (value >= 1e-4 && value < 1e6 ? number(value) : value.toExponential(0));
-  return [...(low <= 0 ? [[0, "0"]] : []), ...powers.map((value) => [value, write(value)])];
+  if (!axis.linear || high <= axis.linear || high < 5 * low) return numberTicks(axis, low, high, count);
+  const [first, last] = [Math.floor(Math.log10(Math.max(axis.linear, low))), Math.log10(high)];
+  const factors = 3 * (last - first) < count ? [1, 2, 5] : [1];
+  const values = multiples(Math.ceil((last - first) / count), first, last).flatMap((power) => factors.map((factor) => factor * 10 ** power));
+  const halfway = factors.length > 1 ? [axis.linear / 2] : [];
+  const write = (value) => (!value || (axis.linear >= 1e-3 && high < 1e6) ? number(value) : scientific(value));
+  return [0, ...halfway, ...values].filter((value) => low <= value && value <= high).map((value) => [value, write(value)]);
 }
 
 // Keeps every so-manieth tick, so that none runs into the next.

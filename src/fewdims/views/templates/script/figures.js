@@ -182,8 +182,10 @@ function scores3d() {
     const across = (value) => [1, 0, 2].map((step) => moved(moved(far, (side + step) % 3, -far[(side + step) % 3]), side, value));
     layers.push(line(ticks.flatMap(([value]) => [...across(value).map(project), null]), { colour: PALE, width: 0.5 }));
     if (Math.hypot(end.x - start.x, end.y - start.y) < 0.7) return; // seen end on
-    const title = { ...beside(middle, 0.42), name: titles[triple[side]], size: 13, kind: "title" };
-    const numbers = ticks.map(([value, name]) => ({ ...beside(on(value), 0.17), name, size: 10.5 }));
+    const widest = Math.max(...ticks.map(([, name]) => name.length));
+    const gap = 0.12 + 0.022 * widest * Math.abs(side === 2 ? 1 : Math.sin(heading)); // flat numbers beside a slanted edge
+    const title = { ...beside(middle, 2 * gap + 0.1), name: titles[triple[side]], size: 13, kind: "title" };
+    const numbers = ticks.map(([value, name]) => ({ ...beside(on(value), gap), name, size: 10.5 }));
     layers.push({ kind: "words", points: [...numbers, { ...title, turn: side === 2 ? -90 : (-180 * heading) / Math.PI }] });
   });
   const places = everyRow.map((row) => project(triple.map((component, side) => inCube[side](rows.scores[component][row]))));
@@ -192,7 +194,7 @@ function scores3d() {
   return {
     ...chart,
     name: `scores-${triple.map(brief).join("-")}`,
-    x: { range: [-1.98, 1.7] },
+    x: { range: [-2.06, 1.6] },
     y: { range: [-1.95, 1.75] },
     equal: true,
     bare: true,
@@ -395,13 +397,15 @@ function outliers() {
     return { x: across.values[row], y: up.values[row], tip, ...(!look.legends.length && { colour, shape }) };
   };
   const chart = rowChart(look, place, { named: rows.worst.slice(0, data.style.MOST_NAMED_OUTLIERS).map((row) => ({ row })) });
-  const side = ({ title, top, linear }) => ({ title, linear, range: [-0.02 * (linear ?? top), top] });
+  const side = ({ title, top, linear }) => ({ title, linear, range: [-0.02 * (linear ? 3 * linear : top), top] });
+  const bent = (axis, { linear }) => linear && `The ${axis} axis is logarithmic beyond ${scientific(linear)}`;
   const limits = limitRules(across.limit, up.limit);
   return {
     ...chart,
     x: side(across),
     y: side(up),
     aspect: 0.7,
+    note: sentences(chart.note, bent("horizontal", across), bent("vertical", up)),
     layers: [limits, ...chart.layers],
     legends: [...chart.legends, { entries: [...(look.legends.length ? [] : kinds), ...(limits.points.length ? [LIMIT_ENTRY] : [])] }],
   };

@@ -40,7 +40,10 @@ function showControls() {
   const colouring = data.colourings[view.color];
   for (const id of [...MENUS, "search"].filter(element)) element(id).value = view[id];
   for (const id of ["ellipses", "arrows"].filter(element)) element(id).checked = view[id];
-  element("ellipses")?.parentElement.toggleAttribute("hidden", !colouring?.ellipses.length);
+  const grouped = colouring?.ellipses.length > 0;
+  element("ellipses")?.parentElement.toggleAttribute("hidden", !grouped);
+  element("of-ellipses")?.toggleAttribute("hidden", !(grouped && view.ellipses));
+  element("of-arrows")?.toggleAttribute("hidden", !(view.arrows && variables.numeric));
 }
 
 // Choosing a component that another axis shows swaps the two.
