@@ -110,10 +110,12 @@ def verdict(texts, scaled):
 def meanings(texts):
     loadings = texts.table("Loadings")
     sentences = re.findall(
-        r"[PR]C(\d+) \((\S+)\) (.*?)\.(?= [PR]C\d+ \(|$)", texts.findings.get("Meaning", "")
+        r"[PR]C(\d+) \((\S+)\) (.*?)\.(?= [PR]C\d+ \(| No large| Not described|$)",
+        texts.findings.get("Meaning", ""),
     )
-    for (at, share, sentence), row in zip(sentences, texts.table("Variance").values(), strict=False):
-        yield share == row[1], "a component has two shares"
+    variances = list(texts.table("Variance").values())
+    for at, share, sentence in sentences:
+        yield share == variances[int(at) - 1][1], "a component has two shares"
         for verb, names in re.findall(r"(rises|falls) with (.*?)(?=, and falls|$)", sentence):
             for name in loadings.keys() & re.split(", | and ", names):
                 loading = number(loadings[name][int(at) - 1])
@@ -129,7 +131,8 @@ def stability(texts, analysis):
         found = analysis.intervals()
         low, high, close = found.loadings.low, found.loadings.high, "too close" in said
         for name, sentence in re.findall(
-            r"([PR]C\d+) \(\S+\) (.*?)\.(?= [PR]C\d+ \(|$)", texts.findings["Meaning"]
+            r"([PR]C\d+) \(\S+\) (.*?)\.(?= [PR]C\d+ \(| No large| Not described|$)",
+            texts.findings["Meaning"],
         ):
             for variable in set(low.index) & set(
                 re.split(", and falls with |^rises with |^falls with |, | and ", sentence)

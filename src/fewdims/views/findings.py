@@ -121,16 +121,20 @@ def _meaning(analysis: Analysis) -> Finding | None:
     if not model.n_components or model.rows.picture_shape is not None:
         return None
     describe = _variables if curve_axis(model) is None else _stretches
-    names, sentences = variable_names(model), []
+    names, sentences, unsure = variable_names(model), [], []
     for at, title in enumerate(components.titles[:_MOST_DESCRIBED]):
         column = components.loadings[:, at]
         firm = np.abs(column) > np.abs(column).max() / 2
         if analysis.uncertainty:
             firm &= analysis.uncertainty.holds[:, at]
         rising, falling = describe(column * firm, names)
-        otherwise = "has no large loading that holds up" if column.any() else "holds no variance"
         parts = [f"{verb} with {listed(who)}" for verb, who in (("rises", rising), ("falls", falling)) if who]
-        sentences.append(f"{title} {', and '.join(parts) or otherwise}.")
+        if parts or not column.any():
+            sentences.append(f"{title} {', and '.join(parts) or 'holds no variance'}.")
+        else:
+            unsure.append(components.names[at])
+    if unsure:
+        sentences.append(f"No large loading holds up in {listed(unsure, len(unsure))}.")
     if (more := model.n_components - _MOST_DESCRIBED) > 0:
         sentences.append(f"Not described here: {counted(more, 'further component')}.")
     return Finding("Meaning", "", sentences)
@@ -311,7 +315,7 @@ def treatment(analysis: Analysis) -> list[str]:
     if not math.isclose(model.totals.divisor, model.n_samples - model.totals.ddof):
         divisor = f"{model.totals.divisor:,.6g}"
     steps.append(f"Each {each} was {done}. Variances have the divisor {divisor}.")
-    if (model.totals.total_weight, model.sample_size) != (model.n_samples, model.n_samples):
+    if analysis.table.weights is not None or model.totals.total_weight != model.n_samples:
         basis = (
             "that many rows"
             if analysis.training.counts
@@ -320,6 +324,10 @@ def treatment(analysis: Analysis) -> list[str]:
         steps.append(
             f"Rows count by their weights, which sum to {model.totals.total_weight:,.6g}. "
             f"Tests and limits go by {basis}."
+        )
+    elif round(model.sample_size) < model.n_samples:
+        steps.append(
+            f"With their gaps the rows are worth {model.sample_size:,.0f} complete ones, which tests and limits go by."
         )
     if analysis.rotation:
         method = _ROTATIONS[analysis.rotation]

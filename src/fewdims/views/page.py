@@ -126,9 +126,8 @@ def _figure_data(analysis: Analysis, color: str | None, shape: str | None) -> Js
         "rows": _rows(sample),
         "color": color,
         "shape": shape,
-        "ellipses": all(
-            len(each.levels or ()) <= _MOST_ELLIPSES for each in colourings if each.name == color
-        ),
+        "ellipses": numeric_count(analysis) == model.n_features
+        and all(len(each.levels or ()) <= _MOST_ELLIPSES for each in colourings if each.name == color),
         "arrows": numeric_count(analysis) <= figures.MOST_ARROWS and curve_axis(model) is None,
         "colourings": [_colouring(each, sample) for each in colourings],
         "variables": _variables(analysis, sample),

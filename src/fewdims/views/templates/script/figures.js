@@ -80,13 +80,13 @@ function rowLook() {
 const interleaved = (some) => (some.length < 1000 ? some : [...some].sort((a, b) => (a % 8) - (b % 8) || a - b));
 
 // The layers of a figure whose points are rows. `place(row)` gives the coordinates, and any change of look.
-function rowChart(look, place, { among = everyRow, order = interleaved, named = [], labels = [] } = {}) {
+function rowChart(look, place, { among = everyRow, order = interleaved, named = [], labels = [], faint } = {}) {
   const point = (row) => ({ ...look.point(row), ...place(row) });
   const found = highlight(view.found.rows.filter((row) => among.includes(row)).map(point));
   const names = named.filter(({ row }) => look.shows(row) && !view.found.rows.includes(row));
   const points = order(among.filter(look.shows)).map(point);
   return {
-    layers: [{ kind: "marks", points, ...pointStyle(among.length) }, found.layer],
+    layers: [{ kind: "marks", points, ...pointStyle(among.length), ...(faint && { opacity: 0.3 }) }, found.layer],
     labels: [...found.labels, ...labels, ...names.map((label) => ({ ...point(label.row), colour: INK, ...label }))],
     legends: look.legends,
     note: rows.statement,
@@ -124,8 +124,10 @@ function categoryCentres(pair) {
   });
 }
 
+const minorLabel = (row) => ({ row, colour: MUTED, minor: true });
+
 function loneScores(look) {
-  const named = (rows.labelled ? everyRow : []).map((row) => ({ row, colour: MUTED, minor: true }));
+  const named = (rows.labelled ? everyRow : []).map(minorLabel);
   const chart = rowChart(look, (row) => ({ x: rows.scores[0][row], y: rows.numbers[row] }), { named });
   return { ...chart, x: { title: titles[0] }, y: { title: "Row number", whole: true } };
 }
@@ -139,7 +141,7 @@ function scores() {
   const place = (row) => ({ x: rows.scores[view.x][row], y: rows.scores[view.y][row] });
   const centres = view.arrows ? categoryCentres(pair) : [];
   const labels = [...drawn.labels, ...centres];
-  const chart = rowChart(look, place, { labels, named: named.map((row) => ({ row, colour: MUTED, minor: true })) });
+  const chart = rowChart(look, place, { labels, named: named.map(minorLabel), faint: centres.length > 0 });
   const room = [...everyRow.map(place), ...labels.map(({ x, y }) => ({ x: 1.2 * x, y: 1.15 * y }))];
   const rims = view.ellipses && look.colouring ? ellipses(look, pair) : [];
   return {
@@ -376,7 +378,7 @@ function lines() {
     equal: true,
     layers: [...layers, ...chart.layers],
     legends: [...chart.legends, { entries: fits.map(({ title }, at) => ({ name: title, sign: "line", ...styles[at] })) }],
-    note: statement,
+    note: statement && `Shown: ${statement}`,
   };
 }
 

@@ -66,7 +66,8 @@ function search(words) {
   return whole.rows.length + whole.variables.length ? whole : matching((name) => name.includes(wanted));
 }
 
-function foundTable(columns, found) {
+function foundTable(table, found) {
+  const columns = table.filter(([, cells]) => found.some((at) => cells[at] !== null));
   const written = (cell) => (typeof cell === "number" ? signed(String(Number(cell.toPrecision(Math.abs(cell) < 1e4 ? 4 : 9)))) : cell);
   const record = (at) =>
     html("tr", {}, columns.map(([, cells], n) => html(n ? "td" : "th", { scope: n ? undefined : "row" }, written(cells[at]))));
@@ -180,10 +181,13 @@ function listen(plot) {
   }
 }
 
-// On paper the figures have set widths, and nothing is folded away.
+// On paper the figures have set widths, and nothing is folded away. Long tables run in columns.
 function printing() {
   const folded = [...document.querySelectorAll("details:not([open])")];
   folded.forEach((details) => (details.open = true));
+  for (const box of document.querySelectorAll(".scroll.long")) {
+    box.style.setProperty("--width", `${(0.85 * box.firstElementChild.offsetWidth) / 16}rem`); // paper has less padding
+  }
   plots.forEach((plot) => draw(plot, plot.closest(".pair:not(.single)") ? (plot.closest(".aside") ? 600 : 440) : 840));
   const restore = () => {
     folded.forEach((details) => (details.open = false));
