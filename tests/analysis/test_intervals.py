@@ -142,7 +142,7 @@ def test_close_neighbours_are_named():
 
 def test_sentences_name_no_variable_of_mere_noise():
     analysis = fewdims.analyze(np.random.default_rng(3).normal(size=(60, 12)), 2, scale=True)
-    assert said(analysis, "Meaning").count("has no large loading that holds up") == 2
+    assert "No large loading holds up in PC1 and PC2." in said(analysis, "Meaning")
 
 
 def test_q2_matches_predicting_each_cell_by_least_squares():

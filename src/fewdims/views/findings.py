@@ -326,9 +326,7 @@ def treatment(analysis: Analysis) -> list[str]:
             f"Tests and limits go by {basis}."
         )
     elif round(model.sample_size) < model.n_samples:
-        steps.append(
-            f"With their gaps the rows are worth {model.sample_size:,.0f} complete ones, which tests and limits go by."
-        )
+        steps.append(f"For the gaps, tests and limits go by an effective {model.sample_size:,.0f} rows.")
     if analysis.rotation:
         method = _ROTATIONS[analysis.rotation]
         steps.append(f"The components were rotated by {method}; their scores have variance 1.")

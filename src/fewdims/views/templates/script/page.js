@@ -3,6 +3,7 @@
 const MENUS = ["x", "y", "z", "color", "shape"];
 const AXES = ["x", "y", "z"];
 const MOST_LISTED = 8;
+const PRINTED_WIDTH = 900;
 const plots = [...document.querySelectorAll(".plot")];
 const zooms = new Map();
 const drawings = new Map();
@@ -181,14 +182,21 @@ function listen(plot) {
   }
 }
 
+// As the style sheet divides a sheet of paper.
+function printedShare(plot) {
+  if (plot.closest(".uneven")) return plot.id === "scores" ? 5 / 9 : 4 / 9;
+  return plot.closest(".aside") ? 0.72 : plot.closest(".pair:not(.single)") ? 0.5 : 1;
+}
+
 // On paper the figures have set widths, and nothing is folded away. Long tables run in columns.
 function printing() {
   const folded = [...document.querySelectorAll("details:not([open])")];
   folded.forEach((details) => (details.open = true));
+  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
   for (const box of document.querySelectorAll(".scroll.long")) {
-    box.style.setProperty("--width", `${(0.85 * box.firstElementChild.offsetWidth) / 16}rem`); // paper has less padding
+    box.style.setProperty("--width", `${box.firstElementChild.offsetWidth / rem}rem`);
   }
-  plots.forEach((plot) => draw(plot, plot.closest(".pair:not(.single)") ? (plot.closest(".aside") ? 600 : 440) : 840));
+  plots.forEach((plot) => draw(plot, PRINTED_WIDTH * printedShare(plot)));
   const restore = () => {
     folded.forEach((details) => (details.open = false));
     update({});
