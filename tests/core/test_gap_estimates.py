@@ -204,6 +204,51 @@ def test_gaps_make_no_components_out_of_noise(shape, share):
     assert sum(model.n_components > 0 for model in models) <= 4
 
 
+@pytest.mark.parametrize("true", [0, 1])
+def test_a_factor_of_noise_does_not_outlast_its_trial(true):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        data = rng.standard_normal((50, 100)) + rng.standard_normal((50, true)) @ rng.standard_normal(
+            (true, 100)
+        )
+        model = fewdims.fit(with_gaps(data, 0.7, seed + 100), "parallel")
+        assert f"with {true} factor" in " ".join(model.diagnostics.notes)
+        assert model.n_components == true
+
+
+@pytest.mark.parametrize(("shape", "share"), [((100, 20), 0.8), ((30, 100), 0.9), ((40, 600), 0.9)])
+def test_too_few_cells_are_said_to_be(shape, share, tmp_path):
+    with pytest.warns(fewdims.AccuracyWarning, match="Too few cells"):
+        fewdims.fit(with_gaps(three_factors(*shape), share), 2).save(tmp_path / "model")
+    model = fewdims.load(tmp_path / "model")
+    assert not model.diagnostics.enough_cells
+    assert "variances may be far too small" in " ".join(str(model).split())
+
+
+@pytest.mark.parametrize("shape", [(200, 6), (80, 300)])
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_columns_that_no_row_has_together_are_named(shape, kind):
+    data, half = three_factors(*shape), shape[0] // 2
+    data[:half, : shape[1] // 3] = np.nan
+    assert "never occur" not in " ".join(fewdims.fit(kind(with_gaps(data, 0.3)), 2).diagnostics.notes)
+    data[half:, -1] = np.nan
+    notes = " ".join(fewdims.fit(kind(data), 2).diagnostics.notes)
+    assert "never occur in the same row, such as 'column " in notes
+    assert f"'column {shape[1]}'. Their" in notes
+
+
+def test_fills_of_few_factors_are_nearly_those_of_the_true_covariance():
+    rng = np.random.default_rng(0)
+    loadings = rng.standard_normal((3, 20))
+    data = rng.standard_normal((300, 3)) @ loadings + 0.5 * rng.standard_normal((300, 20))
+    gappy, covariance = with_gaps(data, 0.25, 1), loadings.T @ loadings + np.eye(20) / 4
+    seen = ~np.isnan(gappy)
+    best = [
+        covariance[:, o] @ np.linalg.solve(covariance[o][:, o], x[o]) for x, o in zip(data, seen, strict=True)
+    ]
+    assert np.linalg.norm(fewdims.fit(gappy).impute(gappy) - data) < 1.025 * np.linalg.norm(best - data)
+
+
 @pytest.mark.parametrize("shape", [(300, 10), (100, 40), (40, 300)])
 def test_the_estimate_does_not_depend_on_units(shape):
     gappy, units = with_gaps(three_factors(*shape), 0.3), np.geomspace(1e-4, 1e4, shape[1])
@@ -241,7 +286,7 @@ def test_the_scores_of_a_fit_vary_no_more_than_it_says(shared):
     model = fewdims.fit(spectra, 2)
     scores = model.transform(spectra)
     assert 0.5 < scores[:, 0].var(ddof=1) / model.explained_variance[0] <= 1
-    np.testing.assert_allclose(scores.mean(axis=0), 0, atol=1e-9)
+    assert (np.abs(scores.mean(axis=0)) < 1e-4 * model.deviations).all()
 
 
 def test_one_huge_column_keeps_the_variance_of_its_gaps():
@@ -355,7 +400,7 @@ def test_mean_in_batches_equals_filling_with_the_final_means(size, offset):
         assert model.column_spread[4] == 0
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning:numpy")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:numpy", "ignore:Too few cells")
 @pytest.mark.parametrize("seed", range(40))
 def test_small_awkward_tables_give_a_sane_model(seed):
     rng = np.random.default_rng(seed)

@@ -34,6 +34,7 @@ class Completed:
     empty: tuple[int, ...] = ()  # columns that were wholly empty, and are now constant
     filled_cells: int = 0
     converged: bool = True
+    enough_cells: bool = True
     as_planned: bool = False  # whether the rows were complete, and read as the plan said
     given_exactly: bool = False  # whether the moments are the input, so that no rounding came before
     information: float = 1.0  # the share of the rows that the covariances are worth
@@ -149,8 +150,13 @@ def _estimating(
             filled, moments = cache(partial(rows_with, moments)), replace(moments, scatter=moments.diagonal)
     operator = _expected(data, result.gaps.added_to(moments), filled, result.gaps, options)
     completed = Completed(operator, 2 - full, converged=result.converged, information=result.information)
-    if result.regression.units.spread.any():  # else only constant columns had gaps, and nothing was learnt
-        completed = replace(completed, regression=result.regression)
+    completed = replace(completed, regression=result.regression, enough_cells=result.enough_cells)
+    if result.never_together:
+        pair = column_listing(table.names, list(result.never_together))
+        completed = completed.noting(
+            f"Some columns never occur in the same row, such as {pair}. Their correlation is not in the "
+            "data, so components that join them may be far off."
+        )
     return _filled(completed, observed, result.method, table)
 
 

@@ -29,6 +29,10 @@ _NOT_CONVERGED = (
     "The estimate of the missing cells did not converge. Exclude the columns with the most gaps, "
     'or set missing to "drop".'
 )
+_TOO_FEW_CELLS = (
+    "Too few cells are observed in each row or column to estimate the components: the leading variances "
+    "may be several times too small. Exclude the rows and columns with the most gaps."
+)
 
 
 @np.errstate(all="ignore")  # gaps and overflow show in the sums, which are checked
@@ -130,6 +134,7 @@ def _diagnostics(solution: Solution, completed: Completed, options: Options, tab
     operator = solution.operator
     accurate = completed.given_exactly or not solution.inaccurate.any()
     cautions: tuple[str, ...] = () if completed.converged else (_NOT_CONVERGED,)
+    cautions += () if completed.enough_cells else (_TOO_FEW_CELLS,)
     cautions += () if accurate else (_inaccuracy_note(solution, options.solver),)
     filled_share = completed.filled_cells / (operator.moments.count * completed.n_columns)
     if cautions:
@@ -152,6 +157,7 @@ def _diagnostics(solution: Solution, completed: Completed, options: Options, tab
         notes=notes + cautions,
         filled_cells=completed.filled_cells,
         converged=completed.converged,
+        enough_cells=completed.enough_cells,
         set_aside=dict(table.set_aside),
     )
 

@@ -37,6 +37,7 @@ _ROUGHLY = 10  # times the tolerance, while factors are still being added
 _FEWEST_AT_FIRST = 3
 _MANY = 16
 _POWER_STEPS = 4
+_TRACY_WIDOM = 0.98  # its 95th percentile
 
 
 @cache
@@ -195,8 +196,7 @@ def fit_factors(sample: Observations, most: int) -> Optimum[FactorModel]:
     best = _changed(sample, best, lambda model: _enlarged(sample, model, most, 0)[0], _ROUGHLY)
     last = _fitted(sample, best.parameters, 1)
     best = replace(last, objectives=best.objectives + last.objectives[1:], steps=best.steps + last.steps)
-    # The bound understates the evidence of very gappy data, so a last factor that stood out is kept.
-    return _changed(sample, best, partial(_reduced, fewest=min(standing_out, 1)), 1)
+    return _changed(sample, best, partial(_reduced, standing_out=standing_out), 1)
 
 
 def _changed(
@@ -215,14 +215,15 @@ def _changed(
     return best
 
 
-def _reduced(model: FactorModel, fewest: int) -> FactorModel:
-    """The model without its least certain factor, if that one's loadings are mostly uncertainty."""
-    if model.rank <= fewest:
+def _reduced(model: FactorModel, standing_out: int) -> FactorModel:
+    """The model without its least certain factor, if that one is on trial or is mostly uncertainty."""
+    # The bound understates the evidence of very gappy data, so a last factor that stood out is kept.
+    if model.rank <= min(standing_out, 1):
         return model
     means, unknown = model.loadings[:, :-1], _unpacked(model.covariances.sum(axis=0))[:-1, :-1]
     directions = np.linalg.eigh(means.T @ means + unknown)[1]
     known = np.square(means @ directions).sum(axis=0) / np.vecdot(directions.T @ unknown, directions.T)
-    if known.min() > 1:
+    if known.min() > 1 and not standing_out < model.rank <= _FEWEST_AT_FIRST:
         return model
     kept = np.pad(np.delete(directions, known.argmin(), axis=1), (0, 1))
     kept[-1, -1] = 1
@@ -295,7 +296,7 @@ def _expansion(moments: Floats) -> Floats:
 def _enlarged(sample: Observations, model: FactorModel, most: int, fewest: int) -> tuple[FactorModel, int]:
     """The model with a factor for each direction in which its residuals vary more than noise would.
 
-    Also gives the number of such directions.
+    Also gives the number of directions that noise would reach in under 5% of tables.
     """
     rank, width, noise = model.rank, sample.width, model.noise
     room = min(most - rank, max(rank, 32))
@@ -303,8 +304,13 @@ def _enlarged(sample: Observations, model: FactorModel, most: int, fewest: int) 
         return model, 0
     values, vectors = _residual_spectrum(sample, model, min(room + 4, width - rank))
     edge = (1 + (width / sample.size) ** 0.5) ** 2  # of the Marchenko–Pastur law
-    standing_out = int(np.count_nonzero(values > edge))
-    count = min(max(standing_out, fewest), room)
+    margin = _TRACY_WIDOM * (edge / sample.size) ** 0.5 * (sample.size**-0.5 + width**-0.5) ** (1 / 3)
+    standing_out = int(np.count_nonzero(values > edge + margin))
+    count = int(np.count_nonzero(values > edge))
+    if standing_out >= _MANY and not rank:
+        # They leave less for noise than the columns' whole variance, and a fit in two stages is dear.
+        count = int(np.count_nonzero(values > edge * (1 - values[:standing_out].sum() / width) + margin))
+    count = min(max(count, fewest), room)
     if not count:
         return model, 0
     strengths = np.maximum(values[:count] - edge**0.5, 0.1) * sample.size / sample.observed.mean()

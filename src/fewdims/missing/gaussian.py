@@ -52,8 +52,28 @@ class Gaussian:
         np.fill_diagonal(root, np.maximum(root.diagonal(), LEAST_VARIANCE**0.5))
         return Gaussian(vector[:width], root)
 
+    def predict(self, rows: StandardizedRows) -> Floats:
+        fills: Floats = (self._condition(rows)[0] + self.mean)[dense(rows.gaps)]
+        return fills
+
     def regression(self, sample: Observations) -> Regression:
-        return Regression.of_precision(sample.units, self.mean, self.precision)
+        """Image factor analysis: probabilistic PCA in units of what the other columns leave each.
+
+        Akaike's criterion sets the rank. It is full unless the last eigenvalues differ only by chance, and
+        evening those out gives better fills.
+        """
+        left, flat = self.precision.diagonal() ** -0.5, np.arange(1, len(self.mean) + 1)
+        # From the precision, since the covariance loses its least eigenvalues in rounding.
+        values, vectors = np.linalg.eigh(scale_both_sides(self.precision, left))
+        values, vectors = 1 / np.maximum(values[::-1], 1e-14), vectors[:, ::-1]
+        noises = np.cumsum(values) / flat
+        rows = sample.size * sample.paired
+        criterion = rows * (flat * np.log(noises) - np.cumsum(np.log(values))) - flat * (flat + 1)
+        # Each such direction costs a fill 1/rows of its squared error. Under 2% in all, the estimate stands.
+        last = int(np.where((flat == 1) | (flat > rows / 50), criterion, np.inf).argmin())
+        strengths = np.sqrt(np.maximum(values[last + 1 :] - noises[last], 0))
+        loadings = vectors[:, last + 1 :] * np.outer(left, strengths)
+        return Regression.of_factors(sample.units, self.mean, loadings, noises[last] * left**2)
 
     def gap_covariance(self, sample: Observations) -> GapCovariance:
         return GapCovariance.of(sample.incomplete.reduce(self.statistics, add_each)[2])
@@ -111,7 +131,7 @@ def _mean_filled_correlations(sample: Observations, complete_scatter: Floats) ->
 
 def _zero_filled_scatter(rows: StandardizedRows) -> Floats:
     weighted = (dense(rows.cells) - rows.offset) * np.sqrt(rows.weights)[:, None]
-    scatter: Floats = weighted.T @ weighted
+    scatter: Floats = HOST.gram(weighted)
     return scatter
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewdims.data import Rows
-from fewdims.linalg.moments import scale_both_sides
 from fewdims.linalg.standardizer import Standardizer
 from fewdims.machine.arrays import HOST, Floats
 from fewdims.missing.sample import PRIOR_ROWS, StandardizedRows, Units
@@ -23,13 +22,6 @@ class Regression:
         """For the covariance WWᵀ + diag(noise). It and the mean are in these units."""
         stacked = np.vstack([loadings / np.sqrt(noise)[:, None], np.eye(loadings.shape[1])])
         return cls(units.moved(mean, np.sqrt(noise)), np.linalg.qr(stacked)[0][: len(noise)])
-
-    @classmethod
-    def of_precision(cls, units: Units, mean: Floats, precision: Floats) -> "Regression":
-        """For an inverse covariance, whose diagonal is made even so that no column is lost in rounding."""
-        left = precision.diagonal() ** -0.5
-        values, vectors = np.linalg.eigh(scale_both_sides(precision, left))
-        return cls(units.moved(mean, left / np.sqrt(values[-1])), vectors * np.sqrt(1 - values / values[-1]))
 
     @classmethod
     def of(cls, about: Standardizer, axes: Floats, deviations: Floats, rows: int, rank: int) -> "Regression":

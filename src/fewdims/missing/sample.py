@@ -168,6 +168,15 @@ class Observations:
         away = (moments.shift - units.mean) + (moments.offset - units.remainder)
         return away[units.used] / units.spread[units.used] if moments.count else np.zeros(self.width)
 
+    @property
+    def paired(self) -> float:
+        """The harmonic mean, over pairs of columns, of the share of the rows that have both."""
+        width, inverse = self.width, self.size / self.observed
+        if width < 2:
+            return 1.0
+        share = width * (width - 1) / (inverse.sum() ** 2 - inverse @ inverse)
+        return float(min(max(share, 2 * width / self.size), 1))
+
     def tolerance(self, parameters: int) -> float:
         """A gain in the objective that is small beside sampling error, which is worth 0.5 a parameter."""
         wanted = parameters * (0.01 if parameters < 300 else 0.05)  # small models can afford more steps

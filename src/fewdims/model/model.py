@@ -49,6 +49,8 @@ class Diagnostics:
         For each column that is not a variable, why.
     left_out : tuple of int
         The positions, from 0, of the rows that a robust fit left out.
+    enough_cells : bool
+        False if too few cells were observed to support an estimate.
     """
 
     solver: str
@@ -61,6 +63,7 @@ class Diagnostics:
     converged: bool = True
     set_aside: Mapping[str, str] = field(default_factory=dict)
     left_out: tuple[int, ...] = ()
+    enough_cells: bool = True
 
 
 @dataclass(frozen=True)

@@ -171,6 +171,8 @@ def cautions(model: "Model", scale_hint: str, scaled: "Model | None" = None) -> 
         )
     if not model.diagnostics.converged:
         yield "The estimate of the gaps did not converge, so every number here may be off."
+    if not model.diagnostics.enough_cells:
+        yield "Too few cells are observed to estimate the components: their variances may be far too small."
 
 
 def dominant(model: "Model") -> list[int]:
