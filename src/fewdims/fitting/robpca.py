@@ -23,7 +23,7 @@ _FARTHEST = 1e60  # in spreads; squares and their sums stay finite
 
 
 @dataclass(frozen=True)
-class Units:
+class ColumnScales:
     """An origin and a unit for each column, which outliers cannot move far."""
 
     origin: Floats
@@ -33,7 +33,7 @@ class Units:
     rounding: float  # the squared length that rounding may add to a row
 
     @classmethod
-    def of(cls, rows: Floats, scale: bool, emphasis: Floats, epsilon: float) -> "Units":
+    def of(cls, rows: Floats, scale: bool, emphasis: Floats, epsilon: float) -> "ColumnScales":
         """`emphasis` multiplies the columns, and `epsilon` is the precision of their cells."""
         seen = np.count_nonzero(~np.isnan(rows), axis=0)
         origin = np.nan_to_num(_ranked(np.sort(rows, axis=0), (seen - 1) // 2))
@@ -54,7 +54,7 @@ class Units:
 
 
 def _ranked(ordered: Floats, ranks: Positions) -> Floats:
-    return np.take_along_axis(ordered, ranks[None], axis=0)[0]
+    return np.asarray(np.take_along_axis(ordered, ranks[None], axis=0)[0])
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Subspace:
     orthogonal_limit: float = np.inf
 
     @classmethod
-    def of(cls, rows: Floats, rank: int, units: Units) -> "Subspace":
+    def of(cls, rows: Floats, rank: int, units: ColumnScales) -> "Subspace":
         centre = rows.mean(axis=0)
         centred = rows - centre
         axes, squares = _principal_axes(centred, rank)
@@ -116,19 +116,20 @@ class Subspace:
     def excess(self, rows: Floats, fitted: Mask | bool = False) -> Floats:
         """The larger of each row's two distances, as a multiple of its limit."""
         along, off = self.distances(rows, fitted)
-        return np.sqrt(np.maximum(along / self.score_limit, off / self.orthogonal_limit))
+        excess: Floats = np.sqrt(np.maximum(along / self.score_limit, off / self.orthogonal_limit))
+        return excess
 
 
 @dataclass(frozen=True)
 class Bulk:
     """Where most of the rows lie."""
 
-    units: Units
+    units: ColumnScales
     subspace: Subspace
     excess: Floats  # of the rows that were searched; above 1 for an outlier
 
 
-def robpca(rows: Floats, rank: int | None, units: Units) -> Bulk:
+def robpca(rows: Floats, rank: int | None, units: ColumnScales) -> Bulk:
     """`rows` may have gaps. Without a rank, "auto" finds one."""
     rows, most = units(rows), min(AUTO_MOST, max(len(rows) // 5, 1))
     first = min(rank or _automatic_rank(_pulled_in(np.nan_to_num(rows))), most)
@@ -148,7 +149,7 @@ def _automatic_rank(rows: Floats) -> int:
     return by_rule("auto", evidence).count
 
 
-def _search(rows: Floats, rank: int, units: Units) -> Bulk:
+def _search(rows: Floats, rank: int, units: ColumnScales) -> Bulk:
     filled = np.nan_to_num(rows)
     if np.isnan(rows).any():
         for _ in range(3):  # at its column's median, a gap would make its row look odd
@@ -188,7 +189,7 @@ def outlyingness(rows: Floats, rank: int) -> Floats:
     off = np.cbrt(_squares(rows - centre - scores @ axes))
     whitening = np.sqrt(len(rows) / squares)
     directions = _pursued((pulled - centre) @ axes.T * whitening)
-    along = np.abs(_in_spreads(directions * whitening @ scores.T)).max(axis=0, initial=0)
+    along: Floats = np.abs(_in_spreads(directions * whitening @ scores.T)).max(axis=0, initial=0)
     return np.maximum(along, _in_spreads(off[None])[0]) if len(axes) < rows.shape[1] else along
 
 
@@ -225,7 +226,7 @@ def concentration_steps(scores: Floats, distances: Floats, size: int) -> Iterato
         distances = np.square(centred @ axes) @ (1 / variances)
 
 
-def _with_limits(subspace: Subspace, rows: Floats, kept: Mask, units: Units) -> Subspace:
+def _with_limits(subspace: Subspace, rows: Floats, kept: Mask, units: ColumnScales) -> Subspace:
     from scipy.special import chdtri, fdtri
 
     along, off = subspace.distances(rows, kept)

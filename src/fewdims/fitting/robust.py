@@ -11,7 +11,7 @@ from fewdims.data import Data, Rows
 from fewdims.errors import FewdimsError
 from fewdims.files.names import counted
 from fewdims.fitting.options import Options
-from fewdims.fitting.robpca import COVERAGE, Bulk, Units, robpca
+from fewdims.fitting.robpca import COVERAGE, Bulk, ColumnScales, robpca
 from fewdims.linalg.operator import Scaling
 from fewdims.machine.arrays import Floats, Positions
 
@@ -70,7 +70,7 @@ def screen(data: Data, options: Options) -> Screening:
     chosen[distinct] = 1
     sample = np.repeat(_joined(data.reweighted(chosen), _weighted_rows), repeats, axis=0)
     emphasis, epsilon = _emphasis(options.scaling, data.n_columns), float(np.finfo(data.precision.dtype).eps)
-    bulk = robpca(sample, options.count, Units.of(sample, bool(options.scale), emphasis, epsilon))
+    bulk = robpca(sample, options.count, ColumnScales.of(sample, bool(options.scale), emphasis, epsilon))
     everything = len(distinct) == np.count_nonzero(usable)
     excess = np.zeros(len(weights)) if everything else usable * _joined(data, partial(_excess, bulk))
     excess[drawn] = bulk.excess
