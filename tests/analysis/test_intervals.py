@@ -49,7 +49,7 @@ def test_widths_match_the_gaussian_formula_in_any_order_of_the_rows(order):
         {"scale": True},
         {"center": False},
         {"rotation": "promax"},
-        {"scale": "pareto"},
+        {"scale": "pareto", "prepare": "log1p", "top": 6},
     ],
 )
 @pytest.mark.parametrize("shape", [(60, 8), (20, 40)])

@@ -61,6 +61,14 @@ def test_no_small_move_of_one_component_lowers_the_oblimin_criterion(count):
         assert criterion(pattern @ root @ np.linalg.inv(moved)) > criterion(pattern)
 
 
+def test_components_that_are_nearly_the_same_keep_true_shares_and_are_named():
+    data = np.random.default_rng(0).normal(size=(300, 3)) @ [[10, 10, 1], [0, 3.3, 0], [0, 0, 1]]
+    analysis = fewdims.analyze(data, 3, rotation="promax")
+    assert (analysis.components.shares >= 0).all()
+    assert analysis.components.shares.sum() == pytest.approx(1)
+    assert "are nearly the same" in str(analysis)
+
+
 def test_too_few_steps_warn(monkeypatch):
     monkeypatch.setattr(oblique, "_MOST_STEPS", 1)
     with pytest.warns(fewdims.AccuracyWarning, match="did not reach a minimum"):

@@ -16,7 +16,6 @@ from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 
 _FEWEST_VARIABLES, _MOST_VARIABLES = 3, 1000
-_PREPARING = ("prepare", "clip", "column_weights", "top")
 _MATRIX_OPTIONS = {"n_components", "scale", "whiten", "ddof", "retain", "solver"}
 
 
@@ -62,11 +61,8 @@ def published(table: Table, options: Mapping[str, Any], n_samples: int | None) -
             f"This is a correlation matrix of {len(found[0]):,} variables, not rows of data. Say how many "
             "rows it came from with --n-samples (n_samples= in Python), or 0 to treat its lines as data."
         )
-    changed = table.weights is not None or any(options.get(name) is not None for name in _PREPARING)
-    if changed or options.get("robust") or not options.get("center", True):
-        raise FewdimsError(
-            "A matrix has no rows to weigh, prepare, leave out or leave uncentred. Drop that option."
-        )
+    if table.weights is not None or options.get("robust") or not options.get("center", True):
+        raise FewdimsError("A matrix has no rows to weigh, leave out or leave uncentred. Drop that option.")
     matrix, names = found or (np.asarray(dense(table.values), np.float64), table.names)
     if matrix.shape[0] == matrix.shape[1]:
         matrix = np.where(np.isnan(matrix), matrix.T, matrix)

@@ -45,8 +45,12 @@ def random_turns(count: int, size: int) -> Floats:
 
 
 def turned_variances(loadings: Floats, turn: Floats) -> Floats:
-    """Give the diagonal of ΦPᵀP for the pattern P, which splits what correlated components share."""
-    return np.asarray((loadings @ turn * (loadings @ np.linalg.inv(turn).T)).sum(axis=0))
+    """Give the variances of the uncorrelated components that lie nearest to the turned ones.
+
+    They keep their sum. The usual diagonal of ΦPᵀP does too, but can be negative or exceed the whole.
+    """
+    left, _, right = np.linalg.svd(turn)
+    return np.asarray(np.square(loadings @ left @ right).sum(axis=-2))
 
 
 def _normalised(loadings: Floats) -> Floats:

@@ -120,7 +120,7 @@ class Uncertainty:
             loadings = loadings[:, :, : self._kept]
             turns = nearest_turns(loadings, target, self._components.rotation)
             turns = _aligned(turns, _unit_columns(target).T @ _unit_columns(loadings @ turns))
-            variances = np.array([turned_variances(*each) for each in zip(loadings, turns, strict=True)])
+            variances = turned_variances(loadings, turns)
             loadings = loadings @ turns
         else:
             loadings = _aligned(loadings, _unit_columns(target).T @ _unit_columns(loadings))
@@ -154,9 +154,8 @@ class Uncertainty:
     def variances(self, confidence: float = LEVEL) -> Interval[Floats]:
         estimate = self._components.variances[: self._kept]
         factors = np.exp(self._margins(self._variance_errors, confidence, self._tails).clip(max=_WIDEST))
-        ends = np.sort([estimate / factors, estimate * factors], axis=0)
         most = self._model.total_variance if self._model.scaled else np.inf
-        return self._padded(ends[0], np.minimum(ends[1], np.maximum(most, estimate)))
+        return self._padded(estimate / factors, np.minimum(estimate * factors, np.maximum(most, estimate)))
 
     def shares(self, confidence: float = LEVEL) -> Interval[Floats]:
         """Of the components before rotation."""

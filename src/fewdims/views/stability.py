@@ -9,10 +9,15 @@ from fewdims.analysis.uncertainty import FEWEST_ROWS, REPLICATES
 from fewdims.model.printing import counted, dominant, percent
 
 _MOST_RUNS = 4
+_NEARLY_THE_SAME = 0.9  # as a correlation of two components
 _GOOD_Q2 = 0.01  # how far short of the best prediction a smaller model may fall
 
 
 def stability(analysis: Analysis) -> list[str]:
+    return [*close_neighbours(analysis), *_extent_of_the_check(analysis)]
+
+
+def _extent_of_the_check(analysis: Analysis) -> list[str]:
     if not analysis.components.spreads.any() or not analysis.training.has_rows:
         return []
     if analysis.model.sample_size < FEWEST_ROWS:
@@ -22,8 +27,8 @@ def stability(analysis: Analysis) -> list[str]:
             "What would hold in another sample was not checked, since that is slow for this size or these "
             "gaps. In Python, analysis.intervals() checks it."
         ]
-    sentences = list(close_neighbours(analysis))
-    if not sentences and len(uncertainty.mixes):
+    sentences = []
+    if len(uncertainty.mixes) and not any(close_neighbours(analysis)):
         kept = "Together the components stand" if analysis.components.rotation else "Each component stands"
         sentences.append(
             f"{kept} apart from {'the rest' if analysis.components.rotation else 'its neighbours'}."
@@ -38,6 +43,7 @@ def stability(analysis: Analysis) -> list[str]:
 
 def close_neighbours(analysis: Analysis) -> Iterator[str]:
     """A rotation mixes the kept components anyway, so then only the cut after the last one matters."""
+    yield from _nearly_the_same(analysis)
     runs, kept = analysis.uncertainty.close if analysis.uncertainty else [], analysis.model.n_components
     inside = [_span(run.start, min(run.stop, kept)) for run in runs if min(run.stop, kept) - run.start > 1]
     if inside and not analysis.components.rotation:
@@ -50,6 +56,17 @@ def close_neighbours(analysis: Analysis) -> Iterator[str]:
         yield (
             f"PC{kept} is too close to PC{kept + 1}, which is left out: "
             "another sample could keep other directions."
+        )
+
+
+def _nearly_the_same(analysis: Analysis) -> Iterator[str]:
+    correlations = np.triu(analysis.components.mutual_correlations, 1)
+    if np.abs(correlations).max(initial=0) > _NEARLY_THE_SAME:
+        first, second = np.unravel_index(np.abs(correlations).argmax(), correlations.shape)
+        yield (
+            f"{analysis.component_names[first]} and {analysis.component_names[second]} are nearly the same "
+            f"(r = {correlations[first, second]:.2f}), so their loadings say little: keep fewer components"
+            f"{'' if analysis.model.scaled else ', or scale the variables'}."
         )
 
 
