@@ -150,7 +150,7 @@ def test_cells_below_a_limit(kind, rows, tmp_path):
     clean = np.log(frame.assign(a=frame.a.mask(low, frame.a[~low].min() / 2), b=frame.b.mask(lower, 5)))
     assert_allclose(model.transform(data), fewdims.fit(clean).transform(clean), atol=1e-9)
     assert f"{low.sum():,} cells of '<LOD'" in model.diagnostics.notes[-1]
-    assert f"{lower.sum():,} cells that state" in model.diagnostics.notes[-1]
+    assert f"{lower.sum():,} cells with a stated" in model.diagnostics.notes[-1]
 
 
 def test_zero_as_the_spelling_of_a_limit():
@@ -258,3 +258,47 @@ def test_hints():
     wordy = frame[["a", "kind", "q"]].assign(again=frame.kind)
     assert "--categorical" in fewdims.analyze(wordy).summary()
     assert "Hint" not in fewdims.analyze(wordy, categorical="kind").summary()
+
+
+def test_phrases_with_numbers_do_not_make_spaces_the_separator(tmp_path):
+    frame = mixed()[["kind"]].assign(
+        tea=lambda f: f.kind.map({"x": "1 to 2 a week", "y": "3 a day", "z": "no"})
+    )
+    assert "tea=1 to 2 a week" in fewdims.fit(saved(frame, "csv", tmp_path), categorical="*").feature_names
+
+
+def test_batches_of_frames():
+    frame, options = mixed().iloc[:, ::-1], {"categorical": "kind", "levels": OFTEN, "scale": True}
+    batched, whole = (
+        fewdims.fit(iter([frame[:90], frame[90:]]), 2, **options),
+        fewdims.fit(frame, 2, **options),
+    )
+    assert batched.feature_names == whole.feature_names
+    assert_allclose(batched.transform(iter([frame[:9], frame[9:]])), whole.transform(frame), atol=1e-9)
+
+
+def test_a_key_is_no_category():
+    with pytest.raises(FewdimsError, match="'id' has more than 100 different values"):
+        fewdims.fit(mixed()[["kind", "q"]].assign(id=range(200)), categorical="*")
+
+
+def test_impute_keeps_pandas_categories():
+    frame = mixed().astype({"kind": "category"})
+    filled = fewdims.fit(frame, 2, categorical="kind").impute(
+        frame.assign(kind=frame.kind.where(frame.a > 1))
+    )
+    assert filled.kind.dtype == frame.kind.dtype
+    assert filled.kind.notna().all()
+
+
+@pytest.mark.parametrize("options", [{"missing": "drop"}, {"missing": "mean"}, {}])
+def test_top_and_clip_go_by_the_cells_that_the_fit_uses(options):
+    x = np.random.default_rng(0).normal(size=(300, 3)) * [1, 1.2, 3]
+    x[::2, 1] = np.nan
+    seen = {"drop": x[1::2], "mean": np.where(np.isnan(x), np.nanmean(x, 0), x)}.get(
+        options.get("missing"), x
+    )
+    kept = np.sort(np.argsort(-np.nanstd(seen, 0))[:2])
+    model = fewdims.fit(x, top=2, clip=2, scale=True, **options)
+    assert model.feature_names == tuple(f"column {at + 1}" for at in kept)
+    assert_allclose(model.scale, np.nanstd(seen, 0, ddof=1)[kept], rtol=5e-3)

@@ -22,7 +22,7 @@ def holds_matrices(data: object) -> TypeGuard[Sequence[object]]:
 
 def read_batches(batches: Iterable[object], options: ReadOptions, read: Read) -> Table:
     stream = _OnePass(batches, options, read)
-    return Table(stream, stream.names, set_aside=stream.set_aside)
+    return Table(stream, stream.names, set_aside=stream.set_aside, header=stream.header, levels=stream.levels)
 
 
 def with_late_columns(first: Table, parts: Sequence[Table]) -> Table:
@@ -49,6 +49,7 @@ class _OnePass(RowStream):
         first = self._held[0][1]
         outline = with_late_columns(first, [table for _, table in self._held])
         self.names, self.set_aside = outline.names, outline.set_aside
+        self.header, self.levels = outline.header, outline.levels
         self._options = replace(options, expect=self.names)
         super().__init__(len(self.names or ()) or first.n_columns, first.data.dtype)
 

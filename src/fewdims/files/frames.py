@@ -198,7 +198,9 @@ def like_input(data: Any, table: Table, filled: Any, others: Mapping[str, Column
     if isinstance(source, PandasColumns):
         frame = data.copy()
         for at, column in columns.items():
-            frame.isetitem(at, sys.modules["pandas"].Series(column, index=data.index))
+            series, dtype = sys.modules["pandas"].Series(column, index=data.index), data.dtypes.iloc[at]
+            fits = dtype.name == "category" and series.dropna().isin(dtype.categories).all()
+            frame.isetitem(at, series.astype(dtype) if fits else series)
         return frame
     import narwhals
 

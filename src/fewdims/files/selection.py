@@ -142,6 +142,7 @@ def transpose(table: Table, *, find_axis: bool) -> Table:
         source=table.source,
         memory=table.memory,
         reading=table.reading,
+        halved=table.halved,
     )
 
 

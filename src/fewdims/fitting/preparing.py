@@ -24,6 +24,8 @@ from fewdims.preparation import Preparation
 from fewdims.preparation.steps import BelowLimit, Clip, Step, Top, Total
 from fewdims.preparation.words import MOST_CATEGORIES, Answers
 
+_FEW_CATEGORIES = 20  # allowed however few the rows are
+
 
 @np.errstate(all="ignore")
 def prepared(table: Table, options: Options) -> tuple[Table, Options]:
@@ -83,22 +85,30 @@ def _with_words(
     if not categorical:
         return chain, None
     seen: dict[str, set[str]] = {name: set() for name in categorical}
-    answers = None
+    answers, rows = None, 0
     for part in chunks(table, labels=True) if table.data.streamed else [table]:
         answers = chain.answers(replace(part, reading=table.reading))
+        rows += part.data.n_rows or 0
         for name, words in seen.items():
             words.update(filter(None, answers[name].texts))
             if len(words) > MOST_CATEGORIES:
-                raise FewdimsError(
-                    f"categorical: {name!r} has more than {MOST_CATEGORIES:,} different values, so it names "
-                    "rows and not groups of them. Leave it out."
-                )
+                raise _too_many(name, MOST_CATEGORIES)
+    for name, words in seen.items():
+        if len(words) > (most := max(_FEW_CATEGORIES, rows // 2)):
+            raise _too_many(name, most)
     if empty := [name for name, words in seen.items() if not words]:
         raise FewdimsError(f"categorical: {listing(empty)} holds nothing but gaps. Leave it out.")
     categories = {
         name: tuple(sorted(words, key=lambda word: (natural_key(word), word))) for name, words in seen.items()
     }
     return replace(chain, categories=categories), answers
+
+
+def _too_many(name: str, most: int) -> FewdimsError:
+    return FewdimsError(
+        f"categorical: {name!r} has more than {most:,} different values, so it names or measures rows, and "
+        "does not group them. Leave it out."
+    )
 
 
 def _below_limit(table: Table, width: int, spellings: list[str]) -> tuple[BelowLimit, str]:
@@ -113,7 +123,7 @@ def _below_limit(table: Table, width: int, spellings: list[str]) -> tuple[BelowL
     found = [
         f"{counted(marked, 'cell')} of {listing(spellings)} as half the least value of the column"
     ] * bool(marked)
-    found += [f"{counted(halved, 'cell')} that state their limit as half of it"] * bool(halved)
+    found += [f"{counted(halved, 'cell')} with a stated limit as half that limit"] * bool(halved)
     note = f"Below a limit of detection: read {', and '.join(found) or 'no such cell'}."
     return replace(step, halves=np.where(least < np.inf, least / 2, np.nan)), note
 

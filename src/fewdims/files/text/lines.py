@@ -165,12 +165,18 @@ def find_separator(text: str, given: str | None) -> str:
         return best * (0.6 if separator == SPACES else 1)
 
     def evenness(separator: str) -> int:
-        """Decides where no cell is a number: how many lines have as many cells as the first."""
-        lengths = [len(next(csv.reader([line[:2000]], delimiter=separator), [])) for line in sample]
-        return lengths.count(lengths[0]) if lengths[0] > 1 and separator != SPACES else 0
+        """How many lines have as many cells as the first."""
+        spaced = [" ".join(line.split()) for line in sample] if separator == SPACES else sample
+        lengths = [len(next(csv.reader([line[:2000]], delimiter=separator), [])) for line in spaced]
+        return lengths.count(lengths[0]) if lengths[0] > 1 else 0
 
     others = [*(mark for mark in ";\t|" if mark in text), *[SPACES] * (" " in text or "\t" in text)]
     if not others:
         return ","
     scores = {separator: score(separator) for separator in (",", *others)}
-    return max(scores, key=scores.__getitem__ if any(scores.values()) else evenness)
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] and best != SPACES:
+        return best
+    # A table of words has no numbers, or only within phrases such as "1 to 2 a week".
+    even = max((separator for separator in scores if separator != SPACES), key=evenness)
+    return even if not scores[best] or evenness(SPACES) < evenness(even) == len(sample) else SPACES
