@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 import fewdims
 
 K = 10
+HEADER = ["fewdims", "Peer", "Speed-up", "Eigenvalues differ by"]
 
 
 def total(x):
@@ -64,9 +65,29 @@ def line(title, ours, theirs, their_variances, budget):
 
 def main():
     rows, budget = (2000, 0.01) if "--quick" in sys.argv else (200_000, 1.5)
-    x = synthetic(rows, 200)
+    for shape in ((rows, 200), (5 * rows, 40)):
+        print_table([f"{shape[0]:,} × {shape[1]}, k = {K}", *HEADER], step_lines(shape, budget))
+        print()
+    try:
+        from prince import FAMD
+    except ImportError:
+        print("prince is not installed, so categories are left out.")
+        return
+    frame = mixed(rows)
+    categories = line(
+        "20 numbers and 10 categories, beside prince's randomised FAMD",
+        lambda: fewdims.fit(frame, K, categorical="c*", scale=True),
+        lambda: FAMD(n_components=K, random_state=0).fit(frame),
+        lambda peer: peer.eigenvalues_,
+        budget,
+    )
+    print_table([f"{rows:,} rows, k = {K}", *HEADER], [categories])
+
+
+def step_lines(shape, budget):
+    x = synthetic(*shape)
     x = 2 / (1 + np.exp(-(x - x.mean()) / x.std()))  # between 0 and 2, which suits every step
-    lines = [
+    return [
         line(
             ", ".join(f"{key}={value}" if np.ndim(value) == 0 else key for key, value in options.items()),
             lambda options=options: fewdims.fit(x, K, **options),
@@ -76,22 +97,6 @@ def main():
         )
         for options, by_hand in steps(x.shape[1])
     ]
-    try:
-        from prince import FAMD
-    except ImportError:
-        print("prince is not installed, so categories are left out.")
-    else:
-        frame = mixed(rows)
-        lines.append(
-            line(
-                "20 numbers and 10 categories, beside prince",
-                lambda: fewdims.fit(frame, K, categorical="c*", scale=True),
-                lambda: FAMD(n_components=K, random_state=0).fit(frame),
-                lambda peer: peer.eigenvalues_,
-                budget,
-            )
-        )
-    print_table([f"{rows:,} × 200, k = {K}", "fewdims", "Peer", "Speed-up", "Eigenvalues differ by"], lines)
 
 
 if __name__ == "__main__":

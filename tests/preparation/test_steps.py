@@ -245,3 +245,12 @@ def test_errors_name_the_place(step, cells, value, message, container, tmp_path)
 def test_bad_options_are_named(options):
     with pytest.raises(FewdimsError, match=next(iter(options))):
         fewdims.fit(positive(), **options)
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+def test_clipping_hides_no_infinity(kind):
+    x = positive()
+    model = fewdims.fit(x, 2, clip=2)
+    x[4, 1] = np.inf
+    with pytest.raises(FewdimsError, match="infinity at row 5"):
+        model.transform(kind(x))

@@ -29,9 +29,6 @@ _COLUMNS, _PREPARING, _METHOD, _OUTPUT = (
     Parameter(group=Group(title, sort_key=place))
     for place, title in enumerate(("Columns and rows", "Preparing the numbers", "Method", "More output"), 2)
 )
-_SWITCH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "0"), False
-)
 
 
 def fit(
@@ -39,7 +36,7 @@ def fit(
     /,
     *,
     output: Annotated[Path | None, MAIN, Parameter(name=["--output", "-o"])] = None,
-    scale: Annotated[str, MAIN, Parameter(show_default=False)] = "false",
+    scale: Annotated[bool | Literal["pareto", "binomial"], MAIN] = False,
     n_components: Annotated[str, MAIN, Parameter(name=["--n-components", "-k"])] = "auto",
     color: Annotated[str | None, MAIN] = None,
     columns: Annotated[list[str] | None, _COLUMNS] = None,
@@ -178,7 +175,7 @@ def fit(
                 labels=labels,
                 n_samples=n_samples,
                 center=center,
-                scale=_SWITCH.get(scale.lower(), scale),
+                scale=scale,
                 prepare=prepare,
                 top=top,
                 clip=clip,

@@ -140,6 +140,7 @@ def _diagnostics(solution: Solution, completed: Completed, options: Options, tab
     if cautions:
         warn(" ".join(cautions), AccuracyWarning)
     notes = (*table.all_notes, *completed.notes)
+    learning = options.preparation.learning_passes if options.preparation else 0
     weighs = operator.scales is None or np.isfinite(operator.scales)
     if constant := sorted(
         {*np.flatnonzero((operator.spread == 0) & weighs).tolist()}.difference(completed.empty)
@@ -151,7 +152,7 @@ def _diagnostics(solution: Solution, completed: Completed, options: Options, tab
     return Diagnostics(
         solver=solution.solver,
         reason=" ".join(solution.steps),
-        passes=completed.passes + solution.passes + operator.wide,  # wide components take one more
+        passes=learning + completed.passes + solution.passes + operator.wide,  # wide components take one more
         estimated_error=max(solution.relative_error, filled_share),
         meets_contract=accurate and not completed.filled_cells,
         notes=notes + cautions,

@@ -399,11 +399,9 @@ class Clip(Step):
     def dense(self, cells: Slices, place: Place) -> Slices:
         low, high = self.low.astype(cells.dtype), self.high.astype(cells.dtype)
 
-        def tile(rows: slice, columns: slice) -> Floats:
-            bounded = np.minimum(cells[rows, columns], high[columns])
-            return np.maximum(bounded, low[columns], out=bounded)
-
-        return replace(cells, tile=tile)
+        return replace(
+            cells, tile=lambda rows, columns: _bounded(cells[rows, columns], low[columns], high[columns])
+        )
 
     def sparse(self, cells: "csr_array", place: Place) -> "csr_array":
         """A column whose zeros lie beyond a bound is far from 0, so it was mostly filled already."""
@@ -414,7 +412,7 @@ class Clip(Step):
         stored = np.empty_like(cells.data)
         for run in spans(len(stored), _RUN_CELLS):
             columns = cells.indices[run]
-            np.clip(cells.data[run], low.take(columns), high.take(columns), out=stored[run])
+            stored[run] = _bounded(cells.data[run], low.take(columns), high.take(columns))
         bounded, full = _with_stored(cells, stored), np.flatnonzero(moved)
         if not len(full):
             return bounded
@@ -422,6 +420,13 @@ class Clip(Step):
             np.clip(cells[:, full].toarray(), self.low[full], self.high[full]).astype(low.dtype)
         )
         return bounded + csr_array((filled.data, full[filled.indices], filled.indptr), cells.shape)
+
+
+def _bounded(cells: Floats, low: Floats, high: Floats) -> Floats:
+    """An infinity stays, to be refused as it is without clipping."""
+    bounded: Floats = np.minimum(cells, high)
+    np.maximum(bounded, low, out=bounded)
+    return np.where(infinite, cells, bounded) if (infinite := np.isinf(cells)).any() else bounded
 
 
 def _with_stored(cells: "csr_array", stored: Floats) -> "csr_array":
