@@ -58,7 +58,7 @@ def test_what_needs_rows_is_refused(tmp_path):
         with pytest.raises(fewdims.FewdimsError, match="has no rows"):
             call()
     for options in ({"weights": np.ones(4)}, {"top": 3}, {"prepare": "log1p"}, {"robust": True}):
-        with pytest.raises(fewdims.FewdimsError, match="no rows to (weigh|prepare)"):
+        with pytest.raises(fewdims.FewdimsError, match=r"no rows to (weigh|prepare)"):
             fewdims.analyze(MATRIX, n_samples=100, **options)
 
 
