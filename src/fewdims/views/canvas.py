@@ -1,5 +1,7 @@
 """Matplotlib's parts in the house style: axes, points, arrows and labels. No global setting is changed."""
 
+import textwrap
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +17,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import Normalize
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse, FancyArrowPatch
 from matplotlib.patheffects import withStroke
@@ -41,9 +44,10 @@ Style = dict[str, Any]  # keywords for Matplotlib
 
 _MARKERS = "os^Dv<>PXph*"
 _LAYERS = 8
-_DISTANCES = (4, 12, 22, 34)  # in points; beyond the first, a thin line leads to the label
+_DISTANCES = (4, 12, 22, 34, 48)  # in points; beyond the first, a thin line leads to the label
 _CROSSING_COST = 20  # a label goes this much farther to keep off an arrow
 _TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 135, -135, 180])
+_NOTE_WIDTH = 90
 _PRINT_DPI = 300
 _MOST_VECTOR_POINTS = 10_000
 _for_files = ContextVar("for_files", default=False)
@@ -71,10 +75,24 @@ def export(ax: Axes, targets: Mapping[str, Path | IO[bytes]]) -> None:
     for dots in ax.collections:
         dots.set_rasterized(len(np.asarray(dots.get_offsets())) > _MOST_VECTOR_POINTS)
     for kind, target in targets.items():
-        figure.savefig(
-            target, format=kind, dpi=_PRINT_DPI, metadata={"Date": None} if kind == "svg" else None
-        )
+        for label in ax.texts if kind == "svg" else ():
+            if label.get_path_effects():  # a halo would turn the letters into outlines
+                label.set(path_effects=[], bbox={"color": "white", "alpha": 0.6, "pad": 0, "linewidth": 0})
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "Glyph|Matplotlib currently does not support"
+            )  # see `unprintable`
+            figure.savefig(
+                target, format=kind, dpi=_PRINT_DPI, metadata={"Date": None} if kind == "svg" else None
+            )
         figure.set_layout_engine("none")  # the next format needs no new layout
+
+
+def unprintable(ax: Axes) -> set[str]:
+    """The letters in a figure that its font lacks. An SVG file leaves those to the viewer's fonts."""
+    font = get_font(findfont(FontProperties()))
+    letters = {letter for text in ax.figure.findobj(Text) for letter in text.get_text()}
+    return {letter for letter in letters if letter.isprintable() and not font.get_char_index(ord(letter))}
 
 
 def new_axes(size: tuple[float, float], projection: str | None = None) -> Axes:
@@ -112,8 +130,11 @@ def true_scale(ax: Axes) -> None:
     ax.set_aspect("equal", adjustable="box" if shared else "datalim")
 
 
-def legend_above(ax: Axes, columns: int, marker_scale: float = 1.0) -> None:
+def legend_above(
+    ax: Axes, columns: int, marker_scale: float = 1.0, handles: Sequence[Artist] | None = None
+) -> None:
     ax.legend(
+        handles=handles,
         ncols=columns,
         frameon=False,
         fontsize=9,
@@ -125,9 +146,9 @@ def legend_above(ax: Axes, columns: int, marker_scale: float = 1.0) -> None:
     )
 
 
-def footnote(ax: Axes, text: str) -> None:
-    """Say under the axes what was left out of the figure."""
-    if text:
+def footnote(ax: Axes, *notes: str) -> None:
+    """Say under the axes what the marks mean, and what was left out."""
+    if text := textwrap.fill(". ".join(filter(None, notes)), _NOTE_WIDTH):
         ax.annotate(
             text,
             (0.5, 0),
@@ -144,7 +165,7 @@ def footnote(ax: Axes, text: str) -> None:
 def point_style(count: int) -> Style:
     """Make points smaller and fainter as they get many."""
     return {
-        "s": float(np.clip(400 / count**0.5, 6, 30)),
+        "s": float(np.clip(400 / count**0.5, 6, 30 if count > 30 else 55)),
         "alpha": 0.85 if count < 1000 else 0.6,
         "linewidths": 0,
     }
@@ -198,7 +219,10 @@ def _legend(ax: Axes, groups: Colouring | None, shapes: Colouring | None, *, bes
     handles = [
         Line2D([], [], color=colour, marker=marker, ls="", mew=0, ms=6) for _, colour, marker in entries
     ]
-    place: Style = {"loc": "upper left", "bbox_to_anchor": (1.08 if ax.name == "3d" else 1, 1)}
+    place: Style = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    if ax.name == "3d":  # whose layout makes no room for a legend
+        place = {"loc": "upper right", "bbox_to_anchor": (1, 1), "bbox_transform": ax.figure.transSubfigure}
+        place = place if len(ax.figure.axes) == 1 else {"loc": "upper left", "bbox_to_anchor": (1.08, 1)}
     if beside_bar:
         place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 4, "columnspacing": 1}
     legend = ax.legend(
@@ -314,7 +338,7 @@ class Labeller(Artist):
         taken = np.array([(*anchor, 2 * per_point, 2 * per_point) for anchor in anchors])
         for (label, reach), anchor in zip(self._labels, anchors, strict=True):
             label.set_visible(True)
-            half = np.array(Text.get_window_extent(label, renderer).size) / 2 + per_point / 2
+            half = np.array(Text.get_window_extent(label, renderer).size) / 2 + per_point * np.array([2, 0.5])
             angles = np.tile(np.arctan2(*(anchor - origin)[::-1]) + _TURNS, reach)
             distances = np.repeat(_DISTANCES[:reach], len(_TURNS))
             headings = np.column_stack([np.cos(angles), np.sin(angles)])

@@ -76,9 +76,9 @@ def over_time(analysis: "Analysis") -> Chart:
     sample, components = analysis.sampler.sample(), analysis.components
     axis = time_axis(analysis) or _numbered(sample.positions)
     order = _in_order(axis)
-    curves = dict(zip(components.titles[:_MOST_CURVES], sample.scores[order].T, strict=False))
-    panels = [Panel("Score", curves)] * bool(curves)
-    panels += _distances(sample.t2[order], sample.spe[order], sample.limits, along=bool(curves))
+    curves = zip(components.titles[:_MOST_CURVES], sample.scores[order].T, strict=False)
+    panels = [Panel(title, {title: values}) for title, values in curves]
+    panels += _distances(sample.t2[order], sample.spe[order], sample.limits, along=bool(panels))
     names = [sample.names[at] for at in order]
     return Chart(replace(axis, places=axis.places[order]), names, panels, sample.statement)
 

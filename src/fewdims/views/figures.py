@@ -48,6 +48,8 @@ _MOST_NAMED_ROWS = 60
 _MOST_RESIDUALS = 120
 _FEWEST_IN_A_SPECTRUM = 25
 _FEWEST_IN_A_CURVE = 6
+_FEWEST_IN_AN_ELLIPSE = 6
+_MOST_ALIKE = 2  # arrows of a crowd in one direction
 _CROWD = 60  # of variables, beyond which neighbours that point alike share one arrow
 _NUMBERED = re.compile(r"(\D*)(\d+(?:\.\d+)?)(.*)", re.DOTALL)
 _QUANTITIES = {
@@ -136,8 +138,8 @@ def strongest(values: Floats, most: int) -> NDArray[np.intp]:
 def choose_arrows(points: Floats) -> list[int]:
     """Pick the longest arrows, longest first.
 
-    In a crowd, such as a spectrum, one arrow stands for its whole run of neighbours that point alike, and
-    none is under a third of the longest.
+    In a crowd, such as a spectrum, one arrow stands for its whole run of neighbours that point alike, no
+    direction has more than two, and none is under a third of the longest.
     """
     lengths = np.hypot(*points.T)
     if len(points) <= _CROWD:
@@ -146,8 +148,15 @@ def choose_arrows(points: Floats) -> list[int]:
     while len(picked) < MOST_ARROWS and lengths.max() > least:
         picked.append(best := int(lengths.argmax()))
         runs = np.cumsum(unlike := directions @ directions[best] <= _ARROW_COSINE)
-        lengths[(runs == runs[best]) & ~unlike] = 0
+        taken = np.count_nonzero(~unlike[picked]) >= _MOST_ALIKE
+        lengths[((runs == runs[best]) | taken) & ~unlike] = 0
     return picked
+
+
+def grouped_by_component(loadings: Floats, shown: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Sort variables by the component on which each loads most, and there by size."""
+    sizes = np.abs(loadings[shown])
+    return shown[np.lexsort((-sizes.max(axis=1), sizes.argmax(axis=1)))]
 
 
 def distance_range(values: Floats, limit: float) -> tuple[float, float | None]:
@@ -205,7 +214,7 @@ def group_ellipses(
     found = {}
     for code in range(len(colouring.levels or ()) - colouring.lumped):
         members = (colouring.values == code) & sample.random
-        if code != colouring.gap and members.sum() >= 4 and len(components) > 1:
+        if code != colouring.gap and members.sum() >= _FEWEST_IN_AN_ELLIPSE and len(components) > 1:
             group, weights = sample.scores[members][:, components], sample.weights[members]
             shape = _ELLIPSE_CHI2 * np.cov(group.T, aweights=weights / weights.max())
             found[code] = GroupEllipse(np.average(group, axis=0, weights=weights), shape)

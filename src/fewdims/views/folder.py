@@ -12,7 +12,9 @@ from fewdims.analysis import Analysis
 from fewdims.analysis.components import ratio, variable_names
 from fewdims.analysis.training import plain_scores
 from fewdims.analysis.uncertainty import LEVEL
+from fewdims.errors import warn
 from fewdims.files import Table
+from fewdims.files.names import listing
 from fewdims.files.table import Column
 from fewdims.files.writers import Results
 from fewdims.files.writers.excel import MAX_COLUMNS, write_workbook
@@ -20,8 +22,9 @@ from fewdims.files.writers.tables import write_text
 from fewdims.machine.arrays import Floats
 from fewdims.model.limits import CONFIDENCE
 from fewdims.model.printing import running_shares
-from fewdims.views.canvas import export, offscreen
+from fewdims.views.canvas import export, offscreen, unprintable
 from fewdims.views.charts import time_axis
+from fewdims.views.figures import curve_axis
 from fewdims.views.methods import methods
 
 if TYPE_CHECKING:
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
 Columns = Mapping[str, Column]
 
 _MOST_CELLS_IN_A_SHEET = 200_000  # a cell takes a hundred times as long there as in a CSV file
-_MOST_PLANES = 3
+_MOST_CURVES = 9
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,13 @@ def fill(
     (analysis.monitored_model() if has_rows else analysis.model).save(folder / "model.fewdims")
     (folder / "methods.txt").write_text(methods(analysis, command), encoding="utf-8")
     _write_tables(folder, [*_row_sheets(analysis), *_frame_sheets(analysis)])
+    lacking: set[str] = set()
     with offscreen():
         for name, draw in _figures(analysis, color, shape).items():
-            export(draw(), {kind: folder / f"{name}.{kind}" for kind in ("png", "svg")})
+            export(ax := draw(), {kind: folder / f"{name}.{kind}" for kind in ("png", "svg")})
+            lacking |= unprintable(ax)
+    if lacking:
+        warn(f"The font of the PNG figures lacks {listing(sorted(lacking), 5)}. Use the SVG figures.")
 
 
 def _write_tables(folder: Path, sheets: list[Sheet]) -> None:
@@ -207,10 +214,15 @@ def _figures(analysis: Analysis, color: str | None, shape: str | None) -> dict[s
     figures: dict[str, Callable[[], Axes]] = {"scree": plot.scree}
     if count:
         figures["loadings"] = plot.loadings
-    for first in range(4, min(count, 3 * _MOST_PLANES) + 1, 3):
-        chosen = range(first, min(first + 2, count) + 1)
-        figures[f"loadings_{'_'.join(map(str, chosen))}"] = partial(plot.loadings, chosen)
     pictures = model.rows.picture_shape is not None
+    if pictures or curve_axis(model):
+        for first in range(4, min(count, _MOST_CURVES) + 1, 3):
+            chosen = range(first, min(first + 2, count) + 1)
+            figures[f"loadings_{'_'.join(map(str, chosen))}"] = partial(plot.loadings, chosen)
+    elif count:
+        figures["heatmap"] = plot.heatmap
+    if count > 1 and len(analysis.centres) > 3:
+        figures["categories"] = plot.categories
     if count > 1 and not pictures:
         figures["circle"] = plot.circle
     if not analysis.training.has_rows:

@@ -11,9 +11,9 @@ from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Floats
 from fewdims.views.canvas import footnote, legend_above, literal, new_axes, prepare
 from fewdims.views.charts import Chart, ControlChart, Panel
-from fewdims.views.figures import BLUE, GROUP_COLOURS, INK, MUTED, RED, distance_range
+from fewdims.views.figures import BLUE, INK, MUTED, RED, distance_range
 
-_WIDTH, _PANEL_HEIGHT, _BARS_HEIGHT = 7.4, 1.9, 2.6  # inches
+_WIDTH, _PANEL_HEIGHT, _BARS_HEIGHT = 7.4, 1.45, 2.8  # inches
 
 
 def draw_chart(chart: Chart, confidence: float, ax: Axes | None) -> Axes:
@@ -34,7 +34,7 @@ def draw_control_chart(control: ControlChart, confidence: float, ax: Axes | None
     for bars, (title, terms) in zip(below, chosen.contributions.items(), strict=True):
         prepare(bars, f"Part in {title.replace('Squared', 'the')}\n(left: too low, right: too high)", "")
         bars.xaxis.label.set_fontsize(9)
-        bars.set_title(f"Behind {name}", loc="left", fontsize=9, color=INK)
+        bars.set_title(f"Largest contributions of {name}", loc="left", fontsize=9, color=INK)
         bars.grid(False, axis="y")
         bars.axvline(0, color=MUTED, linewidth=0.9)
         bars.barh(range(len(terms)), list(terms.values()), 0.7, color=BLUE)
@@ -64,7 +64,7 @@ def _places(chart: Chart, places: Floats) -> Floats:
 
 
 def _draw_panels(chart: Chart, confidence: float, panels: Sequence[Axes]) -> None:
-    places, explained = _places(chart, chart.axis.places), False
+    places = _places(chart, chart.axis.places)
     for ax, panel in zip(panels, chart.panels, strict=True):
         prepare(
             ax,
@@ -74,13 +74,13 @@ def _draw_panels(chart: Chart, confidence: float, panels: Sequence[Axes]) -> Non
         ax.tick_params(labelbottom=ax is panels[-1])
         ax.margins(x=0.01)
         style = {"linewidth": 1.2 if len(places) < 400 else 0.6, "marker": "o" * (len(places) <= 60), "ms": 3}
-        for colour, (name, values) in zip(GROUP_COLOURS, panel.lines.items(), strict=False):
-            ax.plot(places, values, color=colour, label=None if name == panel.title else name, **style)
+        for values in panel.lines.values():
+            ax.plot(places, values, color=BLUE, **style)
         if panel.limit is not None:
             _draw_limit(ax, places, panel, panel.limit, confidence)
-        if ax.get_legend_handles_labels()[0] and not explained:
-            legend_above(ax, 3)
-        explained |= panel.limit is not None
+    if handles := panels[-1].get_legend_handles_labels()[0]:
+        legend_above(panels[0], 3, handles=handles)
+    panels[0].figure.align_ylabels(panels)
     if chart.axis.dated:
         panels[-1].xaxis.set_major_locator(locator := AutoDateLocator())
         panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(locator))
@@ -93,7 +93,7 @@ def _draw_limit(ax: Axes, places: Floats, panel: Panel, limit: float, confidence
     values = panel.lines[panel.title]
     beyond = values > limit
     ax.axhline(limit, color=INK, linestyle="--", linewidth=0.9, label=f"{100 * confidence:.10g}% limit")
-    size = 14 if beyond.sum() < 100 else 4
+    size = 14 if len(values) < 600 else 6
     ax.scatter(
         places[beyond], values[beyond], size, RED, "D", linewidths=0, zorder=3, label="Beyond the limit"
     )

@@ -50,6 +50,7 @@ from fewdims.views.figures import (
     curve_axis,
     distance_range,
     group_ellipses,
+    grouped_by_component,
     predicted_shares,
     strongest,
     two_lines,
@@ -57,10 +58,13 @@ from fewdims.views.figures import (
 from fewdims.views.panels import draw_chart, draw_control_chart
 from fewdims.views.preparing import category_points, numeric_count
 from fewdims.views.sample import MOST_OUTLIERS, Colouring
+from fewdims.views.tables import MOST_COMPONENTS, number_formats
 
 Chosen = Sequence[int | str] | int | str
 
 _LETTERS_ON_AN_AXIS = 84
+_CENTRES_AMONG_ROWS = 16
+_MOST_CELLS_DOWN = 40
 _DASHES = ("-", "--", "-.", ":")
 _INTERVAL = f"{LEVEL:.0%} interval"
 
@@ -123,7 +127,8 @@ class Plotter:
         ax.set(xlim=(0.3, len(shares) + 0.7), ylim=(0, max(1.09 * running[-1], ax.dataLim.y1)))
         ax.xaxis.set_major_locator(MaxNLocator(16, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if running[-1] > 0.2 else None))
-        legend_above(ax, 3)
+        lines = [each for each in ax.get_legend_handles_labels()[0] if each not in ax.containers]
+        legend_above(ax, 3, handles=[*ax.containers, *lines])
         return ax
 
     def scores(
@@ -209,7 +214,53 @@ class Plotter:
         ax.set(xlim=(-1.4, 1.4), ylim=(-1.2, 1.2), xticks=np.linspace(-1, 1, 5), yticks=np.linspace(-1, 1, 5))
         ax.set_aspect("equal")
         notes = [f"Arrows for {len(picked)} of {len(tips):,} variables"] * (len(picked) < len(tips))
-        footnote(ax, ". ".join(notes + ["Red arrows are supplementary"] * bool(extra)))
+        footnote(ax, *notes, "Red arrows are supplementary" * bool(extra))
+        return ax
+
+    def categories(self, components: Chosen = (1, 2), *, ax: Axes | None = None) -> Axes:
+        """Draw each category, whether in the fit or supplementary, at the mean of its rows."""
+        pair, count = self._positions(components, 2), len(self._analysis.centres)
+        if not count:
+            raise FewdimsError(
+                "There are no categories. Name their columns in categorical= or supplementary=."
+            )
+        names, centres = category_points(self._analysis, pair, alone=True)
+        ax = prepare(ax, self._components.titles[pair[0]], self._components.titles[pair[1]], (7.4, 6.4))
+        cross_at_origin(ax)
+        _draw_centres(ax, Labeller(ax), centres, names)
+        true_scale(ax)
+        ax.margins(0.1)
+        footnote(ax, f"The {len(names)} of {count:,} categories that lie farthest out" * (len(names) < count))
+        return ax
+
+    def heatmap(self, components: Chosen | None = None, *, ax: Axes | None = None) -> Axes:
+        """Draw the loadings of up to ten components as a shaded table, sorted by component."""
+        if components is None:
+            components = range(1, min(max(1, self._model.n_components), MOST_COMPONENTS) + 1)
+        chosen, names = self._positions(components, None), variable_names(self._model)
+        loadings = self._components.loadings[:, chosen]
+        shown = grouped_by_component(loadings, strongest(loadings, _MOST_CELLS_DOWN))
+        cells = loadings[shown]
+        extent = max(float(np.abs(cells).max()), float(self._model.scaled)) or 1.0
+        labels = [literal(names[at]) for at in shown]
+        size = 1.4 + 0.07 * max(map(len, labels)) + 0.62 * len(chosen), 1.2 + 0.21 * max(len(shown), 6)
+        ax = prepare(ax, "", "", (min(max(size[0], 3.5), 7.4), size[1]))
+        image = ax.imshow(cells, "RdBu", vmin=-extent, vmax=extent, aspect="auto", interpolation="none")
+        forms = number_formats(cells)
+        for (row, column), value in np.ndenumerate(cells):
+            ink = "white" if abs(value) > 0.6 * extent else INK
+            text = format(value, forms[column]).replace("-", "−")
+            ax.text(column, row, text, ha="center", va="center", fontsize=8, color=ink, in_layout=False)
+        titles = [self._components.titles[at].replace(" ", "\n") for at in chosen]
+        ax.set_xticks(range(len(chosen)), titles, color=INK)
+        ax.set_yticks(range(len(shown)), labels, color=INK)
+        ax.set_frame_on(False)
+        ax.tick_params(length=0, labelsize=8.5)
+        ax.grid(False)
+        bar = ax.figure.colorbar(image, ax=ax, label="Loading", shrink=0.6, aspect=25, pad=0.03)
+        bar.ax.tick_params(labelsize=8.5, length=0)
+        bar.ax.set_frame_on(False)
+        footnote(ax, f"The {len(shown)} strongest of {len(names):,} variables" * (len(shown) < len(names)))
         return ax
 
     def loadings(
@@ -258,7 +309,7 @@ class Plotter:
             ax.set_yticks(rows, [literal(names[at]) for at in shown], color=INK)
             ax.set_ylim(len(shown) - 0.5, -0.5)
             notes = [f"The {len(shown)} strongest of {len(names):,} variables"] * (len(shown) < len(names))
-            footnote(ax, ". ".join(notes + [f"Lines are {_INTERVAL}s"] * bool(ends)))
+            footnote(ax, *notes, f"Lines are {_INTERVAL}s" * bool(ends))
         legend_above(ax, 4)
         return ax
 
@@ -367,10 +418,10 @@ class Plotter:
         ax = prepare(ax, self._components.titles[pair[0]], self._components.titles[pair[1]], (7.4, 5.4))
         cross_at_origin(ax)
         scatter(ax, points, colouring, self._shapes(shape), faint=arrows)
-        if ellipses and colouring is not None:
-            draw_ellipses(
-                ax, group_ellipses(sample, colouring, pair), filled=len(colouring.levels or ()) <= 5
-            )
+        notes = [sample.statement]
+        if ellipses and colouring is not None and (rings := group_ellipses(sample, colouring, pair)):
+            draw_ellipses(ax, rings, filled=len(colouring.levels or ()) <= 5)
+            notes.append("An ellipse would hold 95% of a Gaussian group")
         labeller = Labeller(ax)
         if layout.true_scale:
             true_scale(ax)
@@ -378,12 +429,14 @@ class Plotter:
             tips, variables = self._components.loadings[layout.arrows][:, pair], variable_names(self._model)
             draw_arrows(ax, labeller, layout.stretch * tips, [variables[at] for at in layout.arrows], INK)
             categories, centres = category_points(self._analysis, pair)
+            if len(tips) < len(loadings):
+                notes.append(f"Arrows for {len(tips)} of {len(loadings):,} variables")
             if categories:
-                ax.scatter(*centres.T, color=DARK_RED, marker="D", s=22, zorder=4, linewidths=0)
-                labeller.add(centres, categories, DARK_RED, 8.5)
+                _draw_centres(ax, labeller, centres[:_CENTRES_AMONG_ROWS], categories[:_CENTRES_AMONG_ROWS])
+                notes.append("Dark diamonds are the centres of categories that stand out")
         labeller.add(points[layout.named], [sample.names[at] for at in layout.named], MUTED, 8, far=False)
         ax.margins(0.12 if arrows else 0.06)
-        footnote(ax, sample.statement)
+        footnote(ax, *notes)
         return ax
 
     def _uncertainty(self, wanted: bool | None) -> Uncertainty | None:
@@ -410,6 +463,11 @@ class Plotter:
                     "Choose among those, or give analyze a larger n_components."
                 )
         return [known[component] for component in wanted]
+
+
+def _draw_centres(ax: Axes, labeller: Labeller, centres: Floats, names: Sequence[str]) -> None:
+    ax.scatter(centres[:, 0], centres[:, 1], color=DARK_RED, marker="D", s=22, zorder=4, linewidths=0)
+    labeller.add(centres, names, DARK_RED, 8.5)
 
 
 def _draw_pictures(loadings: Floats, shape: tuple[int, ...], titles: list[str], ax: Axes | None) -> Axes:

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fewdims.analysis import Analysis
+from fewdims.analysis.components import ratio
 from fewdims.data.cells import dense
 from fewdims.files.choice import TEXT, using_words
 from fewdims.files.names import flag
 from fewdims.machine.arrays import Floats
 
 MOST_CENTRES = 30
+_NEAR_THE_ORIGIN = 0.4  # standard deviations of the scores
 _SKEWED = 1.5  # a little less than an exponential distribution
 _FEWEST_ROWS = 20
 _MOST_CELLS = 2**21
@@ -51,18 +53,27 @@ def _skewness(cells: Floats) -> Floats:
     return np.asarray((squares * deviations).sum(axis=0) / squares.sum(axis=0) ** 1.5 * np.sqrt(counts))
 
 
-def category_points(analysis: Analysis, pair: Sequence[int]) -> tuple[list[str], Floats]:
-    """The names and places of the categories that lie farthest out on two components, the farthest first."""
+def category_points(
+    analysis: Analysis, pair: Sequence[int], *, alone: bool = False
+) -> tuple[list[str], Floats]:
+    """The names and places of the categories that lie farthest out on two components, the farthest first.
+
+    Unless they are drawn `alone`, those by the origin are left out: they would only hide the other marks.
+    """
     centres = analysis.centres
     places = np.array([centre[list(pair)] for centre in centres.values()]).reshape(-1, 2)
     words = [word.casefold() for _, word in centres]
     names = [
         word
-        if words.count(word.casefold()) == 1 and any(map(str.isalpha, word)) and len(word) > 3
+        if words.count(word.casefold()) == 1 and word[:1].isalpha() and len(word) > 3
         else f"{column}={word}"
         for column, word in centres
     ]
     order = np.argsort(-np.hypot(*places.T), kind="stable")[:MOST_CENTRES]
+    if not alone:
+        components = analysis.components
+        spreads = np.linalg.norm(components.scores(np.diag(components.spreads)), axis=0)[list(pair)]
+        order = order[np.hypot(*ratio(places[order], spreads).T) >= _NEAR_THE_ORIGIN]
     return [names[at] for at in order], places[order]
 
 
