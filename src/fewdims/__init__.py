@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fewdims.errors import AccuracyWarning, FewdimsError, TooLargeError
 
 if TYPE_CHECKING:
+    from fewdims import pp
     from fewdims.analysis import Analysis, analyze
     from fewdims.compression import ImageReduction, compress, reduce_image, restore
     from fewdims.estimator import PCA
@@ -28,6 +29,7 @@ __all__ = [
     "fit",
     "from_covariance",
     "load",
+    "pp",
     "reduce_image",
     "restore",
 ]
@@ -43,6 +45,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "pp":
+        return import_module("fewdims.pp")
     for home, names in _HOMES.items():
         if name in names:
             value = globals()[name] = getattr(import_module(f"fewdims.{home}"), name)

@@ -20,7 +20,7 @@ from fewdims.files import ReadOptions, Table, read
 from fewdims.files.alignment import aligned, frame_index
 from fewdims.files.frames import frame_columns
 from fewdims.fitting.batches import Batches
-from fewdims.fitting.options import Options
+from fewdims.fitting.options import Options, with_defaults
 from fewdims.fitting.steps import fit_table
 from fewdims.machine.arrays import HOST, Array, Floats, Precision, device_of, is_dask, is_on_device, to_host
 from fewdims.model import Diagnostics, Model, RowFormat, Totals, likelihood
@@ -107,7 +107,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         power_iteration_normalizer: str = "auto",
         random_state: object = None,
         center: bool = True,
-        scale: bool | str = False,
+        scale: bool | str | None = None,
         ddof: float = 1,
         retain: str = "variance",
         solver: str = "auto",
@@ -257,6 +257,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _fit(self, X: Array, weights: Array) -> Table:
         options, table = self._options(), self._table(X, weights)
+        options = replace(options, **with_defaults(table, self.scale, self.missing))
         model, moments = fit_table(table, options)
         batches = None
         if (
@@ -404,7 +405,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """The options of a fit. Whitening is none of them, since it is applied to the result."""
         if self.svd_solver not in _SVD_SOLVERS:
             raise FewdimsError(f"svd_solver must be one of {_SVD_SOLVERS}, not {self.svd_solver!r}.")
-        checked = Options(whiten=self.whiten, **{name: getattr(self, name) for name in _OPTIONS})
+        given = {name: getattr(self, name) for name in _OPTIONS} | {"scale": self.scale or False}
+        checked = Options(whiten=self.whiten, **given)
         return replace(checked, whiten=False)
 
     def _kept_batches(self) -> Batches:

@@ -17,7 +17,7 @@ from fewdims.files.names import NameIndex, positional_name
 from fewdims.files.sample_sheet import read_sheet, with_sheet
 from fewdims.files.table import ReadOptions, Table
 from fewdims.fitting import read_input
-from fewdims.fitting.options import Options
+from fewdims.fitting.options import Options, with_defaults
 from fewdims.fitting.preparing import prepared
 
 __all__ = ["Analysis", "analyze"]
@@ -85,6 +85,8 @@ def analyze(
             "Pass a file or an array, or use fit."
         )
     index = None if reading.get("transpose") else frame_index(data)
+    settled = with_defaults(table, fit_options.get("scale"), fit_options.get("missing"))
+    fit_options, given = fit_options | settled, given | settled
     options = {**fit_options, "n_components": n_components}
     if n_samples and (Options(**options).prepares or table.levels or CATEGORIES in table.set_aside.values()):
         raise FewdimsError("A matrix has no rows to prepare. Leave out those options, or n_samples.")

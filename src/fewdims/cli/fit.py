@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,11 +19,12 @@ from fewdims.cli.guard import check_folder, check_outputs
 from fewdims.cli.inputs import MAIN, Reading, opened, origin_of
 from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError
-from fewdims.files import chunks
 from fewdims.files.atomic import replacing
+from fewdims.files.chunking import chunks_to_project
 from fewdims.files.folders import expand_paths
 from fewdims.files.owned import refilling
 from fewdims.files.writers import STANDARD_OUTPUT, Results, check_page_name, is_array_file, write_rows
+from fewdims.files.writers.fields import Fitted, write_eigenvalues
 from fewdims.model.printing import printable
 
 _COLUMNS, _PREPARING, _METHOD, _OUTPUT = (
@@ -36,7 +38,7 @@ def fit(
     /,
     *,
     output: Annotated[Path | None, MAIN, Parameter(name=["--output", "-o"])] = None,
-    scale: Annotated[bool | Literal["pareto", "binomial"], MAIN] = False,
+    scale: Annotated[bool | Literal["pareto", "binomial"] | None, MAIN] = None,
     n_components: Annotated[str, MAIN, Parameter(name=["--n-components", "-k"])] = "auto",
     color: Annotated[str | None, MAIN] = None,
     columns: Annotated[list[str] | None, _COLUMNS] = None,
@@ -54,7 +56,7 @@ def fit(
     below_limit: Annotated[list[str] | None, _PREPARING] = None,
     rotation: Annotated[Literal["varimax", "promax", "oblimin"] | None, _METHOD] = None,
     robust: Annotated[bool, _METHOD] = False,
-    missing: Annotated[Literal["impute", "mean", "drop", "error"], _METHOD] = "impute",
+    missing: Annotated[Literal["impute", "mean", "drop", "error"] | None, _METHOD] = None,
     center: Annotated[bool, _METHOD, Parameter(negative="--no-center")] = True,
     whiten: Annotated[bool, _METHOD] = False,
     ddof: Annotated[float, _METHOD] = 1,
@@ -82,7 +84,8 @@ def fit(
         Subtract each column's mean.
     scale
         Divide each column by its standard deviation. Use it when the columns have different units.
-        "--scale pareto" divides by the root of that, and "--scale binomial" suits counts of an allele.
+        "--scale pareto" divides by the root of that, and "--scale binomial" suits counts of an allele:
+        it is the default for a PLINK file.
     whiten
         Give scores of unit variance.
     ddof
@@ -93,6 +96,7 @@ def fit(
         The algorithm.
     missing
         Estimate the gaps, fill them with column means, use complete rows only, or stop at the first gap.
+        By default impute, and mean for a PLINK file.
     weights
         The column of row weights.
     counts
@@ -126,6 +130,7 @@ def fit(
         Save the model, for "fewdims transform".
     scores
         Write the scores and labels: .csv, .tsv, .parquet, .xlsx, .npy, .h5ad, .tif, or - for standard output.
+        With .eigenvec, PLINK's .eigenval is written beside it.
     report
         Write a report as one HTML page.
     color
@@ -141,12 +146,15 @@ def fit(
     """
     reading = reading or Reading()
     paths = data if reading.scheduler else expand_paths(data)
-    check_outputs([*paths, labels], [model, scores, report, output])
+    eigenvalues = scores.with_suffix(".eigenval") if scores and scores.suffix.lower() == ".eigenvec" else None
+    if eigenvalues and rotation:
+        raise FewdimsError("Rotated scores are not eigenvectors. Write them as .tsv or .parquet.")
+    check_outputs([*paths, labels], [model, scores, eigenvalues, report, output])
     if output is not None:
         check_folder(output, [*paths, labels])
     if report is not None:
         check_page_name(report)
-    if folders := [path for path in (model, scores, report) if path and path.is_dir()]:
+    if folders := [path for path in (model, scores, eigenvalues, report) if path and path.is_dir()]:
         raise FewdimsError(f"{folders[0]} is a folder. Name a file.")
     piped = str(scores) == STANDARD_OUTPUT
     if STANDARD_OUTPUT in (str(model), str(report)) or (piped and as_json):
@@ -202,16 +210,25 @@ def fit(
         if scores_file is not None:
             analysis.training.require_rows()
             names = analysis.component_names
-            blocks = (
-                Results(analysis.project(rows), names, rows) for rows in chunks(analysis.table, labelled)
-            )
+            pieces, fitted = chunks_to_project(analysis.table, labelled), _fitted(analysis)
+            blocks = (Results(analysis.project(rows), names, rows) for rows in pieces)
             with showing_progress("Writing the scores", unless=piped):
-                write_rows(scores_file, blocks, origin_of(analysis.table, paths, reading))
+                write_rows(scores_file, blocks, origin_of(analysis.table, paths, reading, fitted))
+            if eigenvalues:
+                write_eigenvalues(stack.enter_context(replacing(eigenvalues)), fitted)
     print(text, file=sys.stderr if piped else sys.stdout)
     if output is not None:
         print(printable(f"The report, tables, figures, model and methods are in {output}."), file=sys.stderr)
     if rotation and (model or output):
         print("The saved model is not rotated: `fewdims transform` gives PC1, PC2, ...", file=sys.stderr)
+
+
+def _fitted(analysis: Analysis) -> Fitted:
+    fitted, components = analysis.model.projection.fitted, analysis.components
+    if not analysis.rotation:
+        return fitted
+    variances = components.shares * analysis.model.total_variance
+    return replace(fitted, axes=components.loadings.T, variances=variances, shares=components.shares)
 
 
 def _command_line() -> str:

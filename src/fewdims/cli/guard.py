@@ -7,13 +7,14 @@ from pathlib import Path
 from fewdims.errors import FewdimsError
 from fewdims.files.folders import PathLike, tables_in
 from fewdims.files.formats import TABLE_SUFFIXES
+from fewdims.files.formats.plink import companions
 from fewdims.files.owned import own_files
 from fewdims.files.sources import split_suffix
 
 
 def check_outputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
     """Refuse, before any work, an output that is an input, another output, or not an ordinary file."""
-    read = {_identity(file) for path in inputs if path is not None for file in (path, *tables_in(path))}
+    read = {_identity(file) for path in inputs if path is not None for file in _files_of(path)}
     written = set()
     for path in outputs:
         if path is None or os.fspath(path) == "-":
@@ -40,6 +41,10 @@ def check_folder(folder: Path, inputs: Sequence[PathLike | None]) -> None:
                 f"{folder} lies within {path}, where it would be read as data. Name another folder."
             )
     check_outputs(inputs, own_files(folder))
+
+
+def _files_of(path: PathLike) -> list[PathLike]:
+    return [path, *tables_in(path), *companions(Path(path))]
 
 
 def _identity(path: PathLike) -> object:

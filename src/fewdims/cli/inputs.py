@@ -13,6 +13,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table
 from fewdims.files.sources import Source
 from fewdims.files.writers import Origin
+from fewdims.files.writers.fields import Fitted
 
 MAIN = Parameter(group=Group("Main options", sort_key=1))
 
@@ -29,7 +30,9 @@ class Reading:
     transpose
         The observations are the columns of the file.
     sheet
-        The sheet of a workbook, the array of a .npz file or the layer of an .h5ad file.
+        The sheet of a workbook, or the array of a .npz file.
+    layer
+        The layer of an AnnData in place of X, or the kind of feature in 10x data.
     na
         Another spelling of a gap, such as -999. May be repeated. "none" says that such a number is data.
     sep
@@ -53,6 +56,7 @@ class Reading:
     exclude: Annotated[list[str] | None, MAIN] = None
     transpose: bool = False
     sheet: str | None = None
+    layer: str | None = None
     na: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
     sep: str | None = None
     decimal: str | None = None
@@ -83,5 +87,6 @@ def opened(paths: Sequence[str], scheduler: str | None, options: dict[str, Any])
         yield table
 
 
-def origin_of(table: Table, paths: Sequence[str], reading: Reading) -> Origin:
-    return Origin(table.map_shape, Path(paths[0]) if len(paths) == 1 and not reading.transpose else None)
+def origin_of(table: Table, paths: Sequence[str], reading: Reading, fitted: Fitted | None = None) -> Origin:
+    file = Path(paths[0]) if len(paths) == 1 and not reading.transpose else None
+    return Origin(table.map_shape, file, fitted)

@@ -18,7 +18,7 @@ from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, chunks, read
 from fewdims.files.atomic import replacing
-from fewdims.files.chunking import gather
+from fewdims.files.chunking import chunks_to_project, gather
 from fewdims.files.folders import expand_paths
 from fewdims.files.names import positional_name
 from fewdims.files.writers import STANDARD_OUTPUT, Results, check_page_name, is_array_file, write_rows
@@ -38,6 +38,7 @@ def transform(
     output: Annotated[Path | None, MAIN, Parameter(name=["--output", "-o"])] = None,
     report: Annotated[Path | None, MAIN] = None,
     inverse: Annotated[bool, MAIN] = False,
+    unshrink: Annotated[bool, MAIN] = False,
     outliers: Annotated[bool, _JUDGING] = False,
     confidence: Annotated[float, _JUDGING] = CONFIDENCE,
     normal: Annotated[list[str] | None, _JUDGING] = None,
@@ -55,12 +56,14 @@ def transform(
     data
         Files with the model's columns in any order, a pattern, a folder, or - for standard input.
     output
-        Where to write: .csv, .tsv, .parquet, .xlsx, .npy, .h5ad, .tif, or - for standard output.
+        Where to write: .csv, .tsv, .parquet, .xlsx, .npy, .h5ad, .tif, .eigenvec, or - for standard output.
         With --inverse and a model of pictures, also a new folder.
     report
         Chart the rows against the model's limits, as one HTML page.
     inverse
         Take scores, and give the rows that they stand for.
+    unshrink
+        Undo the pull towards 0 that new rows suffer when columns far outnumber the training rows.
     outliers
         Add each row's T² and prediction error, their limits, a verdict, and the variables behind it.
     confidence
@@ -104,6 +107,8 @@ def transform(
         raise FewdimsError(
             "--outliers and --report judge rows of data, and --inverse takes scores. Use one at a time."
         )
+    if unshrink and (inverse or output is None):
+        raise FewdimsError("--unshrink corrects the scores in --output, and there are none. Leave it out.")
     if outliers and not labelled:
         raise FewdimsError("--outliers adds columns, so it needs a table such as .csv, .parquet or .xlsx.")
     options, notes = reading.options(), list[str]()
@@ -129,23 +134,26 @@ def transform(
                 write_control_report(scratch, monitor, table, row, confidence, from_normal=bool(normal))
                 notes += table.all_notes
             if output is not None:
-                blocks = _scores(fitted, _noting(table, bool(labelled), notes), monitor if outliers else None)
-                write_rows(output, blocks, origin_of(table, paths, reading))
+                pieces = _noting((chunks if outliers else chunks_to_project)(table, bool(labelled)), notes)
+                blocks = _scores(fitted, pieces, monitor if outliers else None, unshrink)
+                write_rows(output, blocks, origin_of(table, paths, reading, fitted.projection.fitted))
         elif as_pictures:
             table = gather(_read_scores(fitted, source, options))
             _write_pictures(fitted, table, output)
         else:
             table = _read_scores(fitted, source, options)
-            blocks = _rows(fitted, _noting(table, bool(labelled), notes), table.memory, bool(labelled))
+            blocks = _rows(
+                fitted, _noting(chunks(table, bool(labelled)), notes), table.memory, bool(labelled)
+            )
             # A map keeps its place, but an .h5ad file of scores is not one to add the rows to.
             write_rows(output, blocks, origin_of(table, paths, reading) if table.map_shape else None)
     for note in dict.fromkeys([*table.notes, *notes]):
         complain(f"note: {note}")
 
 
-def _noting(table: Table, labelled: bool, notes: list[str]) -> Iterator[Table]:
+def _noting(pieces: Iterable[Table], notes: list[str]) -> Iterator[Table]:
     """The table's pieces. What a streamed file skips is known only on the way, and goes to `notes`."""
-    for piece in chunks(table, labelled):
+    for piece in pieces:
         notes += piece.notes
         yield piece
 
@@ -154,10 +162,12 @@ def _component_names(model: Model) -> tuple[str, ...]:
     return tuple(f"PC{number}" for number in range(1, model.n_components + 1))
 
 
-def _scores(model: Model, pieces: Iterable[Table], monitor: Monitor | None) -> Iterator[Results]:
+def _scores(
+    model: Model, pieces: Iterable[Table], monitor: Monitor | None, unshrink: bool
+) -> Iterator[Results]:
     done = 0
     for rows in pieces:
-        scores = model.projection.over(rows, "scores", first_row=done)
+        scores = model.projection.scores(rows, unshrink=unshrink, first_row=done)
         done += len(scores)
         yield Results(scores, _component_names(model), rows, monitor.columns(rows) if monitor else {})
 

@@ -11,6 +11,7 @@ from fewdims.data.device import OnDevice
 from fewdims.data.disk import OnDisk
 from fewdims.data.local import as_block
 from fewdims.data.protocol import Block, Costs, Data
+from fewdims.data.stored import Stored
 from fewdims.machine.arrays import Array, Numbers, Precision
 
 if TYPE_CHECKING:
@@ -74,6 +75,8 @@ def derived(data: Data, derivation: Derivation, width: int) -> Data:
     """Data of the same kind, which has `width` columns. A stream must be derived block by block."""
     if isinstance(data, Block):
         return derived_block(data, derivation, 0)
+    if isinstance(data, Stored):
+        return data.mapped(lambda block, row: derived_block(block, derivation, row), width)
     from fewdims.data.distributed import Distributed
 
     def whole(block: Block, first_row: int | None) -> Array:

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from fewdims.data.cells import Cells
 from fewdims.data.disk import spool
+from fewdims.data.genotypes import Genotypes
 from fewdims.data.local import as_block, stack
 from fewdims.errors import FewdimsError
 from fewdims.files.columns import LazyLabels
@@ -47,7 +48,7 @@ def chunks(table: Table, labels: bool = False) -> Iterator[Table]:
         rows = slice(start, start + piece.data.local().n_rows)
         start = rows.stop
         # What the whole table carries, such as weights given as an array, is shared out among its pieces.
-        extras: dict[str, Any] = {"preparation": table.preparation}
+        extras: dict[str, Any] = {"preparation": table.preparation, "absent": table.absent}
         if weights is not None:
             extras["weights"] = weights[rows]
         if labels and table.row_names is not None:
@@ -57,6 +58,11 @@ def chunks(table: Table, labels: bool = False) -> Iterator[Table]:
             shared = {name: partial(_cut, table.labels, name, rows) for name in table.labels}
             extras["labels"] = LazyLabels(own | shared)
         yield replace(piece, names=table.names, set_aside=table.set_aside, source=table.source, **extras)
+
+
+def chunks_to_project(table: Table, labels: bool) -> Iterator[Table]:
+    """The same, except that a file which is stored by columns stays whole: a projection takes one sweep."""
+    return iter([table]) if isinstance(table.data, Genotypes) else chunks(table, labels)
 
 
 def _cut(labels: Mapping[str, Column], name: str, rows: slice) -> Column:

@@ -1,5 +1,6 @@
 """Paths as one table: in memory if it fits the budget, else streamed."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
@@ -12,8 +13,8 @@ import numpy as np
 from fewdims.errors import FewdimsError
 from fewdims.files.choice import EMPTY, EXCLUDED, IDENTIFIER, TEXT
 from fewdims.files.chunking import chunks, gather, memory_budget
-from fewdims.files.folders import EMPTY_PART, Inputs, PathLike, counted_files, find_inputs
-from fewdims.files.formats import format_of
+from fewdims.files.folders import EMPTY_PART, ZARR_MARKS, Inputs, PathLike, counted_files, find_inputs
+from fewdims.files.formats import format_of, refuse_layer
 from fewdims.files.names import NameIndex, flag, listing, merged_names
 from fewdims.files.selection import select
 from fewdims.files.sentinels import without_sentinels
@@ -26,6 +27,8 @@ PARTITION = "partition"  # why a column that the folders' names give is no varia
 
 def read_files(paths: Sequence[PathLike], options: ReadOptions) -> Table:
     memory = memory_budget(options.memory)
+    if len(paths) == 1 and (whole := _read_store(os.path.expanduser(paths[0]), options, memory)):
+        return without_sentinels(whole, gap_values(options))
     inputs = find_inputs(paths, options.sheet)
     if inputs.member_named:
         options = replace(options, sheet=None)
@@ -43,8 +46,26 @@ def read_files(paths: Sequence[PathLike], options: ReadOptions) -> Table:
     return table
 
 
+def _read_store(folder: str, options: ReadOptions, memory: int) -> Table | None:
+    """A folder whose files are the parts of one matrix: a Zarr store, or Cell Ranger's counts."""
+    if not os.path.isdir(folder):
+        return None
+    from fewdims.files.formats.annotated import read_zarr
+    from fewdims.files.formats.tenx import read_tenx_folder, tenx_files
+
+    if not ZARR_MARKS.isdisjoint(os.listdir(folder)):
+        table = read_zarr(folder, options, memory)
+    elif files := tenx_files(folder):
+        table = read_tenx_folder(files, options, memory)
+    else:
+        return None
+    return replace(table, source=Path(folder).resolve().name, memory=memory)
+
+
 def _read_one(source: Source, options: ReadOptions) -> Table:
     memory, found = memory_budget(options.memory), format_of(source)
+    if not found.has_layers:
+        refuse_layer(options)
     module, function = found.reader.split(":")
     read = getattr(import_module(f"fewdims.files.{module}"), function)
     try:

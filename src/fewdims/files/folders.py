@@ -42,6 +42,7 @@ _VERSIONED_TABLES = {
     "an Apache Hudi table": r"\.hoodie/",
     "an Apache Iceberg table": r"metadata/[^/]*\.metadata\.json",
 }
+ZARR_MARKS = frozenset({".zarray", ".zgroup", "zarr.json"})
 _COMPARED_BYTES = 2**16
 
 
@@ -215,7 +216,7 @@ def _reasons(names: Sequence[str]) -> dict[str, str | None]:
 
 def _choose_tables(inputs: Inputs, names: Sequence[str], holder: str) -> list[str]:
     _refuse_versioned(names, holder)
-    if not {".zarray", ".zgroup", "zarr.json"}.isdisjoint(names):
+    if not ZARR_MARKS.isdisjoint(names):
         raise unread_format(holder, ".zarr")
     tables: dict[str, str] = {}
     for name, why in _reasons(names).items():

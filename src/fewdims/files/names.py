@@ -129,7 +129,14 @@ class NameIndex:
 
     def select(self, wanted: Sequence[str | int] | str | int, option: str) -> list[int]:
         """The positions that the value of `columns`, `exclude` or `weights` stands for, without repeats."""
-        return list(dict.fromkeys(at for item in self.split(wanted) for at in self._resolve(item, option)))
+        items = self.split(wanted)
+        if not (items and all(isinstance(item, bool | np.bool_) for item in items)):
+            return list(dict.fromkeys(at for item in items for at in self._resolve(item, option)))
+        if len(items) != len(self.names):
+            raise FewdimsError(
+                f"{option}: the mask has {len(items):,} entries, but there are {len(self.names):,} columns."
+            )
+        return [at for at, chosen in enumerate(items) if chosen]
 
     def has(self, item: str | int) -> bool:
         """Whether a name, a position, a range or a pattern stands for any column."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fewdims.errors import FewdimsError
+from fewdims.files.formats import refuse_layer
 from fewdims.files.frames import read_in_memory
 from fewdims.files.names import NameIndex, listing, positional_name
 from fewdims.files.selection import select, transpose
@@ -60,10 +61,11 @@ def _read(data: Any, options: ReadOptions) -> Table:
 
         return read_files(data if isinstance(data, list | tuple) else [data], options)
     options, library = replace(options, na=None), type(data).__module__.partition(".")[0]
-    if library == "anndata":
+    if library == "anndata" or (library in ("h5py", "zarr") and getattr(data, "ndim", 0) == 2):
         from fewdims.files.formats.annotated import annotated_table
 
         return annotated_table(data, options)
+    refuse_layer(options)
     is_frame = library in _FRAME_LIBRARIES and not isinstance(data, Iterator)
     if not is_frame and not isinstance(data, np.ndarray | Mapping):
         from fewdims.files.lazy import read_foreign

@@ -37,6 +37,7 @@ class ReadOptions:
     exclude: Sequence[str | int] | str | None = None
     transpose: bool = False
     sheet: str | int | None = None
+    layer: str | None = None
     na: Sequence[str | float] | str | float | None = None
     sep: str | None = None
     decimal: str | None = None
@@ -115,6 +116,8 @@ class Table:
         default_factory=dict
     )  # of the labels that are ordered words
     halved: int = 0  # cells such as "<0.05", which were read as half their limit
+    defaults: Mapping[str, str] = field(default_factory=dict)  # its field's own, for options of a fit
+    absent: tuple[int, ...] = ()  # the variables of a model that the file lacks, which are all gaps
     preparation: object = None  # what made the numbers a model's variables, if they are no longer as read
 
     @property

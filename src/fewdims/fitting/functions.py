@@ -8,7 +8,7 @@ import numpy as np
 
 from fewdims.files import ReadOptions, Table, read
 from fewdims.files.alignment import aligned, frame_index
-from fewdims.fitting.options import Options
+from fewdims.fitting.options import Options, with_defaults
 from fewdims.fitting.preparing import prepared
 from fewdims.fitting.steps import fit_table, read_rows
 from fewdims.machine.arrays import Array, Precision
@@ -35,12 +35,12 @@ def fit(
     n_components: int | float | str | None = None,
     *,
     center: bool = True,
-    scale: bool | str = False,
+    scale: bool | str | None = None,
     whiten: bool = False,
     ddof: float = 1,
     retain: str = "variance",
     solver: str = "auto",
-    missing: str = "impute",
+    missing: str | None = None,
     weights: Array = None,
     counts: bool = False,
     prepare: Sequence[str] | str | None = None,
@@ -55,6 +55,7 @@ def fit(
     exclude: Columns = None,
     transpose: bool = False,
     sheet: str | int | None = None,
+    layer: str | None = None,
     na: Sequence[str | float] | str | float | None = None,
     sep: str | None = None,
     decimal: str | None = None,
@@ -79,7 +80,7 @@ def fit(
         Whether to subtract each column's mean.
     scale : bool, "pareto" or "binomial"
         Whether to divide each column by its standard deviation, by the root of that, or by √(2p(1 − p)) for
-        counts of an allele.
+        counts of an allele. By default False, and "binomial" for a PLINK file.
     whiten : bool
         Whether `transform` gives scores of unit variance.
     ddof : float
@@ -90,7 +91,7 @@ def fit(
         "auto" takes the cheapest route that meets the accuracy contract. A named solver warns if it misses.
     missing : {"impute", "mean", "drop", "error"}
         Fit on the observed cells, fill gaps with the column's mean, use complete rows only, or name the
-        first gap.
+        first gap. By default "impute", and "mean" for a PLINK file.
     weights : array of shape (n,), or the name of a column
         Whole numbers give the variances of repeated rows. Of other weights only the ratios matter.
     counts : bool
@@ -114,10 +115,12 @@ def fit(
         The words of an ordered scale, read as 1, 2, 3 and so on. True takes ordered pandas categories.
     below_limit : str or sequence
         A spelling such as "<LOD", read as half the column's least value. "<0.05" is then read as 0.025.
-    columns, exclude : names, positions, ranges such as "a:f", or patterns such as "wl*"
+    columns, exclude : names, positions, ranges such as "a:f", patterns such as "wl*", or a Boolean mask
         The variables, or the columns that are not.
     transpose : bool
         Whether the observations are the columns.
+    layer : str
+        Of an AnnData, in place of `.X`; or the kind of feature in 10x data.
     sheet, na, sep, decimal, encoding, header, skip, header_rows
         How to read a file, where that cannot be told from the file itself.
     memory : int or str
@@ -127,9 +130,8 @@ def fit(
     -------
     Model
     """
-    options = Options(
-        n_components, center, scale, whiten, ddof, retain, solver, missing, counts=counts, robust=robust
-    )
+    options = Options(n_components, center, scale or False, whiten, ddof, retain, solver, missing or "impute")
+    options = replace(options, counts=counts, robust=robust)
     options = replace(options, prepare=prepare, top=top, clip=clip, column_weights=column_weights)
     table = read_input(
         data,
@@ -141,6 +143,7 @@ def fit(
         below_limit=below_limit,
         transpose=transpose,
         sheet=sheet,
+        layer=layer,
         na=na,
         sep=sep,
         decimal=decimal,
@@ -150,7 +153,7 @@ def fit(
         header_rows=header_rows,
         memory=memory,
     )
-    return fit_table(table, options)[0]
+    return fit_table(table, replace(options, **with_defaults(table, scale, missing)))[0]
 
 
 def covariance(

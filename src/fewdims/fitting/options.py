@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fewdims.errors import FewdimsError
+from fewdims.files import Table
 from fewdims.linalg.operator import Scaling
 from fewdims.machine.arrays import Array, to_host
 from fewdims.preparation import Preparation
@@ -103,6 +104,14 @@ class Options:
     def count(self) -> int | None:
         """The number of components, if it is known before the fit."""
         return self.n_components if isinstance(self.n_components, int) else None
+
+
+def with_defaults(table: Table, scale: bool | str | None, missing: str | None) -> dict[str, Any]:
+    """The two options whose default depends on the data: genotypes have their field's."""
+    return {
+        "scale": table.defaults.get("scale", False) if scale is None else scale,
+        "missing": table.defaults.get("missing", "impute") if missing is None else missing,
+    }
 
 
 def _checked_count(value: Any) -> int | float | str | None:

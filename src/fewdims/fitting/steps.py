@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from fewdims.data import Data
+from fewdims.data.genotypes import Genotypes
 from fewdims.errors import AccuracyWarning, warn
 from fewdims.files import Table
 from fewdims.files.names import column_listing
+from fewdims.fitting.alleles import tallied
 from fewdims.fitting.counting import check_count, choose_count, request_for
 from fewdims.fitting.incomplete import Completed, complete
 from fewdims.fitting.options import Options
@@ -65,6 +67,8 @@ def _fit_rows(data: Data, options: Options, table: Table) -> tuple[Model, MeanFi
 
 def read_rows(data: Data, plan: Plan, options: Options, table: Table) -> Completed:
     """Measure the rows. Gaps are looked for only if one shows in the sums, or if a second pass is dear."""
+    if isinstance(data, Genotypes) and data.weights is None and options.missing == "mean":
+        return tallied(data, options, table, plan.wide)
     if data.streamed:
         moments = None
     elif plan.wide:

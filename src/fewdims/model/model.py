@@ -14,6 +14,7 @@ from fewdims.files import ReadOptions, Table, read
 from fewdims.files.names import refuse_shuffled_positions
 from fewdims.machine.arrays import HOST, Array, Backend, Floats
 from fewdims.model.limits import CONFIDENCE
+from fewdims.model.shrinkage import shrinkage
 from fewdims.preparation import Preparation
 
 if TYPE_CHECKING:
@@ -233,6 +234,11 @@ class Model:
         left = min(self.n_samples, self.n_features) - self.n_components
         return self.left_share * self.total_variance / left if left > 0 else 0.0
 
+    @cached_property
+    def shrinkage(self) -> Floats:
+        """For each component, the expected spread of new rows' scores as a share of the training rows'."""
+        return shrinkage(self)
+
     def on_host(self) -> "Model":
         """The same model with NumPy arrays for its properties."""
         return self if self.rows.backend == HOST else replace(self, rows=replace(self.rows, backend=HOST))
@@ -285,13 +291,15 @@ class Model:
 
         return Projection(self)
 
-    def transform(self, data: object, **read_options: Any) -> Array:
+    def transform(self, data: object, *, unshrink: bool = False, **read_options: Any) -> Array:
         """Project rows on the components.
 
         Parameters
         ----------
         data : array, sparse matrix, data frame, path or Dask collection, of shape (n, d)
             Named columns are matched by name. Gaps are filled as `impute` fills them.
+        unshrink : bool
+            Divide the scores by `shrinkage`. For rows that took no part in the fit.
 
         Returns
         -------
@@ -299,7 +307,7 @@ class Model:
             The scores, whitened if the model is: on the data's device, or lazy for Dask.
             A wholly empty row gives NaN.
         """
-        return self.projection.over(self.read(data, **read_options), "scores")
+        return self.projection.scores(self.read(data, **read_options), unshrink=unshrink)
 
     def inverse_transform(self, scores: Array) -> Array:
         """Map scores of shape (n, k) back to rows of shape (n, d) in the data's units.

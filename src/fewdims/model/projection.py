@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fewdims.data import Block, Rows, as_data
+from fewdims.data.genotypes import Genotypes
 from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, read
+from fewdims.files.writers.fields import Fitted
 from fewdims.linalg import products
 from fewdims.linalg.standardizer import Standardizer
 from fewdims.machine.arrays import Array, Floats, Mask
@@ -79,11 +81,45 @@ class Projection:
         about, rows = replace(self.standardizer, mean=model.origin), model.n_samples
         return Regression.of(about, model.axes, model.deviations, rows, rows - model.centered).fill
 
+    @property
+    def fitted(self) -> Fitted:
+        """For the formats that store the components beside the scores."""
+        model, squares = self._model, np.square(self._model.norms)
+        lengths = np.full(len(squares), math.sqrt(model.totals.divisor)) if model.whiten else model.norms
+        variances = np.square(model.deviations)
+        return Fitted(
+            model.feature_names, model.axes, variances, model.shares, lengths, squares, model.centered
+        )
+
+    def scores(self, table: Table, *, unshrink: bool, first_row: int = 0) -> Array:
+        scores = self.over(table, "scores", first_row=first_row)
+        if not unshrink:
+            return scores
+        return as_data(scores).map_rows(partial(_divided, self._model.shrinkage), self._model.n_components)
+
     def over(self, table: Table, what: str, *, refuse_gaps: bool = False, first_row: int = 0) -> Array:
         """The "scores", "residuals" or "filled" rows of a table of any kind."""
         width = {"scores": self._model.n_components, "residuals": None, "filled": self._model.n_features}
         of_block = partial(self._of_block, what, table.names, refuse_gaps, first_row)
-        return replace(table, weights=None).weighted().map_rows(of_block, width[what])
+        data, fills_means = replace(table, weights=None).weighted(), self._model.rows.missing == "mean"
+        if isinstance(data, Genotypes) and what == "scores" and fills_means and not refuse_gaps:
+            result = self._compute(data.filled(self.standardizer.mean), what)
+            result[data.empty_rows()] = np.nan
+        else:
+            result = data.map_rows(of_block, width[what])
+        return self._from_present(result, table.absent) if what == "scores" and fills_means else result
+
+    def _from_present(self, scores: Array, absent: Sequence[int]) -> Array:
+        """Least squares on the other variables. Means in the absent ones would pull every score towards 0."""
+        model = self._model
+        if not absent:
+            return scores
+        if model.preparation is not None:
+            absent = np.flatnonzero(np.isin(model.preparation.kept, absent)).tolist()
+        present = np.delete(model.axes, absent, axis=1).astype(np.float64)
+        units = model.deviations if model.whiten else np.ones(model.n_components)
+        solved = scores * units @ np.linalg.pinv(present @ present.T, 1e-6, hermitian=True)
+        return (solved / np.where(units > 0, units, 1)).astype(scores.dtype)
 
     @np.errstate(all="ignore")
     def _of_block(
@@ -143,6 +179,10 @@ class Projection:
         if (chain := self._model.preparation) is None or not chain.steps:
             return variables
         return scores.backend.put(chain.undone(scores.backend.get(variables)))
+
+
+def _divided(divisors: Floats, block: Block, first_row: int | None) -> Array:
+    return block.values / block.backend.put(divisors, block.precision.dtype)
 
 
 def refuse_rotated(scores: Table) -> None:

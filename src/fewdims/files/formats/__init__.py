@@ -6,7 +6,9 @@ from types import ModuleType
 from typing import NamedTuple
 
 from fewdims.errors import FewdimsError
+from fewdims.files.names import flag
 from fewdims.files.sources import Source
+from fewdims.files.table import ReadOptions
 
 _SIGNATURE_BYTES = 1024
 
@@ -20,6 +22,10 @@ class Format(NamedTuple):
     def is_text(self) -> bool:
         """Whether its cells are spelled out, so that its reader looks for the spellings of gaps."""
         return self.reader.startswith("text.")
+
+    @property
+    def has_layers(self) -> bool:
+        return self.reader.startswith(("formats.annotated", "formats.tenx"))
 
 
 class UnreadFormat(NamedTuple):
@@ -39,6 +45,8 @@ _FORMATS = (
     Format("formats.matrices:read_market", ".mtx", rb"%%MatrixMarket"),
     Format("formats.matrices:read_matlab", ".mat", rb"MATLAB \d\.\d MAT-file"),
     Format("formats.annotated:read_annotated", ".h5ad"),
+    Format("formats.tenx:read_tenx_file", ".h5"),
+    Format("formats.plink:read_bed", ".bed"),
     Format("formats.matrices:read_raster", ".tif .tiff", rb"II[*+]\0|MM\0[*+]"),
     Format("formats.labelled:read_spss", ".sav .zsav", rb"\$FL[23]@\(#\)"),
     Format("formats.labelled:read_spss_portable", ".por"),
@@ -52,19 +60,23 @@ _FORMATS = (
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 PICTURE_SUFFIXES = TIFF_SUFFIXES | {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".xls"}.union(*(known.suffixes.split() for known in _FORMATS))
-TABLE_SUFFIXES -= {".json", *TIFF_SUFFIXES}
+TABLE_SUFFIXES -= {".json", ".h5", ".bed", *TIFF_SUFFIXES}
 VAGUE_SUFFIXES = {".txt", ".dat", ".data", ".json"}
 
 _EXPORT = "Export its table as CSV or Parquet."
 _ARRAY = "Load it with {}, and pass the array or save it as .npy."
 _UNPACK = "Unpack it first. Only zip, gzip, bzip2 and xz are read as they are."
-_GENOTYPES = "Export the genotypes as a table of allele counts, as `plink2 --export A` does."
+_PLINK = "Convert it with `plink2 {} --max-alleles 2 --make-bed --out NAME`, and give NAME.bed."
 _UNREAD = tuple(
     UnreadFormat(*fields)
     for fields in (
         ("a fewdims model", ".fewdims", b"", "Give a data file here."),
-        ("a VCF file of variants", ".vcf .bcf", rb"##fileformat=VCF|BCF\x02", _GENOTYPES),
-        ("a PLINK or BED file", ".bed .bim .fam .pgen .ped .bgen", rb"\x6c\x1b[\0\x01\x02\x10]", _GENOTYPES),
+        ("a VCF file of variants", ".vcf", rb"##fileformat=VCF", _PLINK.format("--vcf FILE")),
+        ("a BCF file of variants", ".bcf", rb"BCF\x02", _PLINK.format("--bcf FILE")),
+        ("a BGEN file of variants", ".bgen", b"", _PLINK.format("--bgen FILE ref-first --sample FILE")),
+        ("a PLINK 2 file", ".pgen .pvar .psam", rb"\x6c\x1b[\x02\x10]", _PLINK.format("--pfile STEM")),
+        ("a PLINK text file", ".ped", b"", _PLINK.format("--pedmap STEM")),
+        ("part of a PLINK fileset", ".bim .fam", rb"\x6c\x1b[\0\x01]", "Give the file that ends in .bed."),
         (
             "a file of sequences or their annotations",
             ".fasta .fa .fastq .fq .sam .bam .cram .gff .gff3 .gtf",
@@ -74,7 +86,7 @@ _UNREAD = tuple(
         ("a NetCDF file", ".nc .nc4 .cdf", rb"CDF[\x01\x02\x05]", _ARRAY.format("xarray")),
         ("a GRIB file", ".grib .grb .grib2 .grb2", rb"(?s)GRIB...[\x01\x02]", _ARRAY.format("xarray")),
         ("a Zarr store", ".zarr", b"", _ARRAY.format("zarr")),
-        ("an HDF file", ".h5 .hdf5 .hdf .he5 .loom", rb"\x89HDF|\x0e\x03\x13\x01", _ARRAY.format("h5py")),
+        ("an HDF file", ".hdf5 .hdf .he5 .loom", rb"\x89HDF|\x0e\x03\x13\x01", _ARRAY.format("h5py")),
         ("a FITS file", ".fits .fts", rb"SIMPLE  = ", _ARRAY.format("astropy")),
         (
             "a medical image",
@@ -158,6 +170,11 @@ def format_of(source: Source) -> Format:
     if isinstance(found, UnreadFormat):
         raise _refusal(source.name, found)
     return found
+
+
+def refuse_layer(options: ReadOptions) -> None:
+    if options.layer is not None:
+        raise FewdimsError(f"{flag('layer')} is for AnnData and 10x data, and this is neither. Leave it out.")
 
 
 def import_extra(library: str, extra: str, purpose: str) -> ModuleType:

@@ -17,13 +17,14 @@ from fewdims.files.formats import PICTURE_SUFFIXES, import_extra
 from fewdims.files.names import ROW_NAME, unique_names
 from fewdims.files.sources import Source, split_suffix
 from fewdims.files.table import Column, Table
+from fewdims.files.writers.fields import Fitted, annotate, write_eigenvectors
 from fewdims.files.written import as_written
 from fewdims.machine.arrays import Numbers
 
 STANDARD_OUTPUT = "-"
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
 _ARRAY_SUFFIXES = (".npy", ".tif", ".tiff")
-_SUFFIXES = (*_TEXT_SUFFIXES, ".parquet", ".xlsx", ".h5ad", *_ARRAY_SUFFIXES)
+_SUFFIXES = (*_TEXT_SUFFIXES, ".parquet", ".xlsx", ".h5ad", ".eigenvec", *_ARRAY_SUFFIXES)
 _NO_PAGES = {*PICTURE_SUFFIXES, ".svg", ".eps", ".pdf", ".docx", ".pptx", ".xlsx", ".csv"}
 
 
@@ -33,6 +34,7 @@ class Origin:
 
     map_shape: tuple[int, int] | None = None
     file: Path | None = None  # the one file whose rows these are, all of them and in order
+    fitted: Fitted | None = None  # the components, where the numbers are their scores
 
     def source(self, *suffixes: str) -> Source | None:
         """That file, if it is of one of these formats."""
@@ -108,6 +110,8 @@ def write_rows(path: str | os.PathLike[str], blocks: Iterable[Results], origin: 
             from fewdims.files.writers.excel import write_excel
 
             write_excel(scratch, (block.labels() | block.results() for block in blocks))
+        elif suffix == ".eigenvec":
+            write_eigenvectors(scratch, blocks, origin.fitted)
         else:
             write = {".npy": _write_npy, ".h5ad": _write_annotated}.get(suffix, _write_raster)
             write(scratch, blocks, origin)
@@ -148,7 +152,7 @@ def _write_raster(path: Path, blocks: Iterable[Results], origin: Origin) -> None
 
 
 def _write_annotated(path: Path, blocks: Iterable[Results], origin: Origin) -> None:
-    """A copy of the input with `.obsm["X_pca"]` added or, for other input, the numbers as `.X`."""
+    """A copy of the input with the PCA where scanpy keeps it or, for other input, the numbers as `.X`."""
     anndata = import_extra("anndata", "anndata", ".h5ad files")
     import h5py
     import pandas as pd
@@ -157,9 +161,9 @@ def _write_annotated(path: Path, blocks: Iterable[Results], origin: Origin) -> N
 
     parts = list(blocks)
     values = np.concatenate([part.values for part in parts])
-    if source := origin.source(".h5ad"):
+    if origin.fitted and (source := origin.source(".h5ad")):
         data = load_annotated(source)
-        data.obsm["X_pca"] = values
+        annotate(data, values, origin.fitted)
     else:
         obs = pd.concat(
             [pd.DataFrame(part.labels(), range(len(part.values))) for part in parts]
