@@ -307,9 +307,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if vars(self).get("scale_") is None:
             model = replace(model, scaled=False, column_scale=None, scaling=())
         if (mean := self._edited("mean_", fitted)) is not None:
-            model = replace(model, origin=mean, origin_remainder=np.zeros_like(mean))
+            model = replace(model, origin=mean, origin_remainder=np.zeros_like(mean), regression=None)
         if (scale := self._edited("scale_", fitted)) is not None:
-            model = replace(model, column_spread=scale, scaled=True, column_scale=None, scaling=())
+            model = replace(
+                model, column_spread=scale, scaled=True, column_scale=None, scaling=(), regression=None
+            )
         if (variances := self._edited("explained_variance_", fitted)) is not None:
             model = replace(model, norms=np.sqrt(variances * model.totals.divisor))
         if {model.origin.shape, model.column_spread.shape} != {axes.shape[1:]}:

@@ -280,6 +280,14 @@ def test_fills_do_not_depend_on_the_components_that_are_kept(shape, tmp_path):
     np.testing.assert_allclose(whole.impute(sparse.csr_array(gappy)).toarray(), expected, rtol=1e-7)
 
 
+def test_fills_follow_a_mean_that_was_assigned():
+    gappy = with_gaps(three_factors(200, 10, noise=0.1), 0.1)
+    pca = fewdims.PCA(3, missing="impute").fit(gappy)
+    expected = pca.transform(gappy)
+    pca.mean_ = pca.mean_ + 100
+    np.testing.assert_allclose(pca.transform(gappy + 100), expected, atol=0.2)
+
+
 def test_the_scores_of_a_fit_vary_no_more_than_it_says(shared):
     spectra = pd.read_csv(shared / "tables" / "nir_peach_spectra_brix.csv").to_numpy(float)
     spectra[::2, 0] = np.nan  # the only column in large units

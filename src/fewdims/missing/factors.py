@@ -35,6 +35,7 @@ from fewdims.missing.sample import (
 
 _ROUGHLY = 10  # times the tolerance, while factors are still being added
 _FEWEST_AT_FIRST = 3
+_BEYOND_NOISE = 4  # times their uncertainty: loadings that were fitted to noise stay below about this
 _MANY = 16
 _POWER_STEPS = 4
 _TRACY_WIDOM = 0.98  # its 95th percentile
@@ -192,10 +193,11 @@ def fit_factors(sample: Observations, most: int) -> Optimum[FactorModel]:
     if standing_out >= _MANY:
         # Structure then spills into the noise, and factors follow the components only if that is about equal.
         sample = replace(sample, noise_prior=2 * sample.size)
-    best = _fitted(sample, start, _ROUGHLY)
-    best = _changed(sample, best, lambda model: _enlarged(sample, model, most, 0)[0], _ROUGHLY)
-    last = _fitted(sample, best.parameters, 1)
-    best = replace(last, objectives=best.objectives + last.objectives[1:], steps=best.steps + last.steps)
+    best = _fitted(sample, start, _ROUGHLY if start.rank < most else 1)
+    if start.rank < most:
+        best = _changed(sample, best, lambda model: _enlarged(sample, model, most, 0)[0], _ROUGHLY)
+        last = _fitted(sample, best.parameters, 1)
+        best = replace(last, objectives=best.objectives + last.objectives[1:], steps=best.steps + last.steps)
     return _changed(sample, best, partial(_reduced, standing_out=standing_out), 1)
 
 
@@ -216,14 +218,15 @@ def _changed(
 
 
 def _reduced(model: FactorModel, standing_out: int) -> FactorModel:
-    """The model without its least certain factor, if that one is on trial or is mostly uncertainty."""
+    """The model without its least certain factor, if that one could be noise."""
     # The bound understates the evidence of very gappy data, so a last factor that stood out is kept.
     if model.rank <= min(standing_out, 1):
         return model
     means, unknown = model.loadings[:, :-1], _unpacked(model.covariances.sum(axis=0))[:-1, :-1]
     directions = np.linalg.eigh(means.T @ means + unknown)[1]
     known = np.square(means @ directions).sum(axis=0) / np.vecdot(directions.T @ unknown, directions.T)
-    if known.min() > 1 and not standing_out < model.rank <= _FEWEST_AT_FIRST:
+    on_trial = standing_out < model.rank <= _FEWEST_AT_FIRST
+    if standing_out and known.min() > (_BEYOND_NOISE if on_trial else 1):
         return model
     kept = np.pad(np.delete(directions, known.argmin(), axis=1), (0, 1))
     kept[-1, -1] = 1
