@@ -240,3 +240,13 @@ def test_a_known_format_is_never_fitted_as_text(tmp_path, suffix, content, kind,
     with pytest.raises(FewdimsError) as refusal:
         read(path)
     assert kind in str(refusal.value).replace(str(path), "")
+
+
+@pytest.mark.parametrize("period", ["tw", "tm", "tq", "th", "ty"])
+def test_statas_periods_are_dates(tmp_path, readstat, period):
+    when = pd.to_datetime(["1959-08-20", None, "2020-12-31", "2021-05-01"])
+    frame = pd.DataFrame({"when": when, "a": [1.5, 2, 7, 3], "b": [4.5, 1, 0, 2]})
+    frame.to_stata(path := tmp_path / "panel.dta", convert_dates={"when": period}, write_index=False)
+    table = read(path)
+    assert table.names == ("a", "b")
+    assert_array_equal(table.labels["when"], pd.to_datetime(pd.read_stata(path)["when"]))

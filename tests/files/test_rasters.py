@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from fewdims import FewdimsError
 from fewdims.cli import main
-from fewdims.files import read
+from fewdims.files import ReadOptions, read
 from fewdims.files.pictures.codecs import read_stored
 
 CUBE = np.random.default_rng(0).integers(1, 200, (20, 24, 3))
@@ -118,3 +118,11 @@ def test_scores_keep_the_place_and_the_gaps(tmp_path, monkeypatch):
             assert_array_equal(np.isnan(written.asarray()), GAPS)
     scores = tifffile.imread("s.tif")[~OUTSIDE]
     np.testing.assert_allclose(scores.var(axis=0, ddof=1), np.linalg.eigvalsh(np.cov(CUBE[~OUTSIDE].T))[::-1])
+
+
+def test_bands_in_separate_files_are_not_stacked_line_by_line(tmp_path):
+    for band in range(3):
+        tifffile.imwrite(tmp_path / f"{band}.tif", CUBE[..., band], extratags=PLACE)
+    with pytest.raises(FewdimsError, match=r"one band.*--transpose"):
+        read(tmp_path / "*.tif")
+    assert_array_equal(read(tmp_path, ReadOptions(transpose=True)).values, CUBE.reshape(-1, 3))

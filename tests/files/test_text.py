@@ -88,6 +88,8 @@ MESS = {
     "commented header": lambda v: "# " + text(lines(v, " ")),
     "group names": lambda v: text(["Details,Values,,", *lines(v)]),
     "units": lambda v: text(inserted(lines(v), 1, ",mm,kg,-")),
+    "a unit of one": lambda v: text(inserted(lines(v), 1, ",kg,m,1")),
+    "extremes": lambda v: text([*lines(v), summary(v, "Min", np.min), summary(v, "Max", np.max)]),
     "rule": lambda v: text(inserted(lines(v, " "), 1, "--- --- --- ---")),
     "footnotes": lambda v: text([*lines(v), "", "Source: a survey,,,", "* provisional, 2024"]),
     "totals": lambda v: text([*lines(v), "Total," + ",".join(map(str, v.sum(axis=0)))]),
@@ -652,3 +654,62 @@ def test_the_reading_is_recorded_on_every_route(tmp_path, n_rows, options):
     table = read(paths, ReadOptions(na=[-999, "ND"], memory="1MB", **options))
     expected = {"na": ["-999", "ND"], "precedent": {"sep": ";", "decimal": ".", "header": ["who|a|b|c"]}}
     assert table.reading == read(table, ReadOptions(exclude=[0])).reading == expected
+
+
+def over_dates(first):
+    rows = [f"2024-01-{at + 1:02},{a},{b / 7:.2f},{c}" for at, (a, b, c) in enumerate(VALUES[:30].tolist())]
+    return text(["when,a,b,c", first, *rows])
+
+
+@pytest.mark.parametrize("title", ["Control:", "Treatment", "Baseline"])
+def test_a_first_row_is_not_dropped_for_its_title(load, title):
+    assert_array_equal(load(over_dates(f"{title},1,700,20")).values[0], [1, 700, 20])
+    with pytest.raises(FewdimsError, match=r"line 2.*--header-rows 1.*--header-rows 2"):
+        load(doubtful := over_dates(f"{title},0,1,2"))
+    assert [len(load(doubtful, header_rows=count).values) for count in (1, 2)] == [31, 30]
+
+
+def test_numbered_groups_are_a_header(load):
+    rows = [f"g{at},{a},{a + 0.013},{c},{c + 0.013}" for at, (a, _, c) in enumerate(VALUES[:30].tolist())]
+    assert len(load(text(["gene,p,q,r,s", "Treatment,1,1,2,2", *rows])).values) == 30
+
+
+@pytest.mark.parametrize("first", ["100,205,300", "50,61,90,95,170,171"])
+def test_a_far_first_row_in_order_is_not_taken_for_names(load, first):
+    values = VALUES[:180, 0].reshape(30, 6)[:, : first.count(",") + 1]
+    content = text([first, *(",".join(map(str, row)) for row in values.tolist())])
+    with pytest.raises(FewdimsError, match=r"line 1.*--header-rows 0.*--header-rows 1"):
+        load(content)
+    assert [len(load(content, header_rows=count).values) for count in (0, 1)] == [31, 30]
+
+
+@pytest.mark.parametrize(
+    ("word", "is_unit"), [("Broadway", 0), ("Elm", 0), ("mg/dL", 1), ("°C", 1), ("years", 1)]
+)
+def test_only_a_unit_makes_text_a_variable(load, word, is_unit):
+    table = load(text(["who,a,b", *(f"r{at},{at / 2},{at + 3} {word}" for at in range(30))]))
+    assert table.names == ("a", "b")[: 1 + is_unit]
+
+
+@pytest.mark.parametrize("n_rows", [30, 3000])
+def test_a_last_sum_is_dropped_whatever_its_name(load, n_rows):
+    values = VALUES[:n_rows]
+    table = load(text([*lines(values), summary(values, "World", np.sum)]))
+    assert_array_equal(table.values, values)
+    assert table.row_names[-1] == f"r{n_rows - 1}"
+    assert "exactly the sum" in table.notes[-1]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.outer([1, *2 ** np.arange(12)], [137, 211, 23]),
+        np.array([[1, 0, 10], [0, 2, 10], [1, 1, 0], [2, 3, 20]]),
+    ],
+)
+def test_a_sum_by_chance_is_data(load, values):
+    assert_array_equal(load(text(lines(values))).values, values)
+
+
+def test_max_with_full_marks_is_a_person(load):
+    assert len(load("who,a,b,c\nAl,100,20,70\nBo,30,100,9\nCy,7,1,100\nMax,100,100,100\n").values) == 4

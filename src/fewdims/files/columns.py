@@ -41,7 +41,14 @@ _SERIAL = re.compile(
     r"(row|case|record|sample|subject|participant|patient|customer|user|student|item|product)id"
 )
 _DATE = re.compile(r"(?i)(.*[\W_])?(date|datum|fecha)")
-_WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]*(\s[^\d\s]{1,8})")
+# Only a listed unit makes a number a measurement: "3 Broadway" is none.
+_ONE_UNIT = (
+    r"([pnµμumcdhkKMGT]?(m|g|s|l|L|mol|M|Pa|bar|N|J|W|Wh|V|A|Ah|Hz|B|S|cal|eV|U|Ω)|[°º][CF]?|[%‰K]|"
+    r"(?i:kg|ml|min|sec|h|hr|d|yr|second|minute|hour|day|week|month|year|t|ha|in|inch|inches|ft|mi|mile|lb|"
+    r"oz|gram|met(er|re)|pp[mb]|[br]pm|mp[gh]|kmh|kmpl|cc|b?hp|psi|atm|mmHg|dB|deg|lux|IU|px|USD|EUR|GBP)s?)[23²³]?"
+)
+UNIT = re.compile(rf"{_ONE_UNIT}(/{_ONE_UNIT})*")
+_WITH_UNIT = re.compile(rf"[-+−]?\d[\d.,]*(\s{UNIT.pattern})")
 _DATE_PARTS = ("year", "month", "day")
 
 

@@ -14,7 +14,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.choice import EMPTY, EXCLUDED, IDENTIFIER, TEXT
 from fewdims.files.chunking import chunks, gather, memory_budget
 from fewdims.files.folders import EMPTY_PART, ZARR_MARKS, Inputs, PathLike, counted_files, find_inputs
-from fewdims.files.formats import format_of, refuse_layer
+from fewdims.files.formats import TIFF_SUFFIXES, format_of, refuse_layer
 from fewdims.files.names import NameIndex, flag, listing, merged_names
 from fewdims.files.selection import select
 from fewdims.files.sentinels import without_sentinels
@@ -130,6 +130,13 @@ class JoinedFiles(RowStream):
             raise NoRowsError(" ".join(["None of the files has any rows.", *inputs.notes()]))
         self.sources, self.kept = list(parts), dict[Source, Table]()
         first = parts[self.sources[0]]
+        if len(parts) > 1 and all(
+            each.suffix in TIFF_SUFFIXES and not parts[each].map_shape for each in parts
+        ):
+            raise FewdimsError(
+                "Each file has one band, whose lines of pixels would be taken for rows. Give their folder "
+                f"for a row from each file, and add {flag('transpose', True)} for a row from each pixel."
+            )
         keys = dict.fromkeys(key for source in parts for key in source.partition)
         asked = options.columns is not None or options.expect is not None
         self.names = _shared_names(parts, () if asked else list(keys))

@@ -26,6 +26,7 @@ ValueLabels = Mapping[float, str]
 
 _BYTES_A_CELL = 48  # the libraries hand over Python objects
 _XPORT_RECORD = 80
+_STATA_PERIOD = re.compile(r"%-?t?([wmqhy])")
 _ARFF_TYPE = re.compile(r"""(?im)^(\s*@attribute\s+(?:'[^'\n]*'|"[^"\n]*"|\S+)\s+)(?:(integer)|date)\b.*$""")
 
 
@@ -54,6 +55,15 @@ def _column(cells: Sequence[object]) -> Column:
     return np.array([None if cell == "" else cell for cell in cells], dtype=object)
 
 
+def _first_days(counts: NDArray[np.float64], period: str) -> Column:
+    """Stata counts weeks, months, quarters and halves from 1960. ReadStat makes dates only of its days."""
+    per_year = {"w": 52, "m": 12, "q": 4, "h": 2, "y": 1}[period]
+    years, part = np.divmod(np.nan_to_num(counts).astype(int), per_year)
+    starts = np.datetime64("0000" if period == "y" else "1960") + years
+    step = np.timedelta64(7, "D") if period == "w" else np.timedelta64(12 // per_year, "M")
+    return np.where(np.isnan(counts), np.datetime64("NaT", "D"), starts + part * step)
+
+
 def _read_package(function: str, kind: str, source: Source, options: ReadOptions, memory: int) -> Table:
     """ReadStat makes gaps of the values that the file declares missing."""
     read = getattr(import_extra("pyreadstat", "stats", "SPSS, Stata and SAS files"), function)
@@ -72,6 +82,10 @@ def _read_package(function: str, kind: str, source: Source, options: ReadOptions
     names, arrays = list(cells), [_column(cells.pop(name)) for name in list(cells)]
     if not arrays or not len(arrays[0]):
         raise NoRowsError(f"{source.name} has no rows.")
+    for at, name in enumerate(names):
+        period = _STATA_PERIOD.match(about.original_variable_types.get(name) or "")
+        if period and arrays[at].dtype.kind == "f":
+            arrays[at] = _first_days(arrays[at], period[1])
     labelled = {
         at: value_labels[name]
         for at, name in enumerate(names)

@@ -27,7 +27,7 @@ from fewdims.files.text.notation import (
     is_number,
     loose_value,
 )
-from fewdims.files.text.totals import SUMMARY, ColumnSums, Totals
+from fewdims.files.text.totals import SUMMARY, ColumnSums, RunningSums
 from fewdims.files.written import with_spellings
 from fewdims.machine.arrays import Numbers
 
@@ -58,10 +58,10 @@ class Context:
     def new_body(self) -> Body:
         return Body(self.layout, self.notation, self.source)
 
-    def new_totals(self, choice: ColumnChoice) -> Totals:
-        return Totals(self.layout, self.notation, choice.variables)
+    def new_totals(self, choice: ColumnChoice) -> RunningSums:
+        return RunningSums(self.layout, self.notation, choice.variables)
 
-    def skip_leading_total(self, rows: Sequence[Row], sum_rest: Callable[[], Totals]) -> bool:
+    def skip_leading_total(self, rows: Sequence[Row], sum_rest: Callable[[], RunningSums]) -> bool:
         """Start the body a row later if the first of `rows` is named as a total, and sums up the rest."""
         layout, filled = self.layout, (row for row in rows[1:] if row.title)
         title = rows[0].title
@@ -97,7 +97,7 @@ def read_rows(rows: Sequence[Row], options: ReadOptions, source: str, separator:
     columns = CellColumns(data, context)
     table = extract(columns, choice := choose_variables(columns))
 
-    def sum_rest() -> Totals:
+    def sum_rest() -> RunningSums:
         rest = context.new_totals(choice)
         rest.add(ColumnSums.of(table.values[1:]))
         return rest
@@ -109,6 +109,7 @@ def read_rows(rows: Sequence[Row], options: ReadOptions, source: str, separator:
         kept += totals.without_subtotals(last, CellColumns(last, context).numbers(choice.variables))
     if kept != data:
         table = extract(columns := CellColumns(kept, context), with_row_names(choice, columns))
+    table = totals.without_last_sum(table)
     return context.describe(replace(table, notes=(*table.notes, *body.notes(), *totals.notes())))
 
 
@@ -333,8 +334,8 @@ class CellColumns(TextColumns):
             context.dressed.add(at)
         elif at and len(words) > 5 and all(map(_WITH_UNIT.fullmatch, words)):
             context.notes.append(
-                f"Column {context.name(at)!r} holds numbers with units, such as {min(words)!r}, and was "
-                "taken as a label. To make it a variable, move the unit to the header."
+                f"Column {context.name(at)!r} holds numbers with text, such as {min(words)!r}, and was "
+                "taken as a label. If that is a unit, move it to the header."
             )
 
     def settle(self, positions: Sequence[int]) -> None:

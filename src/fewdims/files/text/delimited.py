@@ -23,7 +23,7 @@ from fewdims.files.text.cells import (
 )
 from fewdims.files.text.layout import Row
 from fewdims.files.text.lines import TextFile, count_lines, find_separator, row_end, split_rows, without_hint
-from fewdims.files.text.totals import ColumnSums, Totals
+from fewdims.files.text.totals import ColumnSums, RunningSums
 
 HEAD_BYTES = 2**17  # a file up to this size is read whole, before a faster parser could be loaded
 _HEAD_LINES, _PREAMBLE_LINES = 16, 200
@@ -94,7 +94,7 @@ class _TextStream(RowStream):
             self._by_cell = True  # Arrow's parser would take subtotals for data
         self.context.skip_leading_total(rows, self._sum)
 
-    def _sum(self) -> Totals:
+    def _sum(self) -> RunningSums:
         totals = self.context.new_totals(self.choice)
         for _ in self._tables(self.context.new_body(), totals, labels=False):
             pass
@@ -132,9 +132,10 @@ class _TextStream(RowStream):
                 yield last
             last = table
         if last is not None:  # what was skipped is known only at the end
+            last = totals.without_last_sum(last)
             yield replace(last, notes=(*self.context.notation.notes, *body.notes(), *totals.notes()))
 
-    def _tables(self, body: Body, totals: Totals, labels: bool) -> Iterator[Table]:
+    def _tables(self, body: Body, totals: RunningSums, labels: bool) -> Iterator[Table]:
         def table_of(rows: list[Row]) -> Table:
             return extract(CellColumns(rows, self.context), self.choice, labels=labels)
 

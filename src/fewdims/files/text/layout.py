@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from fewdims.errors import FewdimsError
 from fewdims.files.choice import using_words
+from fewdims.files.columns import UNIT
 from fewdims.files.dates import is_date
 from fewdims.files.names import ROW_NAME, counted, flag, unique_names
 from fewdims.files.sources import NoRowsError
@@ -35,7 +36,8 @@ from fewdims.machine.arrays import Floats
 _SAMPLE_CELLS, _SAMPLE_ROWS, _MOST_ROWS = 4000, 12, 1000
 _COMMENT = re.compile(r"\s*(#(?!(?i:n/a|div/0|value|ref|name|num|null)\b[!?]?$)|//|%(\s|%|$)|```)")
 _LABEL_TITLE = re.compile(r"(?i)(.*[\W_])?(id|name|sample|label|class|date|time|country|gene|subject)s?")
-_CODE_TITLE = re.compile(r"(?i)(label|class|group|batch|type|condition|treatment|t?code|unit|multiplier)e?s?")
+_CODE_TITLE = re.compile(r"(?i)(t?code|transform(ation)?|unit|multiplier|scale|factor)s?:?")
+_GROUP_TITLE = re.compile(r"(?i)(label|class|group|batch|type|condition|treatment)e?s?:?")
 _UNIT = re.compile(r"(?i)[(\[].*[)\]]|units?:?")
 
 
@@ -109,6 +111,12 @@ def find_layout(rows: Sequence[Row], notation: Notation, options: ReadOptions, s
         and grid.is_short_header(start - 1)
     ):
         raise _mismatch(source, rows[start - 1], grid.width)
+    if guessed and "header" not in notation.precedent and grid.may_be_header_too(header):
+        raise FewdimsError(
+            f"{source}, {notation.unit} {rows[start].line:,}: the numbers are unlike those below, so they "
+            f"may be data or describe the columns. If they are data, use {flag('header_rows', start - top)}. "
+            f"If not, use {flag('header_rows', start - top + 1)}."
+        )
 
     body = [row.cells for row in rows[start:] if len(row.cells) == grid.width] or [rows[start].cells]
     width = max(*map(extent, body[: _MOST_ROWS * 10]), grid.width - 1 if title is None and guessed else 1)
@@ -405,16 +413,21 @@ class _Shapes:
             return len(set(cells)) > 1 or len(cells[0]) > 2 or not later  # a rule, and not a row of gaps
         if not later or self.comments[at]:
             return False
-        if self.is_key(at) and not self.is_key(later[-1]):
+        is_key = self.is_key(at) and not self.is_key(later[-1])
+        only_gaps = not self.numbers[at] and not self.words[at]
+        if is_key and (cells[0][0] == "!" or only_gaps or _CODE_TITLE.fullmatch(cells[0])):
             return True
-        if self.words[at] > 2 * self.numbers[at]:
+        units = [cells[c] for c in self.numeric if self.shapes[at, c] != GAP and cells[c] != "1"]
+        are_units = bool(units) and all(map(UNIT.fullmatch, units))  # "1" is the unit of a pure number
+        if are_units or self.words[at] > 2 * self.numbers[at]:
             strays = {self.rows[row].cells[c].strip() for row in later for c in self.numeric[:500]}
             if any(cells[c] in strays for c in self.numeric[:500] if self.shapes[at, c] == WORD):
                 return False  # such as "ND", which the data has too
             if self._is_like_data(at, later):
                 return False
             labelled = any(c < len(cells) and cells[c] not in ("", "-") for c in self.textual)
-            sure = _CODE_TITLE.fullmatch(cells[0]) or any(map(_UNIT.fullmatch, cells))
+            titled = _CODE_TITLE.fullmatch(cells[0]) or _GROUP_TITLE.fullmatch(cells[0])
+            sure = are_units or titled or is_key or any(map(_UNIT.fullmatch, cells))
             return bool(sure or self.words[at] >= (3 if labelled else 1 if self.textual else 2))
         return self.numbers[at] >= 2 and self._are_codes_or_axis(at, title, later)
 
@@ -430,13 +443,11 @@ class _Shapes:
         head, own = self._values([at], at)[0], self.cells(at)[0] if self.shapes[at, 0] == WORD else ""
         if not np.isfinite(head).all():
             return False
-        if own and _share_whole(head) == 1:
-            over_dates = not is_date(own) and all(is_date(self.cells(row)[0]) for row in later[-3:])
-            if (over_dates or _CODE_TITLE.fullmatch(own)) and (
-                known := _finite(self._values(later, at))
-            ).size:
-                return bool(_share_whole(known) < 0.25 or np.abs(known).mean() > 10 * np.abs(head).max())
-        if len(head) < 4 or not _is_ordered(head) or not _is_far(head, self._values(later, at)):
+        below = self._values(later, at)
+        are_groups = _GROUP_TITLE.fullmatch(own) and 2 <= len(set(head)) <= len(head) / 2
+        if are_groups or _CODE_TITLE.fullmatch(own):
+            return _are_codes(head, below)
+        if len(head) < 4 or not _is_ordered(head) or not _is_far(head, below):
             return False
         like_names = len(own) > 4 and (own[:5] == self.cells(title)[0][:5] or own.endswith((")", "]")))
         return (
@@ -444,6 +455,20 @@ class _Shapes:
             or (len(head) > 5 and _is_even(head, 1e-3))
             or (self.numeric[0] > 0 and not self.cells(at)[0])
         )
+
+    def may_be_header_too(self, header: _Header) -> bool:
+        """Whether the first row of the body could as well be names or codes, as "Baseline,0,0" could."""
+        at, later = header.end, self._rows_below(header.end)
+        if not later or self.numbers[at] < 2:
+            return False
+        head, below, own = self._values([at], at)[0], self._values(later, at), self.cells(at)[0]
+        if header.names is None:
+            telling = len(head) > 5 or (_are_codes(head, below) and len(head) > 2)
+            return telling and _is_ordered(head) and _is_far(head, below)
+        over_dates = not is_date(own) and all(is_date(self.cells(row)[0]) for row in later[-3:])
+        over_plain = self.is_key(at) and not self.is_key(later[-1])
+        odd = self.shapes[at, 0] == WORD and (over_dates or over_plain or _GROUP_TITLE.fullmatch(own))
+        return bool(odd) and (_is_far(head, below) or (_are_codes(head, below) and np.abs(head).max() < 10))
 
     def _rows_below(self, at: int) -> list[int]:
         """Some rows of numbers further down. The nearest may be header too, so they are left if possible."""
@@ -486,11 +511,13 @@ class _Shapes:
             return False
         far = _is_far(head, below)
         unlike = _share_whole(head) == 1 and _share_whole(known) < 0.25
-        even = len(head) >= 3 and _is_even(head) and not _is_even(below[0])
+        # A few numbers are nearly even by chance, and order says nothing where the data is in order too.
+        even = len(head) >= 3 and _is_even(head, 0.2 if len(head) > 5 else 1e-3) and not _is_even(below[0])
         counts = unlike and head.tolist() == list(range(len(head)))
-        return bool(
-            counts or (even and (unlike or far or len(head) >= 6)) or (far and (unlike or len(head) > 5))
-        )
+        steps = np.diff(head)
+        smooth = len(head) > 5 and (np.abs(steps[1:] / steps[:-1] - 1) < 0.2).all()
+        long_run = (len(head) >= 10 or smooth) and not all(map(_is_ordered, below))
+        return bool(counts or (even and (unlike or far or len(head) >= 6)) or (far and long_run))
 
     def _has_label_title(self, cells: list[str], later: list[int]) -> bool:
         if not self.textual and not cells[0] and (self.shapes[later, 0] == NUMBER).all():
@@ -542,6 +569,14 @@ def _is_far(head: Floats, below: Floats) -> bool:
         return len(below) >= 3 and bool(
             np.mean(np.maximum(low - head, head - high) > 3 * (high - low)) >= 0.8
         )
+
+
+def _are_codes(head: Floats, below: Floats) -> bool:
+    """Whether a row is whole numbers over fractions, or over far larger numbers."""
+    known = _finite(below)
+    if not known.size or _share_whole(head) < 1:
+        return False
+    return bool(_share_whole(known) < 0.25 or np.abs(known).mean() > 10 * np.abs(head).max())
 
 
 def _finite(values: Floats) -> Floats:

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fewdims.data import as_data
 from fewdims.errors import FewdimsError
 from fewdims.files.names import counted, listing
+from fewdims.files.table import Table
 from fewdims.files.text.layout import Layout, Row
 from fewdims.files.text.notation import Notation
 from fewdims.machine.arrays import Numbers
@@ -23,15 +25,19 @@ SUMMARY = re.compile(
     r"(median|mode|min(imum)?|max(imum)?|range|var(iance)?|s\.?[de]|sem|std|count|n|share|percent(age)?|"
     r"st(andard|[d.]*) ?(dev(iation)?|err(or)?)|%? ?(cv|rsd) ?(%|\(%\))?|%( of total)?)[.:]?"
 )
+_EXTREME = re.compile(r"(?i)(min|max)(imum)?[.:]?")
 _TELLING_DIGITS = 3
+_TELLING_DIGITS_UNNAMED = 6
 
 
 @dataclass(frozen=True)
 class ColumnSums:
-    """What a row of totals or means is checked against."""
+    """What a row of totals, means or extremes is checked against."""
 
     sums: NDArray[np.float64]
     counts: NDArray[np.int_]
+    lows: NDArray[np.float64]
+    highs: NDArray[np.float64]
 
     @classmethod
     def of(cls, values: Numbers) -> "ColumnSums":
@@ -40,11 +46,13 @@ class ColumnSums:
             if (gappy := np.isnan(sums)).any():
                 sums[gappy] = np.nansum(part := values[:, gappy], axis=0)
                 counts[gappy] -= np.isnan(part).sum(axis=0)
-        return cls(sums, counts)
+        lows, highs = (pick.reduce(values, initial=np.nan, dtype=float) for pick in (np.fmin, np.fmax))
+        return cls(sums, counts, lows, highs)
 
     def __add__(self, other: "ColumnSums") -> "ColumnSums":
+        lows, highs = np.fmin(self.lows, other.lows), np.fmax(self.highs, other.highs)
         with np.errstate(all="ignore"):
-            return ColumnSums(self.sums + other.sums, self.counts + other.counts)
+            return ColumnSums(self.sums + other.sums, self.counts + other.counts, lows, highs)
 
 
 class _Agreement(NamedTuple):
@@ -55,7 +63,11 @@ class _Agreement(NamedTuple):
     beyond_chance: bool  # whether the sums agree in enough digits
 
 
-class Totals:
+def _digits(sizes: NDArray[np.float64], places: NDArray[np.float64]) -> float:
+    return float(np.log10(np.maximum(sizes, places) / places).sum())
+
+
+class RunningSums:
     """Sums a table's rows in order, and leaves out those that hold the sums."""
 
     def __init__(self, layout: Layout, notation: Notation, variables: Sequence[int]) -> None:
@@ -90,10 +102,11 @@ class Totals:
         """Of last rows that are named as statistics, the data. "Max" may be a person, above the total."""
         above = self._all
         for end, row in enumerate(rows):
-            if any(self._sums_up(later, above) for later in rows[end:]):
+            last = rows[end:]
+            if any(self._sums_up(later, above) for later in last) or self._are_extremes(last, above):
                 self._notes.append(
-                    f"Skipped {counted(len(rows) - end, 'row')} of totals or statistics below the table: "
-                    f"{', '.join(repr(self._title(later)) for later in rows[end:])}."
+                    f"Skipped {counted(len(last), 'row')} of totals or statistics below the table: "
+                    f"{', '.join(repr(self._title(later)) for later in last)}."
                 )
                 return list(rows[:end])
             above += ColumnSums.of(self._claims(row)[None])
@@ -107,10 +120,49 @@ class Totals:
         ]
         return list(rows)
 
+    def without_last_sum(self, table: Table) -> Table:
+        """The last rows that were added, but for a final one that is exactly the sum of all before it."""
+        last = table.values[-1].astype(float)
+        with np.errstate(all="ignore"):
+            above = self._all.sums - last
+            telling = np.isfinite(last) & (self._all.counts > 3) & ((last != 0) | (above != 0))
+            # In a series that doubles, each row is such a sum.
+            doubles = len(table.values) > 1 and np.allclose(2 * table.values[-2, telling], last[telling])
+            exact = last[telling & (np.abs(above - last) <= 1e-11 * np.abs(last))]
+        digits = sum(
+            len(f"{value:.12g}".partition("e")[0].replace(".", "").strip("-0")) - 1 for value in exact
+        )
+        agrees = len(exact) > max(1, telling.sum() / 2) and digits >= _TELLING_DIGITS_UNNAMED
+        if doubles or not agrees or self._notation.by_rows:
+            return table
+        names = None if table.row_names is None else table.row_names[:-1]
+        self._notes.append("Skipped the table's last row, which is exactly the sum of the rows above.")
+        labels = {name: column[:-1] for name, column in table.labels.items()}
+        weights = None if table.weights is None else table.weights[:-1]
+        return replace(
+            table, data=as_data(table.values[:-1]), row_names=names, labels=labels, weights=weights
+        )
+
+    def _are_extremes(self, rows: Sequence[Row], above: ColumnSums) -> bool:
+        """Whether every "Min" and "Max" holds those. Full marks throughout may be a person's."""
+        digits = 0.0
+        for row in rows:
+            if match := _EXTREME.fullmatch(row.title):
+                claims, extremes = self._claims(row), above.lows if match[1].lower() == "min" else above.highs
+                given = np.flatnonzero(np.isfinite(claims)).tolist()
+                if not np.array_equal(claims[given], extremes[given]):
+                    return False
+                if len(set(claims[given])) > 1:
+                    places = np.array(
+                        [self._notation.last_place(row.cells, self._variables[at]) for at in given]
+                    )
+                    digits += _digits(np.abs(claims[given]), places)
+        return digits >= _TELLING_DIGITS
+
     def _refuse_hidden_subtotals(self, row: Row) -> None:
         """A pivot table names a group's sums as it does its members. Only the grand total shows them."""
         for times in (2, 3, 4) if _SUBTOTAL.search(row.title) and not self._notation.by_rows else ():
-            if self._is_sum_throughout(row, ColumnSums(self._all.sums / times, self._all.counts)):
+            if self._is_sum_throughout(row, replace(self._all, sums=self._all.sums / times)):
                 raise FewdimsError(
                     f"The rows above {row.title!r} in {self._notation.unit} {row.line:,} add up to {times} "
                     "times its numbers, so some of them are subtotals. Delete those rows or, to fit them "
@@ -151,8 +203,8 @@ class Totals:
         # Each cell above may have been rounded after it was added, which explains only a small difference.
         rounding = np.minimum(np.minimum(places, cell_places) * np.sqrt(counts), 0.1 * sizes)
         is_sum = np.abs(claims - sums) <= slack + rounding * ((places != 1) | (sizes >= 10))
-        digits = np.log10(np.maximum(sizes[is_sum], places[is_sum]) / places[is_sum]).sum()
-        return _Agreement(is_sum, np.abs(claims - sums / counts) <= slack, bool(digits >= _TELLING_DIGITS))
+        digits = _digits(sizes[is_sum], places[is_sum])
+        return _Agreement(is_sum, np.abs(claims - sums / counts) <= slack, digits >= _TELLING_DIGITS)
 
     def _is_subtotal(self, row: Row, title: str, above: ColumnSums) -> bool:
         """A bare "Total" after two rows is a category, as beside "Female" and "Male". Rates may differ."""
