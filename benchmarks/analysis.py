@@ -85,32 +85,31 @@ def rules(quick, _):
     )
 
 
-def opening_times(path):
-    """Seconds until the first figure is drawn and until all are, in a browser that has just started."""
+def opening_time(path):
+    """Seconds until every figure is drawn and a frame is painted, in a browser that has just started."""
     from playwright.sync_api import sync_playwright
 
+    painted = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(path.as_uri(), wait_until="commit")
-        return [
-            page.wait_for_function(f"() => {done} && performance.now()").json_value() / 1000
-            for done in ("document.querySelector('#scores .point')", "document.body.ariaBusy === 'false'")
-        ]
+        page.wait_for_function("() => document.body?.ariaBusy === 'false'")
+        return page.evaluate(painted) / 1000
 
 
 def reports(quick, folder):
-    for shape in [(20_000, 20)] if quick else [(1_000_000, 20), (500, 20_000)]:
+    for shape in [(20_000, 20)] if quick else [(1_000_000, 20), (100_000, 40), (500, 20_000)]:
         np.save(folder / "data.npy", synthetic(*shape, decay=2.0))
         path = folder / "report.html"
         written, _ = best_time(lambda path=path: fewdims.analyze(folder / "data.npy", 10).to_html(path), 0.1)
-        opened = ["no browser"] * 2
+        opened = "no browser"
         if shutil.which("chromium"):
-            opened = map(seconds, min((opening_times(path) for _ in range(1 if quick else 3)), key=max))
+            opened = seconds(min(opening_time(path) for _ in range(1 if quick else 3)))
         yield [
             f"{shape[0]:,} × {shape[1]:,}",
             seconds(written),
             f"{path.stat().st_size / 1e6:.1f} MB",
-            *opened,
+            opened,
         ]
 
 
@@ -122,5 +121,5 @@ if __name__ == "__main__":
         peers = [part(quick, Path(scratch)) for part in (tables, command, rules)]
         print_table(["Job", "fewdims", "Peer", "Peer's time", "Peer's time / ours"], peers)
         print()
-        header = ["Report, k = 10", "Fit and write", "Size", "First figure", "All figures"]
+        header = ["Report, k = 10", "Fit and write", "Size", "Drawn in"]
         print_table(header, list(reports(quick, Path(scratch))))

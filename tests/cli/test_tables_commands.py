@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from reports import read_report
 
 import fewdims
 from fewdims.cli import main
@@ -99,7 +100,8 @@ def test_rotation_supplementary_and_report(run):
     assert list(pd.read_csv("s.csv")) == ["cultivar", "proline", "RC1", "RC2", "RC3"]
     assert "rotated" in run("transform m s.csv --inverse -o x.csv", 1)
     run("fit wine.csv --scale --report r.html --color cultivar")
-    assert "class_0" in Path("r.html").read_text(encoding="utf-8")
+    shown = read_report(Path("r.html"))[1]
+    assert (shown["color"], shown["colourings"][0]["levels"][0]) == ("cultivar", "class_0")
 
 
 @pytest.mark.parametrize("suffix", ["npy", "tif"])

@@ -1,4 +1,4 @@
-"""The report, driven in headless Chromium, and once in Firefox."""
+"""The report, driven in headless Chromium."""
 
 import csv
 import io
@@ -182,11 +182,17 @@ def test_the_search_marks_a_row_or_a_variable_in_every_figure(show):
 
 def test_dates_as_the_colour(show):
     frame = pd.read_csv(WINE).assign(day=pd.date_range("2021-12-20", periods=178))
+    frame.index = [f"w{at}" for at in range(178)]
     page = show(fewdims.analyze(frame, 2, scale=True), color="day")
     assert all(re.fullmatch(r"2022-0\d", tick) for tick in texts(page, "#scores .gradient text"))
     assert len(texts(page, "#scores .gradient text")) >= 2
     assert marks(page, "scores")["colour"].iloc[[0, -1]].tolist() == ["#440154", "#fde725"]
     assert pd.read_csv(io.BytesIO(saved(page, "[data-table=scores]")[1]))["day"][0] == "2021-12-20"
+    page.fill("#search", "w100")
+    for figure in ["scores-over-time", "distance-1"]:
+        assert texts(page, f"#{figure} .across .tick")[0] == "2021-12-23"
+        assert set(texts(page, f"#{figure} .found")) == {"w100"}
+    assert len(marks(page, "distance-2")) == 178
     assert "There is no 3D view" in page.text_content("main")
 
 

@@ -1,13 +1,10 @@
-import base64
-import gzip
 import json
-import re
-from html import unescape
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from reports import read_report
 
 import fewdims
 from fewdims.data import as_data
@@ -20,10 +17,7 @@ WINE = Path(__file__).parents[2] / "examples/wine.csv"
 def report(tmp_path):
     def write(analysis, **options):
         analysis.to_html(tmp_path / "report.html", **options)
-        page = (tmp_path / "report.html").read_text("utf-8")
-        body, data = re.search(r'(?s)<main>(.*)</main>.*?id="data">(.*?)</script>', page).groups()
-        figures = json.loads(gzip.decompress(base64.b64decode(data)))
-        return " ".join(unescape(re.sub("<[^>]*>", " ", body)).split()), figures, len(page)
+        return *read_report(tmp_path / "report.html"), (tmp_path / "report.html").stat().st_size
 
     return write
 

@@ -51,6 +51,7 @@ class Chart:
     names: Sequence[str]
     panels: Sequence[Panel]
     statement: str
+    rows: Positions  # among those that it was made from
 
 
 def time_axis(analysis: "Analysis") -> TimeAxis | None:
@@ -80,7 +81,7 @@ def over_time(analysis: "Analysis") -> Chart:
     panels = [Panel(title, {title: values}) for title, values in curves]
     panels += _distances(sample.t2[order], sample.spe[order], sample.limits, along=bool(panels))
     names = [sample.names[at] for at in order]
-    return Chart(replace(axis, places=axis.places[order]), names, panels, sample.statement)
+    return Chart(replace(axis, places=axis.places[order]), names, panels, sample.statement, order)
 
 
 def _numbered(positions: Positions) -> TimeAxis:
@@ -185,7 +186,9 @@ def control_chart(monitor: Monitor, table: Table, row: str | int | None) -> Cont
         len(shown) < len(names)
     )
     return ControlChart(
-        Chart(replace(axis, places=axis.places[shown]), [names[at] for at in shown], panels, statement),
+        Chart(
+            replace(axis, places=axis.places[shown]), [names[at] for at in shown], panels, statement, shown
+        ),
         replace(chosen, contributions={panel.title: chosen.contributions[panel.title] for panel in panels}),
         float(axis.places[chosen.position]),
         names,

@@ -18,6 +18,7 @@ from fewdims.model.limits import CONFIDENCE
 from fewdims.model.printing import cautions, counted, dominant, kept, listed, scaling_words
 from fewdims.rules import AUTO_MOST
 from fewdims.views.figures import curve_axis, shortened, weightiest
+from fewdims.views.methods import ROTATIONS
 from fewdims.views.preparing import hints, numeric_count
 from fewdims.views.sample import Sample
 from fewdims.views.stability import stability, which_rule
@@ -26,11 +27,6 @@ _MOST_DESCRIBED = 10
 _MOST_ROWS_NAMED = 15
 _NOTABLE_TURN = 5  # degrees
 _ROBUST = "The option --robust (robust=True in Python)"
-_ROTATIONS = {
-    "varimax": "varimax with Kaiser normalisation",
-    "promax": "promax (the fourth power of normalised varimax), which lets them correlate",
-    "oblimin": "direct oblimin (γ = 0, not normalised), which lets them correlate",
-}
 _KMO_WORDS = ((0.8, "well"), (0.7, "fairly well"), (0.5, "only moderately"), (0.0, "poorly"))
 
 
@@ -328,7 +324,7 @@ def treatment(analysis: Analysis) -> list[str]:
     elif round(model.sample_size) < model.n_samples:
         steps.append(f"For the gaps, tests and limits go by an effective {model.sample_size:,.0f} rows.")
     if analysis.rotation:
-        method = _ROTATIONS[analysis.rotation]
+        method = ROTATIONS[analysis.rotation]
         steps.append(f"The components were rotated by {method}; their scores have variance 1.")
     elif model.whiten:
         steps.append("The scores are whitened to variance 1.")

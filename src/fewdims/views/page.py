@@ -20,6 +20,7 @@ from fewdims.machine.arrays import Floats, Positions
 from fewdims.model.limits import CONFIDENCE
 from fewdims.model.printing import counted
 from fewdims.views import figures, tables
+from fewdims.views.charts import over_time, time_axis
 from fewdims.views.figures import (
     FittedLine,
     biplot,
@@ -108,12 +109,11 @@ def _packed(data: Json) -> str:
 def _figure_data(analysis: Analysis, color: str | None, shape: str | None) -> Json:
     """Give what the page's script draws, ready for JSON."""
     sampler, model, source = analysis.sampler, analysis.model, analysis.table.source
-    color, shape = (None if name is None else sampler.column_name(name) for name in (color, shape))
+    color = sampler.first_colour(color, shape)
     sample, colourings = sampler.sample(color), sampler.colourings(color)
-    if shape is not None and all(each.name != shape for each in colourings):
-        colourings.append(sampler.colouring(shape))
-    groups = (each.name for each in colourings if each.levels and each.name in sampler.labels)
-    color = color or next(groups, None)
+    shapes = None if shape is None else sampler.shapes(shape)
+    if shapes and all(each.name != shapes.name for each in colourings):
+        colourings.append(shapes)
     style = {name: value for name, value in vars(figures).items() if name.isupper() and name[0] != "_"}
     return {
         "style": style | {"GRADIENT": _gradient()},
@@ -125,14 +125,14 @@ def _figure_data(analysis: Analysis, color: str | None, shape: str | None) -> Js
         "scree": _scree(analysis),
         "rows": _rows(sample),
         "color": color,
-        "shape": shape,
+        "shape": shapes and shapes.name,
         "ellipses": numeric_count(analysis) == model.n_features
         and all(len(each.levels or ()) <= _MOST_ELLIPSES for each in colourings if each.name == color),
         "arrows": numeric_count(analysis) <= figures.MOST_ARROWS and curve_axis(model) is None,
         "colourings": [_colouring(each, sample) for each in colourings],
         "variables": _variables(analysis, sample),
         "lines": _lines(analysis, sample),
-        "series": [],
+        "time": _over_time(analysis) if time_axis(analysis) else None,
     }
 
 
@@ -259,6 +259,21 @@ def _variables(analysis: Analysis, sample: Sample) -> Json:
         "supplementary": [
             {"name": name, "correlations": _short(values[:MOST_COMPONENTS])}
             for name, values in analysis.related.correlations.items()
+        ],
+    }
+
+
+def _over_time(analysis: Analysis) -> Json:
+    """The page has the scores already, and charts those of the components that the reader chooses."""
+    chart = over_time(analysis)
+    return {
+        "axis": {"title": chart.axis.title, "times": chart.axis.dated},
+        "places": _cells(chart.axis.places),
+        "rows": chart.rows.tolist(),
+        "distances": [
+            {"title": panel.title, "values": _short(panel.lines[panel.title], 4), "limit": panel.limit}
+            for panel in chart.panels
+            if panel.title in panel.lines
         ],
     }
 

@@ -1,8 +1,8 @@
 // Draws a chart as one SVG element, the same for the screen, for print and for a file.
 //
 // A chart has axes `x` and `y` (see axes.js) and `layers`, each a `kind` of LAYERS with its `points` and style.
-// It may have `labels`, `legends`, a `note`, `equal` units on both axes, an `aspect` (height over width), `rows`
-// (the least height of each name on the upright axis), and be `bare` of axes.
+// It may have `labels`, `legends`, a `note`, `equal` units on both axes, an `aspect` (height over width) within
+// two `heights`, `rows` (the least height of each name on the upright axis), and be `bare` of axes.
 // A point with `tip` answers the pointer.
 
 const LAYERS = {
@@ -39,7 +39,7 @@ function frameOf(chart, width, top, zoom) {
   const tallestName = () => Math.max(...chart.y.names.map(([, words]) => tickLines(words, width).length));
   const height = chart.rows
     ? chart.y.names.length * Math.max(chart.rows, 12 * tallestName() + 3)
-    : Math.round(clamp((chart.aspect ?? 0.78) * width, 250, chart.tallest ?? 440));
+    : Math.round(clamp((chart.aspect ?? 0.78) * width, ...(chart.heights ?? [250, 440])));
   const margin = () => (chart.bare ? 0 : leftMargin(chart.y, ticksOf(chart.y, up, Math.max(4, height / 45)), width));
   const [right, bottom] = [width - (chart.bare ? 0 : 8), top + height];
   const unit = (left) => Math.max((across[1] - across[0]) / (right - left), (up[1] - up[0]) / height);

@@ -201,7 +201,7 @@ function scores3d() {
     equal: true,
     bare: true,
     aspect: 1,
-    tallest: 480,
+    heights: [250, 480],
     layers: [...layers, ...chart.layers],
     drag: (right, down) => ({ turn: view.turn + right / 120, tilt: clamp(view.tilt + down / 160, 0, 1.3) }),
   };
@@ -413,26 +413,54 @@ function outliers() {
   };
 }
 
-// Lines along one axis, such as the scores over time.
-function series({ x, y, lines: curves, names, note }) {
-  const wanted = new Set(view.found.rows.map((row) => rows.names[row]));
-  const pointsOf = ({ name, values }) =>
-    values.map((value, at) => ({ x: x.values[at], y: value, name: names[at], tip: () => [names[at], `${name}: ${number(value)}`] }));
-  const layers = curves.map((curve, at) => line(pointsOf(curve), { colour: GROUP_COLOURS[at], width: 1.3 }));
-  const found = highlight(layers.flatMap(({ points }) => points.filter(({ name, y }) => wanted.has(name) && y !== null)));
-  const entries = curves.map(({ name }, at) => ({ name, colour: GROUP_COLOURS[at], sign: "line" }));
+// Curves of `valueAt(row, place in time)`. A lone curve shows the rows' colours as well.
+function overTime(title, curves, limit) {
+  const [look, { axis, places, rows: order }] = [rowLook(), data.time];
+  const coloured = curves.length === 1 && look.legends.length > 0;
+  const pointsOf = ({ name, valueAt }) =>
+    order.map((row, at) => {
+      const [point, y] = [look.point(row), valueAt(row, at)];
+      return { ...point, x: places[at], y, tip: () => [...point.tip(), `${name}: ${number(y)}`] };
+    });
+  const [all, wanted] = [curves.map(pointsOf), new Set(view.found.rows)];
+  const found = highlight(all.flat().filter(({ row }) => wanted.has(row)));
+  const layers = curves.flatMap(({ colour }, at) => [
+    line(all[at].map((point) => (look.shows(point.row) ? point : null)), { colour: coloured ? PALE : colour, width: 1.1 }),
+    { kind: "marks", points: coloured ? all[at].filter(({ row }) => look.shows(row)) : [], ...pointStyle(8 * order.length) },
+  ]);
+  const entries = [...(curves.length > 1 ? curves.map((curve) => ({ ...curve, sign: "line" })) : []), ...(limit ? [LIMIT_ENTRY] : [])];
   return {
-    x: { ...x, margin: 0.01 },
-    y,
-    aspect: 0.25,
-    layers: [limitRules(null, y.limit), ...layers, found.layer],
+    x: { ...axis, range: widened(extent(places), 1.02 * (places.at(-1) - places[0])) },
+    y: { title },
+    heights: [180, 180],
+    layers: [limitRules(null, limit), ...layers, found.layer],
     labels: found.labels,
-    legends: [{ entries: [...entries, ...(y.limit ? [LIMIT_ENTRY] : [])] }],
-    note,
+    legends: [...(coloured ? look.legends : []), { entries }],
+    note: rows.statement,
   };
 }
 
+function scoresOverTime() {
+  const curve = (at) => ({ name: titles[at], colour: GROUP_COLOURS[at], valueAt: (row) => rows.scores[at][row] });
+  const curves = [view.x, view.y, view.z].slice(0, titles.length).map(curve);
+  return overTime(curves.length > 1 ? "Score" : titles[0], curves);
+}
+
+function distanceOverTime(at) {
+  const { title, values, limit } = data.time.distances[at];
+  const name = `${title.toLowerCase().normalize("NFKD").replace("'s", "").replaceAll(" ", "-")}-over-time`;
+  return { ...overTime(title, [{ name: title, colour: BLUE, valueAt: (_, place) => values[place] }], limit), name };
+}
+
 const FIGURES = {
-  ...{ scores, scores3d, scree, circle, loadings, lines, outliers },
-  ...Object.fromEntries(data.series.map((each) => [each.id, () => series(each)])),
+  scores,
+  scores3d,
+  scree,
+  circle,
+  loadings,
+  lines,
+  outliers,
+  "scores-over-time": scoresOverTime,
+  "distance-1": () => distanceOverTime(0),
+  "distance-2": () => distanceOverTime(1),
 };
