@@ -189,7 +189,7 @@ def test_dates_as_the_colour(show):
     assert marks(page, "scores")["colour"].iloc[[0, -1]].tolist() == ["#440154", "#fde725"]
     assert pd.read_csv(io.BytesIO(saved(page, "[data-table=scores]")[1]))["day"][0] == "2021-12-20"
     page.fill("#search", "w100")
-    for figure in ["scores-over-time", "distance-1"]:
+    for figure in ["score-2", "distance-1"]:
         assert texts(page, f"#{figure} .across .tick")[0] == "2021-12-23"
         assert set(texts(page, f"#{figure} .found")) == {"w100"}
     assert len(marks(page, "distance-2")) == 178

@@ -18,9 +18,9 @@ from fewdims.analysis.uncertainty import LEVEL, Interval
 from fewdims.files.atomic import replacing
 from fewdims.machine.arrays import Floats, Positions
 from fewdims.model.limits import CONFIDENCE
-from fewdims.model.printing import counted
+from fewdims.model.printing import counted, percent, running_shares
 from fewdims.views import figures, tables
-from fewdims.views.charts import over_time, time_axis
+from fewdims.views.charts import ERROR, T2, over_time, time_axis
 from fewdims.views.figures import (
     FittedLine,
     biplot,
@@ -149,6 +149,7 @@ def _scree(analysis: Analysis) -> Json:
         "shares": _short(shares),
         "running": _short(np.cumsum(shares)),
         "noise": _short(noise),
+        "percents": [percent(share) for share in running_shares(analysis.model, shares)],
         "kept": analysis.model.n_components,
         "q2": _short(predicted_shares(analysis.dimensions)),
         "interval": _ends(uncertainty.shares(), slice(len(shares))) if uncertainty else None,
@@ -273,7 +274,7 @@ def _over_time(analysis: Analysis) -> Json:
         "distances": [
             {"title": panel.title, "values": _short(panel.lines[panel.title], 4), "limit": panel.limit}
             for panel in chart.panels
-            if panel.title in panel.lines
+            if panel.title in (T2, ERROR)
         ],
     }
 

@@ -11,7 +11,7 @@ from fewdims.analysis.components import column_spreads, ratio, variable_names
 from fewdims.analysis.uncertainty import LEVEL
 from fewdims.machine.arrays import Floats, Mask
 from fewdims.model.printing import percent, running_shares
-from fewdims.views.figures import strongest
+from fewdims.views.figures import grouped_by_component, strongest
 
 MOST_COMPONENTS = 10
 _MOST_ROWS = 60
@@ -125,7 +125,7 @@ def variable_tables(analysis: Analysis, most: int = _MOST_ROWS) -> list[Grid]:
         meaning = "The correlation of each variable with each component."
     sizes = np.abs(ratio(components.loadings, column_spreads(analysis.model)[:, None]))
     if components.rotation:
-        shown = shown[np.lexsort((-sizes[shown].max(axis=1), sizes[shown].argmax(axis=1)))]
+        shown = grouped_by_component(sizes, shown)
         meaning += f" Sorted by component; entries under {_SALIENT} of the variable's spread are dimmed."
     grids = [
         _numbers(

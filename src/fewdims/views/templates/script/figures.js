@@ -82,8 +82,9 @@ const interleaved = (some) => (some.length < 1000 ? some : [...some].sort((a, b)
 // The layers of a figure whose points are rows. `place(row)` gives the coordinates, and any change of look.
 function rowChart(look, place, { among = everyRow, order = interleaved, named = [], labels = [], faint } = {}) {
   const point = (row) => ({ ...look.point(row), ...place(row) });
-  const found = highlight(view.found.rows.filter((row) => among.includes(row)).map(point));
-  const names = named.filter(({ row }) => look.shows(row) && !view.found.rows.includes(row));
+  const wanted = new Set(view.found.rows);
+  const found = highlight(among.filter((row) => wanted.has(row)).map(point));
+  const names = named.filter(({ row }) => look.shows(row) && !wanted.has(row));
   const points = order(among.filter(look.shows)).map(point);
   return {
     layers: [{ kind: "marks", points, ...pointStyle(among.length), ...(faint && { opacity: 0.3 }) }, found.layer],
@@ -211,7 +212,7 @@ const whiskers = (ends) => line(ends.flatMap(([low, high]) => [low, high, null])
 const WHISKER_ENTRY = { name: data.interval, colour: INK, sign: "whisker" };
 
 function scree() {
-  const { shares, running, noise, q2, kept, interval } = data.scree;
+  const { shares, running, percents, noise, q2, kept, interval } = data.scree;
   const curves = [
     { name: "Cumulative", values: running, colour: INK, shape: 0 },
     { name: "Noise would reach", values: noise, colour: RED, dash: "6 3" },
@@ -246,7 +247,7 @@ function scree() {
       ]),
       { kind: "marks", points: last ? [{ ...last, colour: INK }] : [], radius: 4 },
     ],
-    labels: last ? [{ ...last, name: percent(last.y), heading: -2 }] : [],
+    labels: last ? [{ ...last, name: percents[last.x - 1], heading: -2 }] : [],
     legends: [
       {
         entries: [
@@ -413,43 +414,34 @@ function outliers() {
   };
 }
 
-// Curves of `valueAt(row, place in time)`. A lone curve shows the rows' colours as well.
-function overTime(title, curves, limit) {
-  const [look, { axis, places, rows: order }] = [rowLook(), data.time];
-  const coloured = curves.length === 1 && look.legends.length > 0;
-  const pointsOf = ({ name, valueAt }) =>
-    order.map((row, at) => {
-      const [point, y] = [look.point(row), valueAt(row, at)];
-      return { ...point, x: places[at], y, tip: () => [...point.tip(), `${name}: ${number(y)}`] };
-    });
-  const [all, wanted] = [curves.map(pointsOf), new Set(view.found.rows)];
-  const found = highlight(all.flat().filter(({ row }) => wanted.has(row)));
-  const layers = curves.flatMap(({ colour }, at) => [
-    line(all[at].map((point) => (look.shows(point.row) ? point : null)), { colour: coloured ? PALE : colour, width: 1.1 }),
-    { kind: "marks", points: coloured ? all[at].filter(({ row }) => look.shows(row)) : [], ...pointStyle(8 * order.length) },
-  ]);
-  const entries = [...(curves.length > 1 ? curves.map((curve) => ({ ...curve, sign: "line" })) : []), ...(limit ? [LIMIT_ENTRY] : [])];
+// The curve of `valueAt(row, its place in time)`, with the rows as points if they have colours or shapes.
+function overTime(name, title, valueAt, limit) {
+  const [look, { axis, places, rows: among }] = [rowLook(), data.time];
+  const points = new Map(
+    among.map((row, at) => {
+      const tip = () => [...look.point(row).tip(), `${title}: ${number(valueAt(row, at))}`];
+      return [row, { x: places[at], y: valueAt(row, at), tip }];
+    }),
+  );
+  const chart = rowChart(look, (row) => points.get(row), { among });
+  const [[dots, found], marked] = [chart.layers, look.legends.length > 0];
+  const curve = line(among.map((row) => (look.shows(row) ? points.get(row) : null)), { colour: marked ? PALE : BLUE });
   return {
+    ...chart,
+    name: `${name}-over-time`,
     x: { ...axis, range: widened(extent(places), 1.02 * (places.at(-1) - places[0])) },
     y: { title },
-    heights: [180, 180],
-    layers: [limitRules(null, limit), ...layers, found.layer],
-    labels: found.labels,
-    legends: [...(coloured ? look.legends : []), { entries }],
-    note: rows.statement,
+    heights: [170, 170],
+    layers: [limitRules(null, limit), curve, { ...dots, kind: marked ? "marks" : "room", radius: 0.7 * dots.radius }, found],
+    legends: [...chart.legends, { entries: limit ? [LIMIT_ENTRY] : [] }],
   };
 }
 
-function scoresOverTime() {
-  const curve = (at) => ({ name: titles[at], colour: GROUP_COLOURS[at], valueAt: (row) => rows.scores[at][row] });
-  const curves = [view.x, view.y, view.z].slice(0, titles.length).map(curve);
-  return overTime(curves.length > 1 ? "Score" : titles[0], curves);
-}
+const scoreOverTime = (component) => overTime(brief(component), titles[component], (row) => rows.scores[component][row]);
 
-function distanceOverTime(at) {
-  const { title, values, limit } = data.time.distances[at];
-  const name = `${title.toLowerCase().normalize("NFKD").replace("'s", "").replaceAll(" ", "-")}-over-time`;
-  return { ...overTime(title, [{ name: title, colour: BLUE, valueAt: (_, place) => values[place] }], limit), name };
+function distanceOverTime(order) {
+  const { title, values, limit } = data.time.distances[order];
+  return overTime(title.toLowerCase().normalize("NFKD").replace(/('s)? /g, "-"), title, (_, at) => values[at], limit);
 }
 
 const FIGURES = {
@@ -460,7 +452,9 @@ const FIGURES = {
   loadings,
   lines,
   outliers,
-  "scores-over-time": scoresOverTime,
+  "score-1": () => scoreOverTime(view.x),
+  "score-2": () => scoreOverTime(view.y),
+  "score-3": () => scoreOverTime(view.z),
   "distance-1": () => distanceOverTime(0),
   "distance-2": () => distanceOverTime(1),
 };

@@ -9,7 +9,7 @@ const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const tenths = (value) => Math.round(10 * value) / 10;
 const signed = (written) => written.replace(/^-/, "−");
 const number = (value) => (value === null ? "" : signed(String(Number(value.toPrecision(4)))));
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const percent = (share) => `${Number((100 * share).toPrecision(4))}%`;
 
 function extent(values) {
   let [low, high] = [Infinity, -Infinity];
