@@ -12,6 +12,7 @@ from fewdims.data import dense, tiles
 from fewdims.data import sparse as sparse_matrices
 from fewdims.machine import integer_gram, jit
 from fewdims.machine.integer_gram import IntegerGram
+from fewdims.solvers import policy
 
 RANDOM = np.random.default_rng(0)
 
@@ -100,6 +101,28 @@ def test_the_contract_holds(kind, shape, dtype):
     assert "16-bit" in model.diagnostics.reason
     if kind in ("smooth", "few values"):
         assert "redone" not in model.diagnostics.reason
+
+
+@pytest.mark.parametrize("by_lanczos", [False, True])
+def test_noise_that_spreads_many_tied_eigenvalues_is_seen(by_lanczos, monkeypatch):
+    monkeypatch.setattr(policy, "gram_budget", lambda *_: np.inf if by_lanczos else 0.0)
+    whitened = planted(60_000, 100, np.full(100, 250.0)).astype(np.float32)
+    with always_integers():
+        assert_contract(fewdims.fit(whitened, 1), whitened)
+
+
+def test_rounding_is_not_reported_as_the_variance_left_out():
+    data = planted(32_000, 40, np.r_[np.linspace(300, 200, 6), np.full(34, 0.1)]).astype(np.float32)
+    with always_integers():
+        model = fewdims.fit(data, 6)
+    assert model.noise_variance == pytest.approx(0.1**2 / 31_999, rel=0.05)
+
+
+def test_a_fraction_near_one_is_not_decided_by_rounding(monkeypatch):
+    monkeypatch.setattr(policy, "repays_integers", lambda *_: True)
+    data = planted(90_000, 40, np.linspace(300, 200, 6)).astype(np.float32)
+    assert "16-bit" in fewdims.fit(data, 0.9).diagnostics.reason
+    assert fewdims.fit(data, 0.9999999).n_components == 6
 
 
 @pytest.mark.parametrize("seed", range(60))

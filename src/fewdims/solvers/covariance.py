@@ -11,7 +11,13 @@ from fewdims.solvers import policy
 from fewdims.solvers.contract import DOUBLE_ROUNDING, gram_noise, summing_growth
 from fewdims.solvers.krylov import krylov_on_gram
 from fewdims.solvers.policy import Plan
-from fewdims.solvers.rounding import corrected, with_remaining_errors, with_rounding_errors
+from fewdims.solvers.rounding import (
+    NEIGHBOURS,
+    corrected,
+    drowns_the_rest,
+    with_remaining_errors,
+    with_rounding_errors,
+)
 from fewdims.solvers.solution import Request, Solution
 
 
@@ -21,17 +27,19 @@ def covariance(operator: Operator, request: Request, plan: Plan) -> Solution:
     gram, passes = summed.gram(plan.precision), summed.wide or summed is not operator
     if gram.steps is None or not plan.corrected:
         return _solve_gram(summed, gram, request, plan.budget).after(passes)
-    first = _solve_gram(summed, gram, Request(plan.corrected), plan.budget)
+    first = _solve_gram(summed, replace(gram, steps=None), Request(plan.corrected), plan.budget)
     second = _solve_gram(summed, corrected(gram, first), request, plan.budget)
     second = replace(second, spectrum=None, precision=gram.precision, gram=gram, system=None)
     return with_remaining_errors(second, first, gram).after(passes + 1, "One more pass undid the rounding.")
 
 
 def _solve_gram(operator: Operator, gram: Gram, request: Request, budget: float) -> Solution:
-    few = krylov_on_gram(operator, gram, request, budget) if budget else None
-    if few is not None and not few.inaccurate.any():
-        return with_rounding_errors(replace(few, gram=gram), gram)
-    system = eigensystem(gram.matrix, request.count or 0, operator.backend)
+    count = request.count or 0
+    spare = 0 if gram.steps is None else NEIGHBOURS  # the errors of rounding depend on the values that follow
+    few = krylov_on_gram(operator, gram, Request(count + spare), budget) if budget else None
+    if few is not None and not few.first(count).inaccurate.any():
+        return with_rounding_errors(replace(few, gram=gram), gram).first(count)
+    system = eigensystem(gram.matrix, count, operator.backend)
     return from_eigensystem(operator, gram, system, request)
 
 
@@ -57,7 +65,8 @@ def refined(solution: Solution) -> Solution:
     accurate, operator = not solution.inaccurate.any(), solution.operator
     gram, system = solution.gram, solution.system
     if gram is not None and gram.steps is not None:
-        return solution if accurate or not operator.repeatable else _redone(solution, operator.moments.due_in)
+        fine = accurate and not drowns_the_rest(solution, gram)
+        return solution if fine or not operator.repeatable else _redone(solution, operator.moments.due_in)
     if gram is None or system is None or (accurate and solution.values[-1] > solution.errors.max()):
         return solution
     if policy.suits_correlations(gram):

@@ -134,6 +134,8 @@ def _rounding(data: Data, request: Request) -> tuple[float, int] | None:
     size, count, terms = shorter_side(data), request.count, max(data.n_rows or 0, data.n_columns)
     if request.whole_spectrum or not data.takes_integers or not repays_integers(terms, size):
         return None
+    if (request.share or 0) > 0.999:  # the noise would decide the count
+        return None
     costs = data.costs(data.precision)
     cost = costs.moments + terms * size * size / 4.6
     # The noise falls with the root of the terms, and tells most on the smallest eigenvalues.

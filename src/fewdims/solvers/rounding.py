@@ -13,6 +13,8 @@ from fewdims.machine.arrays import Floats, Precision
 from fewdims.solvers.solution import Solution
 
 _SIGMAS = 4.0
+# So many eigenvalues below one may tie with it, and still move it by less than those deviations.
+NEIGHBOURS = 4
 
 
 def with_rounding_errors(solution: Solution, gram: Gram) -> Solution:
@@ -23,9 +25,25 @@ def with_rounding_errors(solution: Solution, gram: Gram) -> Solution:
     values = np.maximum(solution.values, 0) + np.square(np.abs(solution.vectors) @ np.sqrt(gram.drift))
     along = squares @ noise
     scatter = 2 * np.sqrt(values * along + np.square(squares) @ (noise * diagonal))
-    errors = _SIGMAS * scatter + gram.terms * along
+    # The noise also couples each pair to all smaller ones, which push it up: most where many are tied.
+    below = np.maximum(diagonal.sum() - np.cumsum(solution.values), 0) + gram.drift.sum()
+    coupling = values * noise.sum() + below * along
+    push = 2 * coupling / np.maximum(_gaps(solution), np.sqrt(coupling) + np.finfo(float).tiny)
+    errors = _SIGMAS * scatter + push + gram.terms * along
     residuals = 2 * np.sqrt((diagonal + gram.drift).sum() * along + values * noise.sum())
     return _with_errors(solution, errors, residuals + gram.terms * np.sqrt(squares @ np.square(noise)))
+
+
+def _gaps(solution: Solution) -> Floats:
+    """From each value to the one `NEIGHBOURS` places below, or to the last that is known."""
+    known = solution.values if solution.spectrum is None else solution.spectrum
+    return solution.values - known.take(np.arange(len(solution.values)) + NEIGHBOURS, mode="clip")
+
+
+def drowns_the_rest(solution: Solution, gram: Gram) -> bool:
+    """Whether the errors exceed the variance left out, on which noise variance and outlier limits rest."""
+    left = gram.matrix.trace() - solution.values.sum()
+    return bool(len(solution.values) < solution.operator.rank_bound and solution.errors.sum() > left)
 
 
 def corrected(gram: Gram, solution: Solution) -> Gram:
