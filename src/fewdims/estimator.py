@@ -407,7 +407,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """The options of a fit. Whitening is none of them, since it is applied to the result."""
         if self.svd_solver not in _SVD_SOLVERS:
             raise FewdimsError(f"svd_solver must be one of {_SVD_SOLVERS}, not {self.svd_solver!r}.")
-        given = {name: getattr(self, name) for name in _OPTIONS} | {"scale": self.scale or False}
+        given = {name: getattr(self, name) for name in _OPTIONS}
+        given["scale"] = self.scale or False
         checked = Options(whiten=self.whiten, **given)
         return replace(checked, whiten=False)
 
@@ -428,7 +429,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             table = Table(as_data(X))
         elif is_dask(X) and hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             table = read(X, ReadOptions(expect=tuple(X.columns)))
-        elif isinstance(X, str | os.PathLike | np.ma.MaskedArray) or is_dask(X) or is_on_device(X):
+        elif _is_read(X) or isinstance(X, np.ma.MaskedArray) or is_on_device(X):
             table = read(X)
         elif (columns := frame_columns(X)) is not None:
             table = Table(
@@ -485,7 +486,7 @@ def _promoted(X: Array, model: Model) -> Array:
 
 
 def _is_read(X: object) -> bool:
-    return isinstance(X, str | os.PathLike) or is_dask(X)
+    return isinstance(X, str | os.PathLike) or is_dask(X) or type(X).__module__.startswith("anndata.")
 
 
 def _dtypes(X: object) -> str | list[type]:

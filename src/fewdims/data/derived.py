@@ -1,11 +1,12 @@
 """Data that is computed from other data as it is needed, a tile or a block at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 
+from fewdims.data.cells import as_slice
 from fewdims.data.dense import Sliceable
 from fewdims.data.device import OnDevice
 from fewdims.data.disk import OnDisk
@@ -69,6 +70,12 @@ class Computed(Sliceable):
 
     def costs(self, precision: Precision) -> Costs:
         return Costs.dense(self.n_rows, self.n_columns, precision, fetching=300.0)
+
+    def take_columns(self, positions: Sequence[int]) -> Self:
+        if as_slice(positions) == slice(0, self.n_columns):
+            return self
+        at = np.asarray(positions)
+        return self.like(np.concatenate([rows.values[:, at] for rows in self.runs()]), self.weights)
 
 
 def derived(data: Data, derivation: Derivation, width: int) -> Data:

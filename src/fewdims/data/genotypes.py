@@ -1,11 +1,12 @@
 """Counts of an allele, which lie in a file variant by variant and are decoded a few variants at a time."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self, cast
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from fewdims.data.disk import OnDisk
 from fewdims.data.protocol import Costs, TileFormat, Tiles
@@ -17,15 +18,23 @@ ABSENT = -1
 _GAP = -127  # among bytes
 
 
+@dataclass
+class _Kept:
+    """Shared by the same calls with and without fills. Bits unpack ten times as fast as the file is read."""
+
+    planes: NDArray[np.uint16] | None = None
+
+
 @dataclass(frozen=True)
 class Calls:
     """Samples by variants. A gap is NaN, or its variant's entry in `fills`."""
 
-    decode: Callable[[slice | Positions, Positions, DTypeLike], Numbers]  # gives a new array
+    decode: Callable[[slice | Positions, Positions], NDArray[np.int8]]  # a new array, by rows and variants
     n_samples: int
     variants: Positions  # in the file, or `ABSENT`
     swapped: Mask  # where the file counts the other allele
     fills: Floats | None = None
+    kept: _Kept = field(default_factory=_Kept)
 
     dtype: ClassVar[np.dtype[np.float32]] = np.dtype(np.float32)
 
@@ -36,12 +45,12 @@ class Calls:
     def taking(self, columns: Sequence[int]) -> "Calls":
         at = np.asarray(columns)
         fills = None if self.fills is None else self.fills[at]
-        return replace(self, variants=self.variants[at], swapped=self.swapped[at], fills=fills)
+        return Calls(self.decode, self.n_samples, self.variants[at], self.swapped[at], fills)
 
     def codes(self, rows: slice | Positions, columns: slice) -> NDArray[np.int8]:
         """Bytes, which are negative in a gap."""
         variants, swapped = self.variants[columns], self.swapped[columns]
-        codes = self.decode(rows, np.maximum(variants, 0), np.int8)
+        codes = self.decode(rows, np.maximum(variants, 0))
         if swapped.any():
             other = codes[:, swapped]
             codes[:, swapped] = np.where(other < 0, other, 2 - other)
@@ -55,7 +64,13 @@ class Calls:
         return cells.T
 
     def __getitem__(self, tile: tuple[slice | Positions, slice]) -> Floats:
-        return self.numbers(self.codes(*tile), tile[1])
+        (rows, columns), planes = tile, self.kept.planes
+        whole_columns = isinstance(rows, slice) and rows.indices(self.n_samples) == (0, self.n_samples, 1)
+        if planes is None or self.fills is None or not whole_columns:
+            return self.numbers(self.codes(rows, columns), columns)
+        from fewdims.machine import bit_planes
+
+        return bit_planes.unpacked(planes[columns], self.n_samples, self.fills[columns]).T
 
 
 class Genotypes(OnDisk):
@@ -79,16 +94,22 @@ class Genotypes(OnDisk):
         return self.like(replace(self.values, fills=fills), self.weights)
 
     def tally(self) -> Positions:
-        """How many samples have 0, 1 and 2 copies, for each variant."""
+        """How many samples have 0, 1 and 2 copies of each variant. Keeps the calls if they fit."""
+        from fewdims.machine import bit_planes
+
         counts = np.empty((3, self.n_columns), np.intp)
+        shape = bit_planes.planes_shape(self.n_columns, self.n_rows)
+        kept = np.empty(shape, np.uint16) if 2 * math.prod(shape) <= self.memory else None
 
         def work(parts: Iterable[slice]) -> None:
             for columns in parts:
-                by_variant = self.values.codes(slice(None), columns).T
-                for copies, count in enumerate(counts):
-                    count[columns] = np.bitwise_count(np.packbits(by_variant == copies, axis=1)).sum(axis=1)
+                planes = bit_planes.packed(self.values.codes(slice(None), columns).T)
+                counts[:, columns] = bit_planes.tally(planes, self.n_rows)
+                if kept is not None:
+                    kept[columns] = planes
 
         run_tiles(self, self.n_columns, self.slab_width(), work)
+        self.values.kept.planes = kept
         return counts
 
     def empty_rows(self) -> Mask:

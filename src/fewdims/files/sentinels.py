@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewdims.data.cells import in_precision
+from fewdims.data.genotypes import Genotypes
+from fewdims.data.stored import Stored
 from fewdims.errors import FewdimsError
 from fewdims.files.chunking import MappedChunks, chunks
 from fewdims.files.names import flag, positional_name
@@ -48,8 +50,9 @@ def refuse_codes(table: Table, options: ReadOptions) -> Table:
         return table
     if table.data.streamed:
         return replace(table, data=_WatchedStream(table))
-    if not table.data.keeps_zeros and table.data.dtype.itemsize > 1:
-        values = table.data.local().values
+    block = next(table.data.arrive()) if isinstance(table.data, Stored) else table.data
+    if not (block.keeps_zeros or isinstance(block, Genotypes)) and block.dtype.itemsize > 1:
+        values = block.local().values
         if table.data.sequential:
             values = values[: max(100, _SAMPLE_CELLS // table.n_columns), : _SAMPLE_CELLS // 100]
         ranges = _ColumnRanges(values.shape[1])

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from fewdims.data.genotypes import ABSENT, Calls, Genotypes
 from fewdims.errors import FewdimsError
@@ -87,11 +86,9 @@ def _variants(bed: "open_bed") -> list[tuple[str, str, str]]:
     return list(zip(names, bed.allele_1.tolist(), bed.allele_2.tolist(), strict=True))
 
 
-def _decoded(
-    source: Source, bed: "open_bed", rows: slice | Positions, variants: Positions, dtype: DTypeLike
-) -> Numbers:
+def _decoded(source: Source, bed: "open_bed", rows: slice | Positions, variants: Positions) -> Numbers:
     with source.unchanged():
-        return np.asarray(bed.read((rows, variants), dtype=np.dtype(dtype).name))
+        return np.asarray(bed.read((rows, variants), dtype="int8"))
 
 
 def _chosen(bed: "open_bed", names: Sequence[str], options: ReadOptions) -> tuple[Positions, tuple[str, ...]]:
