@@ -1,7 +1,6 @@
 """A sample sheet: more labels for a table's rows, joined to them by name."""
 
 import os
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -57,7 +56,7 @@ def with_sheet(table: Table, sheet: SampleSheet) -> Table:
     joined = f"Joined {title} to the rows by its column {key!r}{f' and their {own!r}' * (own != ROW_NAME)}."
     return replace(
         table,
-        labels=ChainMap(labels, table.labels),
+        labels={**table.labels, **labels},
         notes=(*table.notes, joined, *notes),
     )
 
@@ -96,7 +95,8 @@ def _best_keys(
         if hits[key]:
             return own, key, rows, texts[key]
     rows, first = _texts(joined_labels(next(iter(parts.values())))), next(iter(texts.values()))
-    advice = " They are the data's columns, so add --transpose." * bool(set(first) & set(table.names or ()))
+    turned = any(set(table.names or ()).intersection(keys) for keys in texts.values())
+    advice = " It names the data's columns, so add --transpose (transpose=True in Python)." * turned
     raise FewdimsError(
         f"labels: {title} names none of the rows. Those are {listing(rows, 3)}, "
         f"and it has {listing(first, 3)}.{advice}"

@@ -74,6 +74,10 @@ def export(ax: Axes, targets: Mapping[str, Path | IO[bytes]]) -> None:
     figure = cast(Figure, ax.figure)
     for dots in ax.collections:
         dots.set_rasterized(len(np.asarray(dots.get_offsets())) > _MOST_VECTOR_POINTS)
+    if ax.get_aspect() != "auto" and (engine := figure.get_layout_engine()):
+        # A true scale changes the ticks, and so needs a second layout.
+        engine.execute(figure)
+        ax.apply_aspect()
     for kind, target in targets.items():
         for label in ax.texts if kind == "svg" else ():
             if label.get_path_effects():  # a halo would turn the letters into outlines

@@ -26,6 +26,7 @@ _FEWEST_UNDATED = 50
 _MOST_CURVES = 3
 _MOST_POINTS = 4000
 _MOST_CONTRIBUTIONS = 10
+_LAST_YEAR = 9999
 _HOUR = 3.6e6  # in milliseconds
 
 
@@ -106,7 +107,11 @@ def _dated_axis(columns: Mapping[str, Column], reasons: Mapping[str, str]) -> Ti
     for axis in candidates:
         moments = np.unique(axis.places[~np.isnan(axis.places)])
         if len(moments) >= max(_FEWEST_MOMENTS, 0.9 * len(axis.places)):
-            return axis
+            if axis.dated or moments[-1] <= _LAST_YEAR:
+                return axis
+            # Numbers such as 870521 give an order, and no distances.
+            ranks = np.where(np.isnan(axis.places), np.nan, np.searchsorted(moments, axis.places) + 1.0)
+            return TimeAxis(f"Order by {axis.title}", ranks)
     return None
 
 
@@ -162,7 +167,8 @@ def control_chart(monitor: Monitor, table: Table, row: str | int | None) -> Cont
     parts, times, names = [], [], list[str]()
     best: tuple[float, ChosenRow] | None = None
     for chunk in chunks(table, labels=True):
-        parts.append(judged := monitor.columns(chunk))
+        judged: Mapping[str, Column] = monitor.columns(chunk)
+        parts.append(judged)
         times.append(_time_columns(chunk))
         start = len(names)
         names += _row_names(chunk, start, len(judged["t2"]))
@@ -242,4 +248,5 @@ def _peaks(order: Positions, *distances: Floats) -> Positions:
         return order
     stretches = np.array_split(np.arange(len(order)), _MOST_POINTS // len(distances))
     heights = [np.nan_to_num(values[order], nan=-1) for values in distances]
-    return order[np.unique([run[values[run].argmax()] for values in heights for run in stretches])]
+    highest: Positions = np.unique([run[values[run].argmax()] for values in heights for run in stretches])
+    return order[highest]

@@ -227,16 +227,16 @@ def _figures(analysis: Analysis, color: str | None, shape: str | None) -> dict[s
         figures["circle"] = plot.circle
     if not analysis.training.has_rows:
         return figures
-    look = {"color": analysis.sampler.first_colour(color, shape), "shape": shape}
+    color = analysis.sampler.first_colour(color, shape)
     figures["outliers"] = plot.outliers
     if count > 1:
-        figures["scores"] = partial(plot.scores, **look)
+        figures["scores"] = partial(plot.scores, color=color, shape=shape)
     if count > 1 and not pictures:
-        figures["biplot"] = partial(plot.biplot, **look)
+        figures["biplot"] = partial(plot.biplot, color=color, shape=shape)
     if count > 2:
         pair = (3, 4) if count > 3 else (1, 3)
-        figures[f"scores_{pair[0]}_{pair[1]}"] = partial(plot.scores, pair, **look)
-        figures["scores3d"] = partial(plot.scores3d, **look)
+        figures[f"scores_{pair[0]}_{pair[1]}"] = partial(plot.scores, pair, color=color, shape=shape)
+        figures["scores3d"] = partial(plot.scores3d, color=color, shape=shape)
     if count and model.n_features == 2:
         figures["lines"] = plot.lines
     if time_axis(analysis):

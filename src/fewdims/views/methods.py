@@ -15,7 +15,15 @@ from fewdims.files.choice import EXCLUDED
 from fewdims.fitting import fit
 from fewdims.machine.arrays import Floats
 from fewdims.model.limits import CONFIDENCE
-from fewdims.model.printing import counted, listed, percent, printable, running_shares, scaling_words
+from fewdims.model.printing import (
+    cautions,
+    counted,
+    listed,
+    percent,
+    printable,
+    running_shares,
+    scaling_words,
+)
 
 _MOST_SHARES = 6
 _MOST_VALUES = 200
@@ -40,7 +48,7 @@ def methods(analysis: Analysis, command: str | None = None) -> str:
     libraries = ", ".join(f"{name} {version(name)}" for name in ("fewdims", "numpy", "scipy"))
     sections = {
         "Methods": [paragraph],
-        "Notes on the data": list(analysis.model.diagnostics.notes),
+        "Notes on the data": [*cautions(analysis.model, "--scale"), *analysis.model.diagnostics.notes],
         "Command": [command] if command else [],
         "In Python, with every option that shapes the result": list(_call(analysis)),
         "Versions": [f"{libraries}, Python {platform.python_version()}"],
@@ -144,7 +152,7 @@ def _checks(analysis: Analysis) -> Iterator[str]:
         count = f"{sample.n_outliers:,}" if sample.n_outliers else "none"
         stayed = "; no outlier was removed" if sample.n_outliers and analysis.training.whole is None else ""
         rows = counted(sample.n_rows, "observation")
-        yield f"Of {rows}, {count} lay beyond the {CONFIDENCE:.0%} limit of {limits}{stayed}."
+        yield f"Of all {rows}, {count} lay beyond the {CONFIDENCE:.0%} limit of {limits}{stayed}."
     if not model.diagnostics.converged:
         yield "The estimate of the missing values did not converge."
 

@@ -53,7 +53,7 @@ def _verdict(control: ControlChart, monitor: Monitor, confidence: float) -> list
         f"{100 * confidence:.10g}% limit."
     ]
     if control.alarm is not None:
-        first = control.names[control.alarm.argmax()]
+        first = control.names[int(control.alarm.argmax())]
         run = f"{counted(monitor.consecutive or 1, 'outlier')} in a row"
         sentences.append(
             f"The first alarm, for {run}, is at {first}."

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Floats
-from fewdims.views.canvas import footnote, legend_above, literal, new_axes, prepare
+from fewdims.views.canvas import Style, footnote, legend_above, literal, new_axes, prepare
 from fewdims.views.charts import Chart, ControlChart, Panel
 from fewdims.views.figures import BLUE, INK, MUTED, RED, distance_range
 
@@ -73,7 +73,11 @@ def _draw_panels(chart: Chart, confidence: float, panels: Sequence[Axes]) -> Non
         )
         ax.tick_params(labelbottom=ax is panels[-1])
         ax.margins(x=0.01)
-        style = {"linewidth": 1.2 if len(places) < 400 else 0.6, "marker": "o" * (len(places) <= 60), "ms": 3}
+        style: Style = {
+            "linewidth": 1.2 if len(places) < 400 else 0.6,
+            "marker": "o" * (len(places) <= 60),
+            "ms": 3,
+        }
         for values in panel.lines.values():
             ax.plot(places, values, color=BLUE, **style)
         if panel.limit is not None:
@@ -95,7 +99,14 @@ def _draw_limit(ax: Axes, places: Floats, panel: Panel, limit: float, confidence
     ax.axhline(limit, color=INK, linestyle="--", linewidth=0.9, label=f"{100 * confidence:.10g}% limit")
     size = 14 if len(values) < 600 else 6
     ax.scatter(
-        places[beyond], values[beyond], size, RED, "D", linewidths=0, zorder=3, label="Beyond the limit"
+        places[beyond],
+        values[beyond],
+        size,
+        RED,
+        marker="D",
+        linewidths=0,
+        zorder=3,
+        label="Beyond the limit",
     )
     top, linear = distance_range(np.nan_to_num(values), limit)
     if linear:

@@ -127,8 +127,10 @@ class Plotter:
         ax.set(xlim=(0.3, len(shares) + 0.7), ylim=(0, max(1.09 * running[-1], ax.dataLim.y1)))
         ax.xaxis.set_major_locator(MaxNLocator(16, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if running[-1] > 0.2 else None))
-        lines = [each for each in ax.get_legend_handles_labels()[0] if each not in ax.containers]
-        legend_above(ax, 3, handles=[*ax.containers, *lines])
+        handles = ax.get_legend_handles_labels()[0]
+        legend_above(
+            ax, 3, handles=sorted(handles, key=lambda each: not isinstance(each, tuple))
+        )  # bars first
         return ax
 
     def scores(

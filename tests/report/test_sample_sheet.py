@@ -1,0 +1,75 @@
+"""`labels=`: a sample sheet joined by row name."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fewdims
+from fewdims.files.chunking import gather
+
+NAMES = [f"s{at}" for at in range(12)]
+DATA = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 4)), NAMES, list("abcd"))
+SHEET = pd.DataFrame(
+    {"dose": np.arange(12) * 1.5, "sample": NAMES, "group": list("xyz") * 4, "batch": [1, 2] * 6}
+)
+SHUFFLED = SHEET.sample(frac=1, random_state=1)
+
+
+@pytest.mark.parametrize("form", ["frame", "index", "csv", "semicolons", "xlsx"])
+def test_a_sheet_gives_what_its_columns_would_in_the_data(tmp_path, form):
+    sheet = {"frame": SHUFFLED, "index": SHUFFLED.set_index("sample")}.get(form)
+    if form == "xlsx":
+        SHUFFLED.to_excel(sheet := tmp_path / "sheet.xlsx", index=False)
+    elif sheet is None:
+        marks = {"sep": ";", "decimal": ","} if form == "semicolons" else {}
+        SHUFFLED.to_csv(sheet := tmp_path / "sheet.csv", index=False, **marks)
+    options = {"supplementary": "group,dose,batch", "categorical": "batch"}
+    joined = fewdims.analyze(DATA, 2, labels=sheet, **options)
+    together = fewdims.analyze(DATA.join(SHEET.set_index("sample")), 2, **options)
+    for table in ("scores", "supplementary_correlations", "category_v_tests"):
+        pd.testing.assert_frame_equal(
+            getattr(joined, table).sort_index(), getattr(together, table).sort_index()
+        )
+
+
+def test_rows_that_do_not_match_are_named():
+    sheet = SHUFFLED.replace({"s3": "S03"})
+    with pytest.warns(UserWarning, match=r"1 of 12 rows\): 's3'.*not in the data: 'S03'"):
+        analysis = fewdims.analyze(DATA, 2, labels=sheet)
+    colouring = analysis.sampler.colouring("group")
+    assert [colouring.levels[int(code)] for code in colouring.values[2:5]] == ["z", "(missing)", "y"]
+
+
+def test_a_streamed_file_keeps_its_own_labels(tmp_path):
+    names = [f"s{at}" for at in range(30_000)]
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(30_000, 6)), names).add_prefix("v")
+    data.assign(site="north").to_csv(tmp_path / "data.csv")
+    sheet = pd.Series(np.arange(30_000), names, name="number")[::-1]
+    table = fewdims.analyze(tmp_path / "data.csv", 2, labels=sheet, memory="1MB").table
+    assert table.data.streamed
+    labels = gather(table).labels
+    assert (labels["number"].tolist(), set(labels["site"])) == (list(range(30_000)), {"north"})
+
+
+def test_numbered_samples_and_excluded_columns():
+    data, sheet = (
+        DATA.reset_index(drop=True).assign(tube=np.arange(12) * 7),
+        SHEET.assign(tube=np.arange(12) * 7),
+    )
+    analysis = fewdims.analyze(data, 2, labels=sheet[::-1], exclude=["tube", "sample"])
+    assert analysis.table.labels["dose"].tolist() == SHEET["dose"].tolist()
+    assert (analysis.model.n_features, analysis.sampler.labels) == (4, ["dose", "group", "batch"])
+
+
+@pytest.mark.parametrize(
+    ("data", "sheet", "message"),
+    [
+        (DATA.T, SHEET, "names none of the rows.*--transpose"),
+        (DATA.to_numpy(), SHEET, "have no names"),
+        (DATA, pd.concat([SHEET, SHEET[:1].assign(group="w")]), "'s0' twice, with different 'group'"),
+        (DATA, list("xyz") * 4, "a file or a data frame"),
+    ],
+)
+def test_what_cannot_be_joined(data, sheet, message):
+    with pytest.raises(fewdims.FewdimsError, match=message):
+        fewdims.analyze(data, 2, labels=sheet)
