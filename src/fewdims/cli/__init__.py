@@ -77,6 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     except _Ended as ended:
         _exit_at_once(ended.args[0])
+    if arguments is None:
+        gc.freeze()  # or Python searches all the modules for garbage as it exits
     return 0
 
 

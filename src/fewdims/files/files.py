@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fewdims.errors import FewdimsError
+from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.files.choice import EMPTY, EXCLUDED, IDENTIFIER, TEXT
 from fewdims.files.chunking import chunks, gather, memory_budget
 from fewdims.files.folders import EMPTY_PART, ZARR_MARKS, Inputs, PathLike, counted_files, find_inputs
@@ -18,7 +18,7 @@ from fewdims.files.formats import TIFF_SUFFIXES, format_of, refuse_layer
 from fewdims.files.names import NameIndex, flag, listing, merged_names
 from fewdims.files.selection import select
 from fewdims.files.sentinels import without_sentinels
-from fewdims.files.sources import NoRowsError, Source
+from fewdims.files.sources import FileError, NoRowsError, Source
 from fewdims.files.table import ReadOptions, RowStream, Table
 from fewdims.files.text.notation import gap_values
 
@@ -68,13 +68,13 @@ def _read_one(source: Source, options: ReadOptions) -> Table:
         refuse_layer(options)
     module, function = found.reader.split(":")
     read = getattr(import_module(f"fewdims.files.{module}"), function)
-    try:
-        with source.unchanged():
+    with source.unchanged():
+        try:
             table: Table = read(source, options, memory)
-    except FewdimsError as error:
-        if source.name in str(error):
+        except (FileError, TooLargeError):
             raise
-        raise type(error)(f"{source.name}: {error}") from None
+        except FewdimsError as error:
+            raise FileError(f"{source.name}: {error}") from None
     table = replace(table, source=Path(source.name).name, memory=memory)
     return table if found.is_text else without_sentinels(table, gap_values(options))
 

@@ -41,7 +41,11 @@ def report_progress(name: str, share: float) -> None:
         watcher(name, share)
 
 
-class NoRowsError(FewdimsError):
+class FileError(FewdimsError):
+    """The message names its file. Any other that arises in reading one gets the name put before it."""
+
+
+class NoRowsError(FileError):
     """A file is empty, or has a header alone. As one part of several, it is left out."""
 
 
@@ -99,9 +103,7 @@ def decoding(name: str, kind: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         cause = str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
-        raise FewdimsError(
-            f"{name} is damaged, or is not {kind} ({cause}). Copy or save it again."
-        ) from error
+        raise FileError(f"{name} is damaged, or is not {kind} ({cause}). Copy or save it again.") from error
 
 
 class Source:
@@ -204,7 +206,7 @@ class Source:
                 library = type(error).__module__
                 damaged = isinstance(error, EOFError) or library in ("gzip", "zlib", "_lzma", "zipfile")
                 if damaged or (type(error) is OSError and not error.errno):  # the last is bzip2's
-                    raise FewdimsError(f"{self.name} is damaged or cut short: {error}.") from None
+                    raise FileError(f"{self.name} is damaged or cut short: {error}.") from None
                 raise
 
 

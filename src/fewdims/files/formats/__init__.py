@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fewdims.errors import FewdimsError
 from fewdims.files.names import flag
-from fewdims.files.sources import Source
+from fewdims.files.sources import FileError, Source
 from fewdims.files.table import ReadOptions
 
 _SIGNATURE_BYTES = 1024
@@ -152,7 +152,7 @@ _UNREAD = tuple(
 
 
 def _refusal(name: str, unread: UnreadFormat) -> FewdimsError:
-    return FewdimsError(f"{name} is {unread.kind}, and is not read as a table. {unread.remedy}")
+    return FileError(f"{name} is {unread.kind}, and is not read as a table. {unread.remedy}")
 
 
 def unread_format(name: str, suffix: str) -> FewdimsError:

@@ -19,7 +19,7 @@ from fewdims.files.columns import LazyLabels
 from fewdims.files.formats import check_indices, import_extra, unread_format
 from fewdims.files.names import flag, listing, unique_names
 from fewdims.files.selection import select
-from fewdims.files.sources import Source, check_claim, decoding
+from fewdims.files.sources import FileError, Source, check_claim, decoding
 from fewdims.files.table import Column, ReadOptions, Table
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def sparse_rows(group: Node, shape: tuple[int, ...], name: str, memory: int) -> 
     check_shape(shape)
     cells, indices, starts = group["data"], group["indices"], group["indptr"][:].astype(np.int64)
     if len(starts) != shape[0] + 1 or (np.diff(starts) < 0).any() or starts[-1] > cells.shape[0]:
-        raise FewdimsError(f"{name} is damaged: its sparse matrix does not fit its own shape.")
+        raise FileError(f"{name} is damaged: its sparse matrix does not fit its own shape.")
 
     def read(rows: slice) -> Cells:
         own = starts[rows.start : rows.stop + 1]
@@ -124,7 +124,7 @@ def _stored(
             return read(rows)
 
     if dtype.kind not in "fiub":
-        raise FewdimsError(f"{name} holds {dtype}, and not real numbers.")
+        raise FileError(f"{name} holds {dtype}, and not real numbers.")
     if offsets[-1] <= memory // 4:
         return as_data(checked(slice(0, len(offsets) - 1)))
     return Stored(checked, offsets, width, dtype, memory)

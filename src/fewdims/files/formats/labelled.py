@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.errors import FewdimsError
 from fewdims.files.arrays import ArrayColumns
 from fewdims.files.choice import TEXT
 from fewdims.files.columns import tabulate
 from fewdims.files.formats import import_extra
 from fewdims.files.names import flag, listing, unique_names
-from fewdims.files.sources import NoRowsError, Source, check_claim, decoding
+from fewdims.files.sources import FileError, NoRowsError, Source, check_claim, decoding
 from fewdims.files.table import Column, ReadOptions, Table
 
 if TYPE_CHECKING:
@@ -158,7 +157,7 @@ def read_arff(source: Source, options: ReadOptions, memory: int) -> Table:
     try:
         text = stored.decode(options.encoding or "utf-8-sig")
     except (UnicodeError, LookupError) as error:
-        raise FewdimsError(f"{source.name}: {error}. Name its encoding with {flag('encoding')}.") from None
+        raise FileError(f"{source.name}: {error}. Name its encoding with {flag('encoding')}.") from None
     # Sparse rows are filled in.
     check_claim(_BYTES_A_CELL * text.count("\n") * len(re.findall("(?i)@attribute", text)), source.name)
     # The library knows no dates, and would cut the fraction off an "integer", which to Weka is any number.
@@ -167,7 +166,7 @@ def read_arff(source: Source, options: ReadOptions, memory: int) -> Table:
     try:
         content = arff.loads(text)
     except (arff.ArffException, ValueError) as error:
-        raise FewdimsError(f"{source.name} is not a sound ARFF file: {error}") from None
+        raise FileError(f"{source.name} is not a sound ARFF file: {error}") from None
     if not content["data"]:
         raise NoRowsError(f"{source.name} has no rows.")
     arrays = [_column(cells) for cells in zip(*content["data"], strict=True)]

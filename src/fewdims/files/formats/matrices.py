@@ -17,13 +17,13 @@ from fewdims.data import as_data
 from fewdims.data.cells import with_gaps
 from fewdims.data.disk import DiskArray, SharedFile
 from fewdims.data.local import is_sparse
-from fewdims.errors import FewdimsError, TooLargeError
+from fewdims.errors import TooLargeError
 from fewdims.files.formats import check_indices, import_extra
 from fewdims.files.frames import read_in_memory
 from fewdims.files.names import flag, listing
 from fewdims.files.pictures.codecs import read_masked
 from fewdims.files.selection import select
-from fewdims.files.sources import NoRowsError, Source, check_claim, decoding
+from fewdims.files.sources import FileError, NoRowsError, Source, check_claim, decoding
 from fewdims.files.table import ReadOptions, Table
 
 MAX_EMPTY_SIDE = 100_000_000
@@ -47,9 +47,9 @@ def _header(handle: IO[bytes], size: int, name: str) -> tuple[Shape, bool, np.dt
         old = npy.read_magic(handle) == (1, 0)
         shape, fortran, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(handle)
     if dtype.hasobject:
-        raise FewdimsError(f"{name} holds pickled objects, which could run code. Save it as numbers.")
+        raise FileError(f"{name} holds pickled objects, which could run code. Save it as numbers.")
     if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > size - handle.tell():
-        raise FewdimsError(f"{name} is cut short: it claims {dtype} of shape {shape} in {size:,} bytes.")
+        raise FileError(f"{name} is cut short: it claims {dtype} of shape {shape} in {size:,} bytes.")
     return shape, fortran, dtype
 
 
@@ -101,7 +101,7 @@ def _choose_array(
 ) -> tuple[str, list[str]]:
     """The array asked for or the only matrix, and a note of the others."""
     if wanted not in names and (wanted is not None or len(matrices) != 1):
-        raise FewdimsError(f"{source} holds the arrays {listing(names, 20)}. Name one with {flag('sheet')}.")
+        raise FileError(f"{source} holds the arrays {listing(names, 20)}. Name one with {flag('sheet')}.")
     name = matrices[0] if wanted is None else str(wanted)
     others = [other for other in names if other != name]
     return name, [f"Read the array {name!r}, and left out {listing(others)}."] if others else []
@@ -129,7 +129,7 @@ def read_matlab(source: Source, options: ReadOptions, memory: int) -> Table:
             _check_sparse_shape(array.shape, array.nnz, source.name)
     numeric = {name: array for name, array in arrays.items() if array.dtype.kind in "fiubc"}
     if not numeric:
-        raise FewdimsError(
+        raise FileError(
             f"{source.name} holds no array of numbers. Export a MATLAB table with writetable or parquetwrite."
         )
     matrices = [name for name, array in numeric.items() if is_sparse(array) or array.squeeze().ndim > 1]
@@ -140,7 +140,7 @@ def read_matlab(source: Source, options: ReadOptions, memory: int) -> Table:
         return _with_notes(read_in_memory(vectors, options), notes)
     name, notes = _choose_array(list(arrays), matrices or list(numeric), options.sheet, source.name)
     if name not in numeric:
-        raise FewdimsError(f"{source.name}: {name!r} is not an array of numbers.")
+        raise FileError(f"{source.name}: {name!r} is not an array of numbers.")
     return _with_notes(read_in_memory(numeric[name], options), notes)
 
 
@@ -224,7 +224,7 @@ class _MarketText:
         numbers = text.translate(self._spelling)
         if (at := numbers.find(0)) >= 0:
             line = text[text.rfind(b"\n", 0, at) + 1 :].partition(b"\n")[0].decode(errors="replace")
-            raise FewdimsError(
+            raise FileError(
                 f"{self._name} has the line {line.strip()[:60]!r}, which is not numbers of the type that its "
                 "first line declares. Correct one or the other."
             )

@@ -16,7 +16,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.choice import choose_columns
 from fewdims.files.formats import import_extra
 from fewdims.files.names import counted, flag, listing, unique_names
-from fewdims.files.sources import Source, decoding
+from fewdims.files.sources import FileError, Source, decoding
 from fewdims.files.table import ReadOptions, Table
 from fewdims.machine.arrays import Mask, Numbers, Positions
 
@@ -64,14 +64,14 @@ def read_bed(source: Source, options: ReadOptions, memory: int) -> Table:
 def _opened(source: Source) -> "open_bed":
     with source.open() as (handle, _):
         if handle.read(len(_SIGNATURE)) != _SIGNATURE:
-            raise FewdimsError(
+            raise FileError(
                 f"{source.name} is not a PLINK .bed file stored by variant. Intervals in BED format are not "
                 "read; an older PLINK file can be converted with `plink2 --bfile NAME --make-bed`."
             )
     if source.compression or not source.is_plain_file:
-        raise FewdimsError(f"{source.name} must be unpacked, and lie beside its .bim and .fam.")
+        raise FileError(f"{source.name} must be unpacked, and lie beside its .bim and .fam.")
     if lacking := [path.name for path in companions(source.path) if not path.is_file()]:
-        raise FewdimsError(f"{source.name} needs {listing(lacking)} beside it.")
+        raise FileError(f"{source.name} needs {listing(lacking)} beside it.")
     bed_reader = import_extra("bed_reader", "plink", "PLINK files")
     unused = dict.fromkeys(("father", "mother", "sex", "pheno", "cm_position"))
     bed: open_bed = bed_reader.open_bed(source.path, properties=unused, num_threads=1)

@@ -13,7 +13,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.arrays import ArrayColumns
 from fewdims.files.columns import tabulate
 from fewdims.files.names import ROW_NAME, flag, listing, unique_names
-from fewdims.files.sources import NoRowsError, Source, check_claim
+from fewdims.files.sources import FileError, NoRowsError, Source, check_claim
 from fewdims.files.table import Column, ReadOptions, Table
 from fewdims.files.text.notation import GAPS
 
@@ -34,9 +34,9 @@ def read_json(source: Source, options: ReadOptions, memory: int) -> Table:
     try:
         documents = list(_documents(text := stored.decode(options.encoding or json.detect_encoding(stored))))
     except (UnicodeError, LookupError) as error:
-        raise FewdimsError(f"{source.name}: {error}. Name its encoding with {flag('encoding')}.") from None
+        raise FileError(f"{source.name}: {error}. Name its encoding with {flag('encoding')}.") from None
     except (ValueError, RecursionError) as error:
-        raise FewdimsError(f"{source.name} is damaged, or is not JSON: {error}. Correct it there.") from None
+        raise FileError(f"{source.name} is damaged, or is not JSON: {error}. Correct it there.") from None
     lines = len(documents) != 1 or (source.suffix in (".jsonl", ".ndjson") and not _is_rows(documents[0]))
     content, notes = (documents, []) if lines else _unwrapped(documents[0], options.sheet)
     if isinstance(
@@ -123,7 +123,7 @@ def _columns(content: Any, name: str) -> tuple[Sequence[str] | None, list[Cells]
                 return list(content), list(content.values())
         elif all(isinstance(cells, dict) for cells in content.values()):
             return _of_keyed(content, name)
-    raise FewdimsError(
+    raise FileError(
         f"{name} is JSON, but holds no table. Save a list of records, such as "
         '[{"a": 1, "b": 2}, ...], or one record on each line.'
     )

@@ -12,7 +12,7 @@ from fewdims.files.formats import import_extra, unread_format
 from fewdims.files.formats.annotated import cell_table, sparse_rows
 from fewdims.files.formats.matrices import read_market
 from fewdims.files.names import flag, listing
-from fewdims.files.sources import Source, decoding
+from fewdims.files.sources import FileError, Source, decoding
 from fewdims.files.table import ReadOptions, Table
 
 _GENES = "Gene Expression"
@@ -65,7 +65,7 @@ def read_tenx_folder(files: Sequence[str], options: ReadOptions, memory: int) ->
     counts = read_market(matrix, ReadOptions(), memory).values.T
     cells, genes = _lines(barcodes), _lines(features)
     if counts.shape != (len(cells), len(genes)):
-        raise FewdimsError(
+        raise FileError(
             f"{matrix.name} has {counts.shape[1]:,} features and {counts.shape[0]:,} cells, but the files "
             f"beside it list {len(genes):,} and {len(cells):,}. Use the three files of one run."
         )

@@ -14,6 +14,7 @@ from fewdims.errors import FewdimsError, TooLargeError
 from fewdims.files.atomic import replacing
 from fewdims.files.pictures.colour import inks_to_srgb, is_picture, telling_profile, to_srgb
 from fewdims.files.pictures.tiff import ORIENTATION_TAG, Decoded, decode_tiff
+from fewdims.files.sources import FileError
 from fewdims.machine.arrays import Numbers
 
 _MOST_PIXELS = 2**29
@@ -43,7 +44,7 @@ def read_picture(path: str | os.PathLike[str]) -> Numbers:
 
 def no_cube(picture: Numbers, path: str | os.PathLike[str]) -> Numbers:
     if picture.ndim == 3 and picture.shape[2] > 4:
-        raise FewdimsError(
+        raise FileError(
             f"{os.fspath(path)} has {picture.shape[2]} bands, so it is a cube and not a picture. "
             "Use `fewdims fit` or `fewdims compress` on the file."
         )
@@ -94,9 +95,10 @@ def _decoding(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except FewdimsError as error:
-        raise type(error)(f"{os.fspath(path)} {error}") from None
+        kind = TooLargeError if isinstance(error, TooLargeError) else FileError
+        raise kind(f"{os.fspath(path)} {error}") from None
     except Exception as error:  # the decoders raise a dozen unrelated types for a damaged file
-        raise FewdimsError(
+        raise FileError(
             f"{os.fspath(path)} cannot be read as a picture: {error}. "
             "Check that it is whole, or save it again as PNG."
         ) from error

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from fewdims.errors import FewdimsError
 from fewdims.files.names import counted, flag
+from fewdims.files.sources import FileError
 from fewdims.files.text.layout import Layout, Row, are_year_rows, extent, is_comment
 from fewdims.files.text.notation import NUMBER, WORD, Notation, is_number
 from fewdims.files.text.totals import SUMMARY
@@ -97,7 +97,7 @@ class Body:
         if self._n_rows < 2:
             data, self.summaries = data + self.as_data(self.summaries), []
         if self._end and self._second_table and self._n_rows < min(_FEW_ROWS, self._lines_below() / 2):
-            raise FewdimsError(
+            raise FileError(
                 f"{self._source} has a table of {counted(self._n_rows, 'row')}, and a longer one from "
                 f"{self._notation.unit} {self._end.line:,} on. To read that, use "
                 f"{flag('skip', self._end.line - 1)}. To read the first, save it alone."

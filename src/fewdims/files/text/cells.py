@@ -13,7 +13,7 @@ from fewdims.files.arrays import side_by_side
 from fewdims.files.choice import EMPTY, IDENTIFIER, ROW_NAMES, TEXT, ColumnChoice
 from fewdims.files.columns import SAMPLE_ROWS, Columns, classify, common_unit, extract, plan_columns
 from fewdims.files.names import counted, flag, limit_advice, positional_name
-from fewdims.files.sources import NoRowsError
+from fewdims.files.sources import FileError, NoRowsError
 from fewdims.files.table import Column, Precedent, ReadOptions, Table
 from fewdims.files.text.body import Body
 from fewdims.files.text.layout import Layout, Row, extent, find_layout, signature
@@ -244,7 +244,7 @@ class CellColumns(TextColumns):
             )
             remedy = "Leave a gap as an empty cell or NA."
         if not fits:
-            raise FewdimsError(
+            raise FileError(
                 f"{self._place(row.line)}: {counted(count, 'cell')}, where the table has {width:,} columns. "
                 f"{remedy} If the table was misjudged, use {flag('sep')} or {flag('skip')}."
             )
@@ -368,6 +368,6 @@ class CellColumns(TextColumns):
             remedy = "If it is negative, write it with a minus sign in front."
         elif self._lines[row] - context.layout.first.line < 5:
             remedy += f" If the data starts further down, use {flag('skip')} or {flag('header_rows')}."
-        return FewdimsError(
+        return FileError(
             f"{self._place(self._lines[row])}, column {context.name(at)!r}: {cell[:60]!r} {fault}. {remedy}"
         )

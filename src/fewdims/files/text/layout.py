@@ -19,7 +19,7 @@ from fewdims.files.choice import using_words
 from fewdims.files.columns import UNIT
 from fewdims.files.dates import is_date
 from fewdims.files.names import ROW_NAME, counted, flag, unique_names
-from fewdims.files.sources import NoRowsError
+from fewdims.files.sources import FileError, NoRowsError
 from fewdims.files.table import ReadOptions
 from fewdims.files.text.notation import (
     GAP,
@@ -112,7 +112,7 @@ def find_layout(rows: Sequence[Row], notation: Notation, options: ReadOptions, s
     ):
         raise _mismatch(source, rows[start - 1], grid.width)
     if guessed and "header" not in notation.precedent and grid.may_be_header_too(header):
-        raise FewdimsError(
+        raise FileError(
             f"{source}, {notation.unit} {rows[start].line:,}: the numbers are unlike those below, so they "
             f"may be data or describe the columns. If they are data, use {flag('header_rows', start - top)}. "
             f"If not, use {flag('header_rows', start - top + 1)}."
@@ -252,7 +252,7 @@ def _notes(grid: "_Shapes", header: _Header, unit: str, *, guessed: bool) -> tup
 
 
 def _mismatch(source: str, header: Row, width: int) -> FewdimsError:
-    return FewdimsError(
+    return FileError(
         f"{source}, line {header.line:,}: {extent(header.cells):,} names for {width:,} columns. Put quotes "
         f"round names and numbers that hold the separator, or leave the line out with {flag('skip')}."
     )
@@ -277,11 +277,11 @@ def _no_table(rows: Sequence[Row], source: str) -> FewdimsError:
     if len(rows) < 2:
         return NoRowsError(f"{source} {'has a header but no rows of data' if rows else 'is empty'}.")
     if all(len(row.cells) == 1 and re.search(r"\d[,;\t]-?\d", row.cells[0]) for row in rows[1:4]):
-        return FewdimsError(
+        return FileError(
             f"{source}: each line is one quoted cell, as when a spreadsheet has held it in a single column. "
             "Split that column (Text to Columns) and save it again, or remove the outer quotes."
         )
-    return FewdimsError(
+    return FileError(
         f"{source} holds no table of numbers. Its first line is {' | '.join(rows[0].cells)[:80]!r}. "
         f"If the table starts far down, use {flag('skip')}. {using_words()}"
     )

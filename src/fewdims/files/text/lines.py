@@ -11,7 +11,7 @@ import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.files.names import flag
-from fewdims.files.sources import Source
+from fewdims.files.sources import FileError, Source
 from fewdims.files.text.layout import Row
 from fewdims.files.text.notation import is_number
 
@@ -31,7 +31,7 @@ def _detect_encoding(source: Source) -> str:
         start = handle.read(_ENCODING_BYTES + 1)
     encoding = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
-        raise FewdimsError(
+        raise FileError(
             f"{source.name} is not text, nor of a format that its name shows. "
             f"If it is text, name its encoding with {flag('encoding')}."
         )
@@ -60,7 +60,7 @@ class TextFile:
             except LookupError:
                 raise FewdimsError(f"There is no encoding called {self.encoding!r}.") from None
             except UnicodeError:
-                raise FewdimsError(
+                raise FileError(
                     f"{name} is not {self.encoding} text throughout. Name its encoding, such as cp1252, "
                     f"with {flag('encoding')}."
                 ) from None
@@ -75,7 +75,7 @@ def _whole_rows(reader: IO[bytes] | IO[str], size: int, source: str) -> Iterator
         end = len(text) if is_last else row_end(text)
         rest = text[end:]
         if len(rest) > MAX_LINE_BYTES:
-            raise FewdimsError(f"{source} has a line of over {MAX_LINE_BYTES >> 20} MB, the limit.")
+            raise FileError(f"{source} has a line of over {MAX_LINE_BYTES >> 20} MB, the limit.")
         yield text[:end]
     yield rest
 
@@ -125,7 +125,7 @@ def split_rows(text: str, separator: str, source: str, first_line: int = 1) -> l
                 set_off, empty = True, empty + (len(cells) > 1)
             done = reader.line_num
     except csv.Error:
-        raise FewdimsError(
+        raise FileError(
             f"{source}, line {first_line + done:,}: a quote is never closed, or a cell is longer than "
             f"{csv.field_size_limit():,} characters."
         ) from None

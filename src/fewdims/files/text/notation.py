@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fewdims.errors import FewdimsError
 from fewdims.files.censored import below_limit
 from fewdims.files.names import flag
+from fewdims.files.sources import FileError
 from fewdims.files.table import Column, Precedent, ReadOptions
 from fewdims.machine.arrays import Numbers
 
@@ -149,7 +150,7 @@ class Notation:
         elif "," not in ambiguous and self.separator != ";" and not _has_hundreds_beside_points(cells):
             self.decimal = "."
         else:
-            raise FewdimsError(
+            raise FileError(
                 f"{source}: the mark in numbers such as {ambiguous} may be decimal or separate thousands. "
                 f"Name the decimal mark with {flag('decimal', ',')} or {flag('decimal', '.')}."
             )

@@ -9,9 +9,9 @@ from typing import IO
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from fewdims.errors import FewdimsError, TooLargeError
+from fewdims.errors import TooLargeError
 from fewdims.files.names import NameIndex, counted, flag, listing
-from fewdims.files.sources import Source, decoding
+from fewdims.files.sources import FileError, Source, decoding
 from fewdims.files.table import ReadOptions, Table
 from fewdims.files.text.cells import read_rows
 from fewdims.files.text.layout import Row, extent
@@ -49,7 +49,7 @@ class _Workbook:
         """The sheet asked for, or the first visible one with a table of numbers."""
         if wanted is not None:
             if not (index := NameIndex(self.names)).has(wanted):
-                raise FewdimsError(f"{self._source} has no sheet {wanted!r}, only {listing(self.names, 20)}.")
+                raise FileError(f"{self._source} has no sheet {wanted!r}, only {listing(self.names, 20)}.")
             name = self.names[index.select([wanted], "sheet")[0]]
             return name, _as_rows(self._values(name))
         sheets = [sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
