@@ -159,3 +159,11 @@ def test_the_help_starts_with_the_few_options_that_matter(capsys):
     assert [name in first for name in ("--output", "--scale", "--exclude", "--solver")] == [True] * 3 + [
         False
     ]
+
+
+def test_letters_that_the_font_lacks_are_named_once(monkeypatch):
+    monkeypatch.setattr(folder, "_figures", lambda analysis, *_: {"circle": analysis.plot.circle})
+    with pytest.warns(UserWarning, match="lacks '灰'") as said:
+        fewdims.analyze(X.rename(columns={"ash": "灰"}), 2, scale=True).save("out")
+    assert len(said) == 1
+    assert ">灰<" in Path("out/circle.svg").read_text("utf-8")

@@ -63,7 +63,12 @@ def offscreen() -> Iterator[None]:
     """Within, figures are for files alone: no window or notebook shows them, and no style applies."""
     token = _for_files.set(True)
     try:
-        with styles.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "fewdims"}]):
+        with (
+            styles.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "fewdims"}]),
+            warnings.catch_warnings(),
+        ):
+            # Matplotlib warns of each missing letter each time it measures one. `unprintable` gives them once.
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             yield
     finally:
         _for_files.reset(token)
@@ -82,13 +87,9 @@ def export(ax: Axes, targets: Mapping[str, Path | IO[bytes]]) -> None:
         for label in ax.texts if kind == "svg" else ():
             if label.get_path_effects():  # a halo would turn the letters into outlines
                 label.set(path_effects=[], bbox={"color": "white", "alpha": 0.6, "pad": 0, "linewidth": 0})
-        with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Glyph|Matplotlib currently does not support"
-            )  # see `unprintable`
-            figure.savefig(
-                target, format=kind, dpi=_PRINT_DPI, metadata={"Date": None} if kind == "svg" else None
-            )
+        figure.savefig(
+            target, format=kind, dpi=_PRINT_DPI, metadata={"Date": None} if kind == "svg" else None
+        )
         figure.set_layout_engine("none")  # the next format needs no new layout
 
 
