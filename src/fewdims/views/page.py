@@ -47,6 +47,7 @@ _COMPACT_ROWS = 10
 _MOST_VARIABLES = 2000
 _MOST_ELLIPSES = 6  # more than these start out hidden
 _LONGEST_NAME = 120
+_FEW_ROWS = 3000
 # Even steps of viridis, which the Matplotlib figures use, kept here so that the page need not import it.
 _VIRIDIS = ("440154", "472d7b", "3b528b", "2c728e", "21918c", "28ae80", "5ec962", "addc30", "fde725")
 _SHADES = 40
@@ -166,11 +167,12 @@ def _short(values: NDArray[np.floating], digits: int = 6) -> list[object]:
 
 
 def _cells(values: Floats) -> list[object]:
-    """Keep whole numbers whole, and of others eight digits beyond those that they all share."""
+    """Keep whole numbers whole, and of others some digits beyond those that they all share."""
     known = values[np.isfinite(values)]
     if (known == known.round()).all() or not np.ptp(known):
         return _short(values, 17)
-    return _short(values, 8 + max(0, round(np.log10(np.abs(known).max() / np.ptp(known)))))
+    digits = 8 if len(values) <= _FEW_ROWS else 6  # the cells of many rows are most of a page
+    return _short(values, digits + max(0, round(np.log10(np.abs(known).max() / np.ptp(known)))))
 
 
 def _ends(interval: Interval[Floats], shown: slice | tuple[Positions, slice]) -> Json:

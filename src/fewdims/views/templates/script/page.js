@@ -31,10 +31,10 @@ const view = {
 
 function update(changes) {
   Object.assign(view, changes);
-  history.replaceState({ stamp, view }, "");
   showControls();
   showFound();
   plots.forEach((plot) => draw(plot));
+  history.replaceState({ stamp, view }, "");
 }
 
 function showControls() {
