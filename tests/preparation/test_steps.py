@@ -117,6 +117,23 @@ def test_a_stored_model_prepares_new_rows_alike(options, tmp_path):
         assert copy.summary() == model.summary()
 
 
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_flat_stretch_of_a_spectrum_is_not_scaled_into_noise(order):
+    x = positive()
+    x[:, 20:] = x[:, [20]]  # a saturated detector
+    slopes = savgol_filter(x, 5, 2, deriv=order)[:, :22]
+    model = fewdims.fit(x, 3, prepare=f"derivative{order}:5", scale=True)
+    assert_allclose(model.explained_variance, np.linalg.eigvalsh(np.corrcoef(slopes.T))[:-4:-1])
+
+
+def test_a_column_without_weight_counts_as_a_constant_one():
+    x = positive(d=5)
+    weighted, constant = fewdims.PCA(2, column_weights=[0, 1, 1, 1, 1]).fit(x), x * [0, 1, 1, 1, 1]
+    plain = fewdims.PCA(2).fit(constant)
+    assert_allclose(weighted.score(x), plain.score(constant))
+    assert_allclose(weighted.get_covariance(), plain.get_covariance(), atol=1e-12)
+
+
 def test_float32_stays_float32():
     x = positive().astype(np.float32)
     model = fewdims.fit(x, 2, prepare="total,log1p,derivative1", clip=3, scale=True, top=20)

@@ -302,3 +302,71 @@ def test_top_and_clip_go_by_the_cells_that_the_fit_uses(options):
     model = fewdims.fit(x, top=2, clip=2, scale=True, **options)
     assert model.feature_names == tuple(f"column {at + 1}" for at in kept)
     assert_allclose(model.scale, np.nanstd(seen, 0, ddof=1)[kept], rtol=5e-3)
+
+
+def assert_is_famd(model, frame, scores):
+    expected = famd(frame[["a", "b"]].to_numpy(), frame[["kind"]])[:3]
+    assert_allclose(model.explained_variance, expected)
+    assert_allclose(np.asarray(scores), model.transform(frame), atol=1e-9)
+
+
+def test_each_partition_has_its_own_categories():
+    frame = mixed()[["a", "b", "kind"]].sort_values("kind", ignore_index=True)
+    parts = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=3)
+    model = fewdims.fit(parts, 3, categorical="kind")
+    assert_is_famd(model, frame, model.transform(parts))
+
+
+def test_numbers_beside_categories_are_scaled_by_default(tmp_path):
+    frame, path = mixed()[["a", "b", "kind"]], str(tmp_path / "model.npz")
+    file = str(saved(frame, "csv", tmp_path))
+    assert not main(["fit", file, "-k", "3", "--categorical", "kind", "--model", path])
+    estimator = fewdims.PCA(3, categorical="kind").fit(frame)
+    for model in (fewdims.load(path), fewdims.analyze(frame, 3, categorical="kind").model, estimator.model_):
+        assert_is_famd(model, frame, estimator.transform(frame))
+    assert_allclose(fewdims.fit(frame, 3, categorical="kind", scale=False).scale[:2], 1)
+    assert fewdims.analyze(frame, categorical="kind", supplementary="kind").model.scale is None
+
+
+@pytest.mark.parametrize("kind", ["frame", "csv"])
+def test_a_minus_is_an_answer_beside_a_plus(kind, tmp_path):
+    frame = mixed()[["a", "b", "kind"]].replace({"x": "-", "y": "+", "z": "++"})
+    data = saved(frame, kind, tmp_path)
+    model = fewdims.fit(data, 3, categorical="kind")
+    assert_is_famd(model, frame, model.transform(data))
+    ranks = frame.kind.map({"-": 1, "+": 2, "++": 3})
+    assert_allclose(fewdims.fit(data, 2, levels="-,+,++").mean[2], ranks.mean())
+
+
+@pytest.mark.parametrize("kind", ["frame", "csv"])
+def test_a_question_that_was_added_later_has_levels(kind, tmp_path):
+    frame = mixed(1500)[["a", "b", "q"]].replace("none", "never")
+    frame["late"] = frame.q.where(frame.index >= 1200)
+    model = fewdims.fit(saved(frame, kind, tmp_path), 2, levels=["never", *OFTEN[1:]], missing="mean")
+    assert model.feature_names == ("a", "b", "q", "late")
+
+
+CENSORED = {"a": ["<LOD", "2", "4", "<1"], "b": ["1", "3", "<0.5", "<LOD"], "c": [1.0, 5, 2, 3]}
+
+
+def test_a_frame_does_not_lose_its_columns_to_a_cell_below_a_limit():
+    with pytest.raises(FewdimsError, match=r"Row 1 of column 'a' holds '<LOD'.*below_limit"):
+        fewdims.fit(pd.DataFrame(CENSORED), 1)
+    bands = pd.DataFrame(CENSORED).assign(a=["<1", "1-5", "6", ">6"], b=["ND", "SD", "ND", "NE"])
+    assert fewdims.fit(bands, 1).feature_names == ("c",)
+
+
+def test_limits_in_any_partition():
+    frame = pd.DataFrame(CENSORED | {"d": ["<2", "1", "3", "5"]})
+    parts = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2)
+    model = fewdims.fit(parts, 2, below_limit="<LOD")
+    assert_allclose(model.mean, np.array([6.75, 4.375, 11, 10]) / 4)
+    assert "3 cells with a stated limit" in model.diagnostics.notes[0]
+
+
+def test_a_limit_may_be_spelled_as_a_usual_code_and_rows_without_weight_do_not_set_it(tmp_path):
+    frame = pd.DataFrame({"a": [-999, 2, 4, -999, 0.1], "b": [1, 5, 2, 3, 4]})
+    model = fewdims.fit(saved(frame, "csv", tmp_path), below_limit=-999, weights=[1, 1, 1, 1, 0])
+    assert_allclose(model.mean, [2, 2.75])
+    with pytest.raises(FewdimsError, match="needs a spelling"):
+        fewdims.fit(frame, below_limit="")

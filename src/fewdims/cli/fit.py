@@ -85,7 +85,7 @@ def fit(
     scale
         Divide each column by its standard deviation. Use it when the columns have different units.
         "--scale pareto" divides by the root of that, and "--scale binomial" suits counts of an allele:
-        it is the default for a PLINK file.
+        it is the default for a PLINK file. Numbers beside --categorical are scaled, but for --no-scale.
     whiten
         Give scores of unit variance.
     ddof

@@ -135,12 +135,13 @@ class Distributed(Data):
 
     def map_rows(self, work: RowMap, width: int | None) -> Array:
         dtype = self.precision.dtype
+        starts = None if self.n_rows is None else list(accumulate(self.values.chunks[0], initial=0))
 
-        def run(values: Array) -> Array:
+        def run(values: Array, block_id: tuple[int, int]) -> Array:
             if not values.shape[0]:
                 return np.empty((0, width or 1), dtype)
             with one_thread():
-                result = work(_as_block(values), None)
+                result = work(_as_block(values), None if starts is None else starts[block_id[0]])
             return (result[:, None] if width is None else result).astype(dtype, copy=False)
 
         chunks, meta = (self.values.chunks[0], (1 if width is None else width,)), np.empty((0, 0), dtype)

@@ -25,11 +25,11 @@ def read_batches(batches: Iterable[object], options: ReadOptions, read: Read) ->
     return Table(stream, stream.names, set_aside=stream.set_aside, header=stream.header, levels=stream.levels)
 
 
-def with_late_columns(first: Table, parts: Sequence[Table]) -> Table:
-    """`first`, naming also the variables that are empty there and have numbers in another part."""
+def with_late_columns(first: Table, parts: Sequence[Table], doubted: Sequence[str] = (EMPTY,)) -> Table:
+    """`first`, naming also the variables of other parts that it set aside for a `doubted` reason."""
     if first.names is None:
         return first
-    wanted = {*first.names, *(name for name, why in first.set_aside.items() if why == EMPTY)}
+    wanted = {*first.names, *(name for name, why in first.set_aside.items() if why in doubted)}
     names = merged_names([name for name in part.names or () if name in wanted] for part in (first, *parts))
     set_aside = {name: why for name, why in first.set_aside.items() if name not in names}
     return replace(first, names=names, set_aside=set_aside)

@@ -24,7 +24,7 @@ from fewdims.files.choice import (
     choose_columns,
 )
 from fewdims.files.dates import DateOrder, as_dates, has_zone, is_date, monthly_order, possible_orders
-from fewdims.files.names import ROW_NAME, as_text
+from fewdims.files.names import ROW_NAME, as_text, limit_advice
 from fewdims.files.table import Column, ReadOptions, Table
 from fewdims.machine.arrays import Array
 
@@ -49,6 +49,7 @@ _ONE_UNIT = (
 )
 UNIT = re.compile(rf"{_ONE_UNIT}(/{_ONE_UNIT})*")
 _WITH_UNIT = re.compile(rf"[-+−]?\d[\d.,]*(\s{UNIT.pattern})")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DATE_PARTS = ("year", "month", "day")
 
 
@@ -157,6 +158,16 @@ def _measurements(source: Columns, unfit: Mapping[int, str]) -> dict[int, str]:
     return found
 
 
+def _is_censored(source: Columns, at: int) -> bool:
+    """Whether text is just numbers and cells such as "<LOD". Reading it as numbers then names such a cell."""
+    for rows in (slice(20), slice(None)):
+        texts = {cell.strip() for cell in source.label(at, rows).tolist() if isinstance(cell, str)} - {""}
+        words = {text for text in texts if not _NUMBER.fullmatch(text)}
+        if not all(map(limit_advice, words)):
+            return False
+    return 0 < len(words) < len(texts)
+
+
 def _are_whole(values: Sequence[float]) -> bool:
     return all(value == round(value) for value in values)
 
@@ -214,6 +225,8 @@ def _scales(source: Columns, unfit: Mapping[int, str], options: ReadOptions) -> 
     known = {word.casefold() for word in words}
     for at in (at for at, why in unfit.items() if why == TEXT and options.expect is None):
         texts = Counter(map(as_text, source.label(at, slice(SAMPLE_ROWS)).tolist())) if words else Counter()
+        if texts and set(texts) <= {"", "NA"}:  # a question that was added later
+            texts = Counter(map(as_text, source.label(at).tolist()))
         hits = sum(count for text, count in texts.items() if text.strip().casefold() in known)
         if hits and (len(texts) <= 2 * len(words) + 2 or 2 * hits >= texts.total() - texts[""]):
             found[at] = words
@@ -236,7 +249,8 @@ def plan_columns(
     scales = _scales(source, unfit, options)
     unfit |= dict.fromkeys(scales, LEVELS)
     units = _measurements(source, unfit)
-    unfit = {at: why for at, why in unfit.items() if at not in units}
+    censored = {at for at, why in unfit.items() if why == TEXT and _is_censored(source, at)}
+    unfit = {at: why for at, why in unfit.items() if at not in units and at not in censored}
     choice = choose_columns(source.names, source.n_columns, unfit, options)
     levels = {name: scales[at] for name, at in choice.labels.items() if choice.set_aside[name] == LEVELS}
     choice = replace(choice, levels=levels, below_limit=limits)

@@ -14,7 +14,7 @@ from fewdims.data import as_data, no_rows
 from fewdims.errors import FewdimsError
 from fewdims.files.arrays import COMPLEX, check_shape
 from fewdims.files.batches import Read, holds_matrices, read_batches, with_late_columns
-from fewdims.files.choice import EMPTY, choose_columns, selects
+from fewdims.files.choice import EMPTY, TEXT, choose_columns, selects
 from fewdims.files.chunking import joined_labels
 from fewdims.files.columns import LazyLabels
 from fewdims.files.table import Column, ReadOptions, Table
@@ -89,11 +89,14 @@ def _read_partitions(frames: Sequence["Delayed"], options: ReadOptions, read: Re
 
     outline = delayed(partial(_outline, read, options))
     first: Table | None = outline(frames[0]).compute()
-    if first is None or EMPTY in first.set_aside.values():  # another part may have numbers there
+    # Another part may have numbers in an empty column, or the cell that shows text to be measurements.
+    doubted = (EMPTY, TEXT) if options.limit_spellings else (EMPTY,)
+    if first is None or EMPTY in first.set_aside.values() or options.limit_spellings:
         outlines: list[Table] = [found for found in compute(*map(outline, frames)) if found]
         if not outlines:
             raise FewdimsError("The data is empty: it has no rows.")
-        first = with_late_columns(max(outlines, key=lambda found: found.n_columns), outlines)
+        first = with_late_columns(max(outlines, key=lambda found: found.n_columns), outlines, doubted)
+        first.halved = sum(found.halved for found in outlines)
     width = first.n_columns if first.names is None else len(first.names)
     if first.names is not None:
         options = replace(options, expect=first.names, columns=None, exclude=None)

@@ -49,7 +49,7 @@ def refuse_codes(table: Table, options: ReadOptions) -> Table:
     if NO_CODES in map(str.lower, options.gap_spellings) or table.picture_shape:
         return table
     if table.data.streamed:
-        return replace(table, data=_WatchedStream(table))
+        return replace(table, data=_WatchedStream(table, options))
     block = next(table.data.arrive()) if isinstance(table.data, Stored) else table.data
     if not (block.keeps_zeros or isinstance(block, Genotypes)) and block.dtype.itemsize > 1:
         values = block.local().values
@@ -57,7 +57,7 @@ def refuse_codes(table: Table, options: ReadOptions) -> Table:
             values = values[: max(100, _SAMPLE_CELLS // table.n_columns), : _SAMPLE_CELLS // 100]
         ranges = _ColumnRanges(values.shape[1])
         ranges.add(values)
-        ranges.refuse_codes(table)
+        ranges.refuse_codes(table, options)
     return table
 
 
@@ -92,12 +92,15 @@ class _ColumnRanges:
         # Where nothing else is negative, a wide range does not make a negative number ordinary.
         return bool(0 <= low <= high or (code / 2 < low <= high and low - code > high - low))
 
-    def refuse_codes(self, table: Table) -> None:
+    def refuse_codes(self, table: Table, options: ReadOptions) -> None:
+        from fewdims.files.text.notation import gap_values
+
+        declared = gap_values(ReadOptions(na=options.below_limit))
         places: dict[float, Counter[int]] = {}
         for (at, code), count in self._counts.items():
             # Counts hit 99 by chance, so such a code must repeat in one column among enough other rows.
             telling = code <= -99 or (count >= 2 + (code > 0) and self._n_rows - count >= 10)
-            if telling and self._is_far(at, code):
+            if telling and self._is_far(at, code) and not np.isclose(code, declared, rtol=1e-7).any():
                 places.setdefault(code, Counter())[at] = count
         code = max(places, key=lambda code: places[code].total(), default=0.0)
         if not places or places[code].total() < 2:
@@ -114,8 +117,8 @@ class _ColumnRanges:
 
 
 class _WatchedStream(RowStream):
-    def __init__(self, table: Table) -> None:
-        self._table, self._passed = table, False
+    def __init__(self, table: Table, options: ReadOptions) -> None:
+        self._table, self._options, self._passed = table, options, False
         super().__init__(table.n_columns, table.data.dtype)
 
     def chunks(self, *, labels: bool = False) -> Iterator[Table]:
@@ -124,5 +127,5 @@ class _WatchedStream(RowStream):
             if not self._passed and not chunk.data.keeps_zeros and chunk.data.n_rows:
                 ranges.add(chunk.values)
             yield chunk
-        ranges.refuse_codes(self._table)
+        ranges.refuse_codes(self._table, self._options)
         self._passed = True

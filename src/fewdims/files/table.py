@@ -60,6 +60,8 @@ class ReadOptions:
                 raise FewdimsError(f"{name} must be a whole number from 0 up, not {count!r}.")
         if None not in (self.header, self.header_rows) and self.header != bool(self.header_rows):
             raise FewdimsError("header and header_rows contradict each other. Give one of them.")
+        if not all(self.limit_spellings):
+            raise FewdimsError("below_limit needs a spelling, such as '<LOD'. An empty cell is always a gap.")
 
     @property
     def gap_spellings(self) -> list[str]:

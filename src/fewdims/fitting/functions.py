@@ -80,7 +80,7 @@ def fit(
         Whether to subtract each column's mean.
     scale : bool, "pareto" or "binomial"
         Whether to divide each column by its standard deviation, by the root of that, or by √(2p(1 − p)) for
-        counts of an allele. By default False, and "binomial" for a PLINK file.
+        counts of an allele. By default False; True beside `categorical`, and "binomial" for a PLINK file.
     whiten : bool
         Whether `transform` gives scores of unit variance.
     ddof : float

@@ -10,6 +10,7 @@ import numpy as np
 
 from fewdims.errors import FewdimsError
 from fewdims.files import Table
+from fewdims.files.choice import CATEGORIES
 from fewdims.linalg.operator import Scaling
 from fewdims.machine.arrays import Array, to_host
 from fewdims.preparation import Preparation
@@ -107,9 +108,13 @@ class Options:
 
 
 def with_defaults(table: Table, scale: bool | str | None, missing: str | None) -> dict[str, Any]:
-    """The two options whose default depends on the data: genotypes have their field's."""
+    """The two options whose default depends on the data: genotypes have their field's.
+
+    Indicators have no unit, so numbers beside them are scaled: otherwise their units would weigh the two.
+    """
+    mixed = CATEGORIES in table.set_aside.values()
     return {
-        "scale": table.defaults.get("scale", False) if scale is None else scale,
+        "scale": table.defaults.get("scale", mixed) if scale is None else scale,
         "missing": table.defaults.get("missing", "impute") if missing is None else missing,
     }
 

@@ -118,7 +118,10 @@ def _below_limit(table: Table, width: int, spellings: list[str]) -> tuple[BelowL
     for chunk in chunks(table):
         cells = dense(chunk.values)[:, :width].astype(table.data.precision.dtype, copy=False)
         below = step.marked(cells)
-        least = np.minimum(least, cells.min(axis=0, where=(cells > 0) & ~below, initial=np.inf))
+        measured = (cells > 0) & ~below
+        if chunk.weights is not None:
+            measured &= chunk.weights[:, None] > 0
+        least = np.minimum(least, cells.min(axis=0, where=measured, initial=np.inf))
         marked, halved = marked + int(below.sum()), halved + chunk.halved
     found = [
         f"{counted(marked, 'cell')} of {listing(spellings)} as half the least value of the column"

@@ -54,8 +54,9 @@ class ProbabilisticPCA:
 
     @property
     def _scale(self) -> Floats:
+        """A column without weight counts as a constant one does."""
         scale = self.model.on_host().scale
-        return np.ones(self.model.n_features) if scale is None else scale
+        return np.ones(self.model.n_features) if scale is None else np.nan_to_num(scale, posinf=1)
 
     def _with_eigenvalues(self, leading: Floats, others: float, stretch: Floats) -> object:
         model = self.model

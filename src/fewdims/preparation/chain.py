@@ -167,7 +167,7 @@ class Preparation:
             data = as_block(side_by_side(columns))
         if self.categories:
             indicators = Indicators([answers[name] for name in self.categories], self.categories)
-            data = derived(data, indicators, self.width + self.n_indicators)
+            data = derived(data.counted(), indicators, self.width + self.n_indicators)
         return data
 
     def stepped(self, data: Data, first_row: int | None = 0, start: int = 0) -> Data:

@@ -289,14 +289,19 @@ class Derivative(_RowStep):
         return np.linalg.pinv(np.vander(np.arange(self.window) - self.window // 2.0, 3, increasing=True))
 
     def _band(self, columns: slice, width: int) -> tuple[slice, Floats]:
-        """The columns that these depend on, and how. At either end, the last whole window serves."""
+        """The differences of neighbours that these columns depend on, and how.
+
+        At either end, the last whole window serves. Differences make a flat stretch exactly 0, where the
+        cells themselves would leave rounding that `scale` would blow up.
+        """
         own, half = np.arange(columns.start, columns.stop), self.window // 2
         starts = np.clip(own - half, 0, width - self.window)
         _, linear, square = self._parabola
         taps = linear + 2 * np.outer(own - starts - half, square) if self.order == 1 else 2 * square
-        band = np.zeros((len(own), starts[-1] - starts[0] + self.window))
-        np.put_along_axis(band, (starts - starts[0])[:, None] + np.arange(self.window), taps, axis=1)
-        return slice(int(starts[0]), int(starts[-1]) + self.window), band.T
+        taps, reach = -np.cumsum(taps, axis=-1)[..., :-1], self.window - 1  # summation by parts
+        band = np.zeros((len(own), starts[-1] - starts[0] + reach))
+        np.put_along_axis(band, (starts - starts[0])[:, None] + np.arange(reach), taps, axis=1)
+        return slice(int(starts[0]), int(starts[-1]) + reach), band.T
 
     def dense(self, cells: Slices, place: Place) -> Slices:
         width = cells.shape[1]
@@ -316,7 +321,7 @@ class Derivative(_RowStep):
         def tile(rows: slice, columns: slice) -> Floats:
             parts = bands(columns.start, columns.stop)
             first = parts[0][1].start
-            given = whole[rows, first : parts[-1][1].stop]
+            given = np.diff(whole[rows, first : parts[-1][1].stop + 1])
             result = np.empty((len(given), columns.stop - columns.start), cells.dtype)
             for own, needed, band in parts:
                 out = result[:, own.start - columns.start : own.stop - columns.start]

@@ -22,6 +22,7 @@ Vocabulary = Mapping[str, tuple[str, ...]]  # the words of each column
 
 MOST_CATEGORIES = 1000
 _GAPS = GAPS - {"none", "nil", "missing"}  # which are answers too
+_MINUSES = {"-", "--", "---", "–"}  # answers where "+" is one
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,9 @@ class Answers:
         import pandas as pd
 
         codes, values = pd.factorize(column)
-        blank = _GAPS.union(map(str.casefold, gaps)).difference(map(str.casefold, words))
         texts = [as_text(int(each) if isinstance(each, bool | np.bool_) else each).strip() for each in values]
+        usual = _GAPS - _MINUSES if "+" in (*texts, *words) else _GAPS
+        blank = usual.union(map(str.casefold, gaps)).difference(map(str.casefold, words))
         return cls(name, ["" if text.casefold() in blank else text for text in texts] + [""], codes, values)
 
     def ranks(self, levels: Sequence[str], first_row: int) -> Floats:
@@ -89,22 +91,26 @@ class Indicators:
         self._own = np.concatenate([np.arange(size, dtype=np.int16) for size in sizes])[:, None]
         self._gappy = bool(self._positions.min(initial=0) < 0)
 
-    def _slices(self, dtype: np.dtype[np.floating]) -> Slices:
+    def _beside(self, cells: "Slices | csr_array", first_row: int | None) -> Slices:
+        """The indicators of one block's rows."""
+        assert first_row is not None
+        of_block, dtype = self._positions[:, first_row : first_row + cells.shape[0]], cells.dtype
+
         def tile(rows: slice, columns: slice) -> Numbers:
-            positions = self._positions[self._owner[columns], rows]
+            positions = of_block[self._owner[columns], rows]
             ones = (positions == self._own[columns]).astype(dtype)
             if self._gappy:
                 ones[positions < 0] = np.nan
             return np.asarray(ones.T)
 
-        return Slices((self._positions.shape[1], len(self._owner)), dtype, tile)
+        return Slices((cells.shape[0], len(self._owner)), dtype, tile)
 
     def dense(self, cells: Slices, first_row: int | None) -> Slices:
-        return cells.beside(self._slices(cells.dtype))
+        return cells.beside(self._beside(cells, first_row))
 
     def sparse(self, cells: "csr_array", first_row: int | None) -> "csr_array":
         from scipy.sparse import csr_array, hstack, vstack
 
-        ones, step = self._slices(cells.dtype), max(1, 2**20 // len(self._owner))
+        ones, step = self._beside(cells, first_row), max(1, 2**20 // len(self._owner))
         runs = [csr_array(ones[at : at + step, :]) for at in range(0, cells.shape[0], step)]
         return hstack([cells, vstack(runs)], format="csr")
