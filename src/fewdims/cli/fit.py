@@ -71,8 +71,6 @@ def fit(
 ) -> None:
     """Fit a PCA and say what it found.
 
-    Start with: fewdims fit data.csv --scale --output results
-
     Parameters
     ----------
     data

@@ -67,7 +67,7 @@ def offscreen() -> Iterator[None]:
             styles.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "fewdims"}]),
             warnings.catch_warnings(),
         ):
-            # Matplotlib warns of each missing letter each time it measures one. `unprintable` gives them once.
+            # Matplotlib warns of each missing letter again and again. `unprintable` gives them once.
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             yield
     finally:

@@ -292,7 +292,7 @@ class Plotter:
                     band = ends.low[:, chosen[at]], ends.high[:, chosen[at]]
                     ax.fill_between(places, *band, color=colours[at], alpha=0.15, linewidth=0)
             ax.margins(x=0)
-            footnote(ax, f"Bands are {_INTERVAL}s" * bool(ends))
+            footnote(ax, f"Shading shows {_INTERVAL}s" * bool(ends))
         else:
             names, shown = variable_names(self._model), strongest(loadings, MOST_BARS)
             ax = prepare(ax, "Loading", "", (7.0, 1.4 + len(shown) * min(0.12 + 0.07 * len(titles), 0.5)))
