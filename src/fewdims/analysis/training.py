@@ -82,4 +82,4 @@ def plain_scores(model: Model, data: object) -> NDArray[np.floating]:
 def cells(chunk: Table, rows: NDArray[np.intp], columns: slice = slice(None)) -> Floats:
     """Copy part of a chunk into a dense array of its own."""
     values = (chunk.values if columns == slice(None) else chunk.values[:, columns])[rows]
-    return np.array(dense(values), dtype=np.float64)
+    return np.asarray(dense(values), dtype=np.float64)

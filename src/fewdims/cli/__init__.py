@@ -25,7 +25,7 @@ _COMMANDS = {
     "archive:restore": "Unpack an archive.",
 }
 # With Python's usual 700, a short run collects hundreds of times among modules that all stay alive.
-_ALLOCATIONS_PER_COLLECTION = 50_000
+_ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 typed: ContextVar[Sequence[str]] = ContextVar("typed", default=())  # the arguments of the running command

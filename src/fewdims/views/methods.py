@@ -4,7 +4,6 @@ import inspect
 import os
 import platform
 from collections.abc import Iterator, Mapping
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +44,7 @@ def methods(analysis: Analysis, command: str | None = None) -> str:
     """Give the paragraph, then the exact options. `command` is what was typed, if anything was."""
     steps = (_data, _treatment, _components, _checks)
     paragraph = " ".join(sentence for step in steps for sentence in step(analysis))
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("fewdims", "numpy", "scipy"))
+    libraries = ", ".join(f"{name} {_version(name)}" for name in ("fewdims", "numpy", "scipy"))
     sections = {
         "Methods": [paragraph],
         "Notes on the data": [*cautions(analysis.model, "--scale"), *analysis.model.diagnostics.notes],
@@ -61,7 +60,7 @@ def _data(analysis: Analysis) -> Iterator[str]:
     model, training = analysis.model, analysis.training
     rows = counted(model.n_samples, "observation")
     yield (
-        f"Principal component analysis was performed with fewdims {version('fewdims')} on "
+        f"Principal component analysis was performed with fewdims {_version('fewdims')} on "
         f"{counted(model.n_features, 'variable')}"
         + (f" and {rows}." if training.has_rows else f", from their matrix over {rows}.")
     )
@@ -187,3 +186,9 @@ def _literal(value: object, name: str) -> str:
     if isinstance(value, list | tuple | range) and (name != "weights" or len(value) <= _MOST_VALUES):
         return f"[{', '.join(_literal(item, name) for item in value)}]"
     return repr(value) if isinstance(value, str | int | float | None) else name
+
+
+def _version(package: str) -> str:
+    from importlib.metadata import version  # slow to import, and a summary in the terminal needs none
+
+    return version(package)

@@ -35,10 +35,13 @@ def _skew_hint(analysis: Analysis) -> Iterator[str]:
     cells = np.concatenate(parts, dtype=np.float64)
     if (cells < 0).any() or "binomial" in analysis.model.scaling:
         return
+    before, needed = _skewness(cells), max(2, cells.shape[1] / 2)
+    if np.count_nonzero(before > _SKEWED) < needed:
+        return
     step, function = ("log1p", np.log1p) if (cells == 0).any() else ("log", np.log)
-    before, after = _skewness(cells), _skewness(function(cells))
+    after = _skewness(function(cells))
     count = np.count_nonzero((before > _SKEWED) & (np.abs(after) < before / 2))
-    if count >= max(2, cells.shape[1] / 2):
+    if count >= needed:
         yield (
             f"{count:,} of the {cells.shape[1]:,} variables are skewed, so a few large values weigh heavily. "
             f"Their logarithms are far more even: try {flag('prepare', step)}."
