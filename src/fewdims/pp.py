@@ -76,8 +76,10 @@ def pca(
     adata: AnnData | None = data if hasattr(data, "varm") else None
     if mask_var is ...:
         mask_var = _VARIABLE if adata is not None and _VARIABLE in adata.var else None
-    if copy and adata is not None and adata.isbacked:
-        raise FewdimsError("A backed AnnData cannot be copied. Leave out copy, or use .to_memory() first.")
+    if adata is not None and adata.isbacked and (copy or adata.is_view):
+        raise FewdimsError(
+            "A copy or a view of a backed AnnData cannot take results. Use .to_memory() first."
+        )
 
     whole = prepared(read(data, ReadOptions(layer=layer, memory=memory)), Options(prepare=prepare))[0]
     genes = _genes(adata, mask_var, whole.n_columns)

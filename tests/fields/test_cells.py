@@ -126,6 +126,8 @@ def test_stored_matrices_give_the_same_in_pieces(kind, shape):
         model = fewdims.fit(source, 3, memory="1MB")
         assert_allclose(model.singular_values, wanted.singular_values, rtol=2e-5)
     assert_allclose(model.transform("a.zarr", memory="1MB"), model.transform(counts), atol=1e-3)
+    turned = fewdims.fit("a.h5ad", 3, transpose=True, memory="1MB")
+    assert_allclose(turned.singular_values, fewdims.fit(counts.T, 3).singular_values, rtol=2e-5)
     weighted = fewdims.fit("a.h5ad", 3, weights="batch", solver="krylov", memory="1MB")
     assert_allclose(weighted.singular_values, fewdims.fit(counts[1::2], 3).singular_values, rtol=2e-5)
     fewdims.pp.pca(backed, 3, memory="1MB", **RECIPE)

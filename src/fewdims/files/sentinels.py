@@ -50,7 +50,7 @@ def refuse_codes(table: Table, options: ReadOptions) -> Table:
         return table
     if table.data.streamed:
         return replace(table, data=_WatchedStream(table, options))
-    block = next(table.data.arrive()) if isinstance(table.data, Stored) else table.data
+    block = next(iter(table.data.arrive())) if isinstance(table.data, Stored) else table.data
     if not (block.keeps_zeros or isinstance(block, Genotypes)) and block.dtype.itemsize > 1:
         values = block.local().values
         if table.data.sequential:
