@@ -58,7 +58,8 @@ function timeTicks(low, high, count) {
     const letters = step >= DAY ? 10 : step >= 60_000 ? 16 : 19;
     return multiples(step, low, high).map((time) => [time, writtenTime(time, letters)]);
   }
-  const months = [1, 2, 3, 6].find((each) => each * 31 * DAY >= least) ?? 12 * Math.ceil(roundStep(least / 366 / DAY));
+  const months =
+    [1, 2, 3, 6].find((each) => each * 31 * DAY >= least) ?? 12 * Math.ceil(roundStep(least / 366 / DAY));
   const monthOf = (time) => 12 * new Date(time).getUTCFullYear() + new Date(time).getUTCMonth();
   return multiples(months, monthOf(low), monthOf(high))
     .map((month) => new Date(0).setUTCFullYear(0, month))
@@ -73,10 +74,15 @@ function ticksOf(axis, range, count) {
   if (!axis.linear || high <= axis.linear || high < 5 * low) return numberTicks(axis, low, high, count);
   const [first, last] = [Math.floor(Math.log10(Math.max(axis.linear, low))), Math.log10(high)];
   const factors = 3 * (last - first) < count ? [1, 2, 5] : [1];
-  const values = multiples(Math.ceil((last - first) / count), first, last).flatMap((power) => factors.map((factor) => factor * 10 ** power));
+  const values = multiples(Math.ceil((last - first) / count), first, last).flatMap((power) =>
+    factors.map((factor) => factor * 10 ** power),
+  );
   const halfway = factors.length > 1 ? [axis.linear / 2] : [];
-  const write = (value) => (!value || (axis.linear >= 1e-3 && high < 1e6) ? number(value) : scientific(value));
-  return [0, ...halfway, ...values].filter((value) => low <= value && value <= high).map((value) => [value, write(value)]);
+  const write = (value) =>
+    !value || (axis.linear >= 1e-3 && high < 1e6) ? number(value) : scientific(value);
+  return [0, ...halfway, ...values]
+    .filter((value) => low <= value && value <= high)
+    .map((value) => [value, write(value)]);
 }
 
 // Keeps every so-manieth tick, so that none runs into the next.
@@ -92,7 +98,9 @@ function spaced(ticks, place) {
 const tickLines = (words, figureWidth) => wrapped(words, 0.38 * figureWidth, TICK_SIZE);
 
 function leftMargin(axis, ticks, figureWidth) {
-  const widths = ticks.flatMap(([, words]) => tickLines(words, figureWidth)).map((line) => widthOf(line, TICK_SIZE));
+  const widths = ticks
+    .flatMap(([, words]) => tickLines(words, figureWidth))
+    .map((line) => widthOf(line, TICK_SIZE));
   return Math.max(12, ...widths) + (axis.title ? 32 : 12);
 }
 
@@ -100,28 +108,46 @@ function drawAxes(chart, { left, right, top, bottom, x, y, width }) {
   const grid = { colour: GRID, width: 0.8 };
   const edge = { colour: MUTED, width: 0.8 };
   const small = { size: TICK_SIZE, colour: INK, kind: "tick" };
-  const across = spaced(ticksOf(chart.x, x.range, Math.max(4, x.length / 55)), x.place).map(([value, words]) => {
-    const [at, half] = [x.place(value), widthOf(words, TICK_SIZE) / 2];
-    return [
-      chart.x.grid !== false && segment(at, top, at, bottom, grid),
-      segment(at, bottom, at, bottom + 4, edge),
-      text(words, clamp(at, half, width - half), bottom + 13, { ...small, anchor: "middle" }),
-    ];
-  });
+  const across = spaced(ticksOf(chart.x, x.range, Math.max(4, x.length / 55)), x.place).map(
+    ([value, words]) => {
+      const [at, half] = [x.place(value), widthOf(words, TICK_SIZE) / 2];
+      return [
+        chart.x.grid !== false && segment(at, top, at, bottom, grid),
+        segment(at, bottom, at, bottom + 4, edge),
+        text(words, clamp(at, half, width - half), bottom + 13, { ...small, anchor: "middle" }),
+      ];
+    },
+  );
   const up = ticksOf(chart.y, y.range, Math.max(4, y.length / 45)).map(([value, words]) => {
     const [at, lines] = [y.place(value), tickLines(words, width)];
     const middle = (line) => at + 12 * (line - (lines.length - 1) / 2);
     return [
       chart.y.grid !== false && segment(left, at, right, at, grid),
       segment(left - 4, at, left, at, edge),
-      svg("g", { class: "name" }, lines.map((line, n) => text(line, left - 7, middle(n), { ...small, anchor: "end" }))),
+      svg(
+        "g",
+        { class: "name" },
+        lines.map((line, n) => text(line, left - 7, middle(n), { ...small, anchor: "end" })),
+      ),
     ];
   });
   const title = { size: 13, anchor: "middle", kind: "title" };
   const half = widthOf(chart.x.title, title.size) / 2;
   return [
-    svg("g", { class: "across" }, across, text(chart.x.title, Math.min((left + right) / 2, width - half), bottom + 33, title)),
+    svg(
+      "g",
+      { class: "across" },
+      across,
+      text(chart.x.title, Math.min((left + right) / 2, width - half), bottom + 33, title),
+    ),
     svg("g", { class: "up" }, up, text(chart.y.title, 9, (top + bottom) / 2, { ...title, turn: -90 })),
-    stroke([{ x: left, y: top }, { x: left, y: bottom }, { x: right, y: bottom }], edge),
+    stroke(
+      [
+        { x: left, y: top },
+        { x: left, y: bottom },
+        { x: right, y: bottom },
+      ],
+      edge,
+    ),
   ];
 }

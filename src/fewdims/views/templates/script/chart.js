@@ -11,15 +11,24 @@ const LAYERS = {
   arrows: (points, { colour }, { origin }) => points.map((tip) => arrow(origin, tip, colour)),
   // Each pair of points are opposite corners.
   bars: (points, { colour, opacity }) => {
-    const boxes = points.map((a, at) => (at % 2 ? "" : `${pathThrough([a])}H${tenths(points[at + 1].x)}V${tenths(points[at + 1].y)}H${tenths(a.x)}Z`));
+    const boxes = points.map((a, at) =>
+      at % 2
+        ? ""
+        : `${pathThrough([a])}H${tenths(points[at + 1].x)}V${tenths(points[at + 1].y)}H${tenths(a.x)}Z`,
+    );
     return svg("path", { class: "bars", d: boxes.join(""), fill: colour, "fill-opacity": opacity });
   },
   // Right across the frame, through the one coordinate that each point has.
   rules: (points, style, { left, right, top, bottom }) =>
-    points.map(({ x, y }) => (Number.isNaN(y) ? segment(x, top, x, bottom, style) : segment(left, y, right, y, style))),
+    points.map(({ x, y }) =>
+      Number.isNaN(y) ? segment(x, top, x, bottom, style) : segment(left, y, right, y, style),
+    ),
   rings: (points) =>
-    points.map(({ x, y }) => svg("path", { class: "ring", d: markPath(x, y, 0, 8), fill: "none", stroke: INK, "stroke-width": 1.8 })),
-  words: (points) => points.map(({ x, y, name, ...style }) => text(name, x, y, { anchor: "middle", ...style })),
+    points.map(({ x, y }) =>
+      svg("path", { class: "ring", d: markPath(x, y, 0, 8), fill: "none", stroke: INK, "stroke-width": 1.8 }),
+    ),
+  words: (points) =>
+    points.map(({ x, y, name, ...style }) => text(name, x, y, { anchor: "middle", ...style })),
   room: () => null, // unseen points that the axes must reach
 };
 
@@ -40,12 +49,14 @@ function frameOf(chart, width, top, zoom) {
   const height = chart.rows
     ? chart.y.names.length * Math.max(chart.rows, 12 * tallestName() + 3)
     : Math.round(clamp((chart.aspect ?? 0.78) * width, ...(chart.heights ?? [250, 440])));
-  const margin = () => (chart.bare ? 0 : leftMargin(chart.y, ticksOf(chart.y, up, Math.max(4, height / 45)), width));
+  const margin = () =>
+    chart.bare ? 0 : leftMargin(chart.y, ticksOf(chart.y, up, Math.max(4, height / 45)), width);
   const [right, bottom] = [width - (chart.bare ? 0 : 8), top + height];
   const unit = (left) => Math.max((across[1] - across[0]) / (right - left), (up[1] - up[0]) / height);
   if (chart.equal) up = widened(up, unit(margin()) * height);
   const left = margin();
-  if (chart.equal) [across, up] = [widened(across, unit(left) * (right - left)), widened(up, unit(left) * height)];
+  if (chart.equal)
+    [across, up] = [widened(across, unit(left) * (right - left)), widened(up, unit(left) * height)];
   const [x, y] = [scale(chart.x, across, [left, right]), scale(chart.y, up, [bottom, top])];
   return { left, right, top, bottom, width, x, y, origin: { x: x.place(0), y: y.place(0) } };
 }
@@ -56,7 +67,9 @@ let framesDrawn = 0;
 function drawChart(chart, width, { zoom, live } = {}) {
   const shown = ({ entries = [], ...legend }) => ({
     ...legend,
-    entries: live ? entries : entries.filter((entry) => !entry.off).map((entry) => ({ ...entry, toggle: null })),
+    entries: live
+      ? entries
+      : entries.filter((entry) => !entry.off).map((entry) => ({ ...entry, toggle: null })),
   });
   const tapped = live && (innerWidth < 600 || matchMedia("(pointer: coarse)").matches);
   const legend = drawLegends((chart.legends ?? []).map(shown), width, tapped ? 32 : 20);
@@ -74,12 +87,22 @@ function drawChart(chart, width, { zoom, live } = {}) {
     "svg",
     { width, height, viewBox: `0 0 ${width} ${height}`, "font-family": FONT },
     svg("rect", { width, height, fill: "white" }),
-    svg("clipPath", { id: clip }, svg("rect", { x: left, y: top, width: right - left, height: bottom - top })),
+    svg(
+      "clipPath",
+      { id: clip },
+      svg("rect", { x: left, y: top, width: right - left, height: bottom - top }),
+    ),
     !chart.bare && drawAxes(chart, frame),
-    svg("g", { "clip-path": `url(#${clip})` }, layers.map((layer) => LAYERS[layer.kind](layer.points, layer, frame))),
+    svg(
+      "g",
+      { "clip-path": `url(#${clip})` },
+      layers.map((layer) => LAYERS[layer.kind](layer.points, layer, frame)),
+    ),
     drawLabels((chart.labels ?? []).map(placed), tips, origin, frame),
     legend.node,
-    notes.map((line, at) => text(line, width / 2, foot + 7 + 14 * at, { size: 10.5, colour: MUTED, anchor: "middle" })),
+    notes.map((line, at) =>
+      text(line, width / 2, foot + 7 + 14 * at, { size: 10.5, colour: MUTED, anchor: "middle" }),
+    ),
   );
   const within = (point) => left <= point.x && point.x <= right && top <= point.y && point.y <= bottom;
   const targets = layers.flatMap((layer) => layer.points.filter((point) => point?.tip && within(point)));

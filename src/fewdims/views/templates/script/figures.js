@@ -13,7 +13,10 @@ const LIMIT = { colour: INK, dash: "5 4" };
 const DASHES = [undefined, "6 3", "7 3 2 3", "2 3"];
 const MOST_FOUND_LABELS = 12;
 
-const pointStyle = (count) => ({ radius: clamp(12.5 / count ** 0.25, 1.7, 3.8), opacity: count < 1000 ? 0.85 : 0.6 });
+const pointStyle = (count) => ({
+  radius: clamp(12.5 / count ** 0.25, 1.7, 4.6),
+  opacity: count < 1000 ? 0.85 : 0.6,
+});
 
 function toggled(list, item) {
   return list.includes(item) ? list.filter((each) => each !== item) : [...list, item];
@@ -43,11 +46,17 @@ function rowLook() {
   const colourOf = (value) => {
     if (colouring.levels) return colouring.colours[value];
     const share = (value - range[0]) / (range[1] - range[0]);
-    return value === null ? PALE : GRADIENT[Math.round((Number.isNaN(share) ? 0.5 : share) * (GRADIENT.length - 1))];
+    return value === null
+      ? PALE
+      : GRADIENT[Math.round((Number.isNaN(share) ? 0.5 : share) * (GRADIENT.length - 1))];
   };
   const legend = (column) => {
     if (!column.levels) {
-      const axis = { times: column.times, whole: column.values.every((value) => !(value % 1)), write: number };
+      const axis = {
+        times: column.times,
+        whole: column.values.every((value) => !(value % 1)),
+        write: number,
+      };
       const entries = column.values.includes(null) ? [{ name: "(missing)", colour: PALE }] : [];
       return { title: column.name, gradient: { range, axis }, entries };
     }
@@ -77,18 +86,30 @@ function rowLook() {
 }
 
 // Interleaved, so that the last group of a sorted table does not bury the others.
-const interleaved = (some) => (some.length < 1000 ? some : [...some].sort((a, b) => (a % 8) - (b % 8) || a - b));
+const interleaved = (some) =>
+  some.length < 1000 ? some : [...some].sort((a, b) => (a % 8) - (b % 8) || a - b);
 
 // The layers of a figure whose points are rows. `place(row)` gives the coordinates, and any change of look.
-function rowChart(look, place, { among = everyRow, order = interleaved, named = [], labels = [], faint } = {}) {
+function rowChart(
+  look,
+  place,
+  { among = everyRow, order = interleaved, named = [], labels = [], faint } = {},
+) {
   const point = (row) => ({ ...look.point(row), ...place(row) });
   const wanted = new Set(view.found.rows);
   const found = highlight(among.filter((row) => wanted.has(row)).map(point));
   const names = named.filter(({ row }) => look.shows(row) && !wanted.has(row));
   const points = order(among.filter(look.shows)).map(point);
   return {
-    layers: [{ kind: "marks", points, ...pointStyle(among.length), ...(faint && { opacity: 0.3 }) }, found.layer],
-    labels: [...found.labels, ...labels, ...names.map((label) => ({ ...point(label.row), colour: INK, ...label }))],
+    layers: [
+      { kind: "marks", points, ...pointStyle(among.length), ...(faint && { opacity: 0.3 }) },
+      found.layer,
+    ],
+    labels: [
+      ...found.labels,
+      ...labels,
+      ...names.map((label) => ({ ...point(label.row), colour: INK, ...label })),
+    ],
     legends: look.legends,
     note: rows.statement,
   };
@@ -100,9 +121,17 @@ function ellipses({ colouring, off }, [across, up]) {
     .map(({ code, centre, shape }) => {
       const [width, height] = [across, up].map((at) => Math.sqrt(shape[at][at]));
       const lag = Math.acos(clamp(shape[across][up] / (width * height) || 0, -1, 1));
-      const at = (angle) => ({ x: centre[across] + width * Math.cos(angle), y: centre[up] + height * Math.cos(angle + lag) });
+      const at = (angle) => ({
+        x: centre[across] + width * Math.cos(angle),
+        y: centre[up] + height * Math.cos(angle + lag),
+      });
       const colour = colouring.colours[code];
-      return line(ring(at), { colour, width: 1.1, fill: colour, tint: colouring.levels.length <= 5 ? 0.07 : 0 });
+      return line(ring(at), {
+        colour,
+        width: 1.1,
+        fill: colour,
+        tint: colouring.levels.length <= 5 ? 0.07 : 0,
+      });
     });
 }
 
@@ -115,7 +144,8 @@ function variableArrows(picked, place, colour) {
   return { layers, labels: [...found.labels, ...tips] };
 }
 
-const arrowsNote = (picked, count) => picked.length < count && `Arrows for ${picked.length} of ${count.toLocaleString("en")} variables`;
+const arrowsNote = (picked, count) =>
+  picked.length < count && `Arrows for ${picked.length} of ${count.toLocaleString("en")} variables`;
 
 function categoryCentres(pair) {
   const { categories, centres } = plane(pair);
@@ -138,7 +168,11 @@ function scores() {
   if (pair.length < 2) return loneScores(look);
   const { arrows, stretch, named, true_scale: equal } = plane(pair).biplot;
   const [u, v] = pair.map((component) => variables.loadings[component]);
-  const drawn = variableArrows(view.arrows ? arrows : [], (at) => ({ x: stretch * u[at], y: stretch * v[at] }), "#48545f");
+  const drawn = variableArrows(
+    view.arrows ? arrows : [],
+    (at) => ({ x: stretch * u[at], y: stretch * v[at] }),
+    "#48545f",
+  );
   const place = (row) => ({ x: rows.scores[view.x][row], y: rows.scores[view.y][row] });
   const centres = view.arrows ? categoryCentres(pair) : [];
   const labels = [...drawn.labels, ...centres];
@@ -151,17 +185,35 @@ function scores() {
     x: { title: titles[view.x] },
     y: { title: titles[view.y] },
     equal,
-    layers: [ORIGIN, { kind: "room", points: room }, ...rims, ...chart.layers, ...drawn.layers, { kind: "marks", points: centres, radius: 3.4 }],
-    note: sentences(chart.note, view.arrows && arrowsNote(arrows, variables.numeric), centres.length && "Dark diamonds are the centres of categories"),
+    layers: [
+      ORIGIN,
+      { kind: "room", points: room },
+      ...rims,
+      ...chart.layers,
+      ...drawn.layers,
+      { kind: "marks", points: centres, radius: 3.4 },
+    ],
+    note: sentences(
+      chart.note,
+      view.arrows && arrowsNote(arrows, variables.numeric),
+      centres.length && "Dark diamonds are the centres of categories",
+    ),
   };
 }
 
 // A cube from -1 to 1, seen without perspective.
 function scores3d() {
   const triple = [view.x, view.y, view.z];
-  const ranges = triple.map((component) => extent(rows.scores[component])).map((ends) => widened(ends, 1.1 * (ends[1] - ends[0]) || 1));
+  const ranges = triple
+    .map((component) => extent(rows.scores[component]))
+    .map((ends) => widened(ends, 1.1 * (ends[1] - ends[0]) || 1));
   const inCube = ranges.map((range) => scale({}, range, [-1, 1]).place);
-  const [cos, sin, level, rise] = [Math.cos(view.turn), Math.sin(view.turn), Math.cos(view.tilt), Math.sin(view.tilt)];
+  const [cos, sin, level, rise] = [
+    Math.cos(view.turn),
+    Math.sin(view.turn),
+    Math.cos(view.tilt),
+    Math.sin(view.tilt),
+  ];
   const project = ([a, b, c]) => {
     const away = a * sin + b * cos;
     return { x: a * cos - b * sin, y: c * level + away * rise, depth: away * level - c * rise };
@@ -170,28 +222,51 @@ function scores3d() {
   const moved = (corner, side, value) => corner.map((each, at) => (at === side ? value : each));
   const layers = [0, 1, 2].flatMap((side) => {
     const [next, last] = [(side + 1) % 3, (side + 2) % 3];
-    const corners = [[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]].map(([a, b]) => moved(moved(far, next, a), last, b));
+    const corners = [
+      [-1, -1],
+      [-1, 1],
+      [1, 1],
+      [1, -1],
+      [-1, -1],
+    ].map(([a, b]) => moved(moved(far, next, a), last, b));
     return line(corners.map(project), { colour: PALE, width: 0.8, fill: GRID, tint: 0.3 });
   });
-  const leftmost = [[far[0], -far[1], 0], [-far[0], far[1], 0]].sort((a, b) => project(a).x - project(b).x)[0];
+  const leftmost = [
+    [far[0], -far[1], 0],
+    [-far[0], far[1], 0],
+  ].sort((a, b) => project(a).x - project(b).x)[0];
   const edges = [[0, -far[1], -1], [-far[0], 0, -1], leftmost];
   edges.forEach((edge, side) => {
     const on = (value) => project(moved(edge, side, value));
     const [start, middle, end] = [-1, 0, 1].map(on);
     const heading = Math.atan((end.y - start.y) / (end.x - start.x));
     const outward = Math.sign(middle.y * Math.cos(heading) - middle.x * Math.sin(heading));
-    const beside = ({ x, y }, gap) => ({ x: x - outward * gap * Math.sin(heading), y: y + outward * gap * Math.cos(heading) });
+    const beside = ({ x, y }, gap) => ({
+      x: x - outward * gap * Math.sin(heading),
+      y: y + outward * gap * Math.cos(heading),
+    });
     const ticks = ticksOf({}, ranges[side], 5).map(([value, name]) => [inCube[side](value), name]);
-    const across = (value) => [1, 0, 2].map((step) => moved(moved(far, (side + step) % 3, -far[(side + step) % 3]), side, value));
-    layers.push(line(ticks.flatMap(([value]) => [...across(value).map(project), null]), { colour: PALE, width: 0.5 }));
+    const across = (value) =>
+      [1, 0, 2].map((step) => moved(moved(far, (side + step) % 3, -far[(side + step) % 3]), side, value));
+    layers.push(
+      line(
+        ticks.flatMap(([value]) => [...across(value).map(project), null]),
+        { colour: PALE, width: 0.5 },
+      ),
+    );
     if (Math.hypot(end.x - start.x, end.y - start.y) < 0.7) return; // seen end on
     const widest = Math.max(...ticks.map(([, name]) => name.length));
     const gap = 0.12 + 0.022 * widest * Math.abs(side === 2 ? 1 : Math.sin(heading)); // flat numbers beside a slanted edge
     const title = { ...beside(middle, 2 * gap + 0.1), name: titles[triple[side]], size: 13, kind: "title" };
     const numbers = ticks.map(([value, name]) => ({ ...beside(on(value), gap), name, size: 10.5 }));
-    layers.push({ kind: "words", points: [...numbers, { ...title, turn: side === 2 ? -90 : (-180 * heading) / Math.PI }] });
+    layers.push({
+      kind: "words",
+      points: [...numbers, { ...title, turn: side === 2 ? -90 : (-180 * heading) / Math.PI }],
+    });
   });
-  const places = everyRow.map((row) => project(triple.map((component, side) => inCube[side](rows.scores[component][row]))));
+  const places = everyRow.map((row) =>
+    project(triple.map((component, side) => inCube[side](rows.scores[component][row]))),
+  );
   const order = (some) => some.sort((a, b) => places[b].depth - places[a].depth);
   const chart = rowChart(rowLook(), (row) => places[row], { order });
   return {
@@ -208,7 +283,11 @@ function scores3d() {
   };
 }
 
-const whiskers = (ends) => line(ends.flatMap(([low, high]) => [low, high, null]), { colour: INK, width: 0.9 });
+const whiskers = (ends) =>
+  line(
+    ends.flatMap(([low, high]) => [low, high, null]),
+    { colour: INK, width: 0.9 },
+  );
 const WHISKER_ENTRY = { name: data.interval, colour: INK, sign: "whisker" };
 
 function scree() {
@@ -220,30 +299,45 @@ function scree() {
   ].filter(({ values }) => values.length);
   const tip = (at) => () => [
     `Component ${at + 1}: ${percent(shares[at])}`,
-    ...curves.filter(({ values }) => Number.isFinite(values[at])).map(({ name, values }) => `${name}: ${percent(values[at])}`),
+    ...curves
+      .filter(({ values }) => Number.isFinite(values[at]))
+      .map(({ name, values }) => `${name}: ${percent(values[at])}`),
   ];
   const points = (values, more) => values.map((y, at) => ({ x: at + 1, y, tip: tip(at), ...more }));
   const parts = [
     { name: "Kept", colour: BLUE, tops: points(shares).slice(0, kept) },
     { name: "Left out", colour: PALE, tops: points(shares).slice(kept) },
   ].filter(({ tops }) => tops.length);
-  const ends = (interval?.low ?? []).map((low, at) => [low, interval.high[at]].map((y) => ({ x: at + 1, y })));
+  const ends = (interval?.low ?? []).map((low, at) =>
+    [low, interval.high[at]].map((y) => ({ x: at + 1, y })),
+  );
   const last = points(running)[Math.min(kept, shares.length) - 1];
   return {
     x: { title: "Component", range: [0.4, shares.length + 0.6], whole: true, grid: false },
-    y: { title: "Share of the variance", range: [0, 1.09 * Math.max(...running, ...noise, ...(interval?.high ?? []))], percent: true },
+    y: {
+      title: "Share of the variance",
+      range: [0, 1.09 * Math.max(...running, ...noise, ...(interval?.high ?? []))],
+      percent: true,
+    },
     aspect: 0.42,
     layers: [
       ...parts.map(({ colour, tops }) => ({
         kind: "bars",
         colour,
-        points: tops.flatMap(({ x, y }) => [{ x: x - 0.38, y: 0 }, { x: x + 0.38, y }]),
+        points: tops.flatMap(({ x, y }) => [
+          { x: x - 0.38, y: 0 },
+          { x: x + 0.38, y },
+        ]),
       })),
       { kind: "room", points: points(shares) },
       whiskers(ends),
       ...curves.flatMap(({ values, colour, dash, shape }) => [
         line(points(values), { colour, dash, width: 1.4 }),
-        { kind: "marks", points: dash || shares.length > 30 ? [] : points(values, { colour, shape }), radius: 2.5 },
+        {
+          kind: "marks",
+          points: dash || shares.length > 30 ? [] : points(values, { colour, shape }),
+          radius: 2.5,
+        },
       ]),
       { kind: "marks", points: last ? [{ ...last, colour: INK }] : [], radius: 4 },
     ],
@@ -265,7 +359,11 @@ function circle() {
   const place = (at) => ({ x: variables.correlations[view.x][at], y: variables.correlations[view.y][at] });
   const picked = plane(pair).circle;
   const drawn = variableArrows(picked, place, BLUE);
-  const described = (name, point) => ({ ...point, name, tip: () => [name, `${number(point.x)}, ${number(point.y)}`] });
+  const described = (name, point) => ({
+    ...point,
+    name,
+    tip: () => [name, `${number(point.x)}, ${number(point.y)}`],
+  });
   const dots = variables.names.map((name, at) => ({ ...described(name, place(at)), colour: BLUE }));
   const extra = variables.supplementary.map(({ name, correlations }) =>
     described(name, { x: correlations[view.x], y: correlations[view.y], colour: RED }),
@@ -279,8 +377,16 @@ function circle() {
     aspect: 0.84,
     layers: [
       ORIGIN,
-      line(ring((angle) => ({ x: Math.cos(angle), y: Math.sin(angle) })), { colour: MUTED, width: 0.9 }),
-      { kind: picked.length < dots.length ? "marks" : "room", points: dots, radius: dots.length > 100 ? 1.7 : 2.8, opacity: 0.4 },
+      line(
+        ring((angle) => ({ x: Math.cos(angle), y: Math.sin(angle) })),
+        { colour: MUTED, width: 0.9 },
+      ),
+      {
+        kind: picked.length < dots.length ? "marks" : "room",
+        points: dots,
+        radius: dots.length > 100 ? 1.7 : 2.8,
+        opacity: 0.4,
+      },
       ...drawn.layers,
       { kind: "arrows", points: extra, colour: RED },
     ],
@@ -292,17 +398,25 @@ function circle() {
 function loadingPoint(component, at, place) {
   const [value, name, { interval }] = [variables.loadings[component][at], variables.names[at], variables];
   const ends = interval && [interval.low[component][at], interval.high[component][at]];
-  const tip = () => [name, `${brief(component)}: ${number(value)}${ends ? ` (${ends.map(number).join(" to ")})` : ""}`];
+  const tip = () => [
+    name,
+    `${brief(component)}: ${number(value)}${ends ? ` (${ends.map(number).join(" to ")})` : ""}`,
+  ];
   return { ...place(value), name, tip, ends: ends?.map(place) };
 }
 
 function loadingCurves(components) {
   const { places, title, names } = variables.curve;
-  const curves = components.map((component) => places.map((x, at) => loadingPoint(component, at, (y) => ({ x, y }))));
+  const curves = components.map((component) =>
+    places.map((x, at) => loadingPoint(component, at, (y) => ({ x, y }))),
+  );
   const found = highlight(view.found.variables.flatMap((at) => curves.map((points) => points[at])));
   const layers = curves.flatMap((points, at) => {
     const [colour, dash] = [GROUP_COLOURS[components[at]], DASHES[components[at] % DASHES.length]];
-    const band = variables.interval && [...points.map(({ ends }) => ends[0]), ...points.map(({ ends }) => ends[1]).reverse()];
+    const band = variables.interval && [
+      ...points.map(({ ends }) => ends[0]),
+      ...points.map(({ ends }) => ends[1]).reverse(),
+    ];
     return [
       line(band ?? [], { fill: colour, tint: 0.15 }),
       line(points, { colour, dash, width: 1.7 }),
@@ -310,7 +424,12 @@ function loadingCurves(components) {
     ];
   });
   return {
-    x: { title, margin: 0.02, whole: places.every(Number.isInteger), names: names?.map((name, at) => [places[at], name]) },
+    x: {
+      title,
+      margin: 0.02,
+      whole: places.every(Number.isInteger),
+      names: names?.map((name, at) => [places[at], name]),
+    },
     y: { title: "Loading" },
     layers: [{ ...ORIGIN, points: [{ y: 0 }] }, ...layers, found.layer],
     labels: found.labels,
@@ -323,13 +442,18 @@ function loadingBars(components) {
   const shown = [...new Set([...plane(chosenPair()).bars, ...wanted])].sort((a, b) => a - b);
   const thickness = 0.76 / components.length;
   const series = components.map((component, order) =>
-    shown.map((at, row) => loadingPoint(component, at, (x) => ({ x, y: row - 0.38 + (order + 0.5) * thickness }))),
+    shown.map((at, row) =>
+      loadingPoint(component, at, (x) => ({ x, y: row - 0.38 + (order + 0.5) * thickness })),
+    ),
   );
   const layers = series.flatMap((points, order) => [
     {
       kind: "bars",
       colour: GROUP_COLOURS[components[order]],
-      points: points.flatMap(({ x, y }) => [{ x: 0, y: y - thickness / 2 }, { x, y: y + thickness / 2 }]),
+      points: points.flatMap(({ x, y }) => [
+        { x: 0, y: y - thickness / 2 },
+        { x, y: y + thickness / 2 },
+      ]),
     },
     { kind: "room", points },
     whiskers(variables.interval ? points.map(({ ends }) => ends) : []),
@@ -337,11 +461,17 @@ function loadingBars(components) {
   const found = highlight(wanted.flatMap((at) => series.map((points) => points[shown.indexOf(at)])));
   return {
     x: { title: "Loading" },
-    y: { title: "", range: [shown.length - 0.5, -0.5], grid: false, names: shown.map((at, row) => [row, variables.names[at]]) },
+    y: {
+      title: "",
+      range: [shown.length - 0.5, -0.5],
+      grid: false,
+      names: shown.map((at, row) => [row, variables.names[at]]),
+    },
     rows: Math.max(7 * components.length + 4, Math.min(44, 420 / shown.length)),
     layers: [...layers, { kind: "rules", points: [{ x: 0 }], colour: MUTED }, found.layer],
     note: sentences(
-      shown.length < variables.count && `The ${shown.length} strongest of ${variables.count.toLocaleString("en")} variables`,
+      shown.length < variables.count &&
+        `The ${shown.length} strongest of ${variables.count.toLocaleString("en")} variables`,
       variables.interval && `Lines are ${data.interval}s`,
     ),
   };
@@ -369,7 +499,10 @@ function lines() {
   const point = ([x, y]) => ({ x, y });
   const styles = [{ colour: INK }, { colour: RED, dash: "6 3" }];
   const layers = fits.flatMap(({ ends, residuals }, at) => [
-    line(residuals.flatMap((pair) => [...pair.map(point), null]), { colour: styles[at].colour, width: 0.7, opacity: 0.5 }),
+    line(
+      residuals.flatMap((pair) => [...pair.map(point), null]),
+      { colour: styles[at].colour, width: 0.7, opacity: 0.5 },
+    ),
     line(ends.map(point), { ...styles[at], width: 1.8 }),
   ]);
   return {
@@ -378,12 +511,19 @@ function lines() {
     y: { title: names[1] },
     equal: true,
     layers: [...layers, ...chart.layers],
-    legends: [...chart.legends, { entries: fits.map(({ title }, at) => ({ name: title, sign: "line", ...styles[at] })) }],
+    legends: [
+      ...chart.legends,
+      { entries: fits.map(({ title }, at) => ({ name: title, sign: "line", ...styles[at] })) },
+    ],
     note: statement && `Shown: ${statement}`,
   };
 }
 
-const limitRules = (x, y) => ({ kind: "rules", points: [{ x }, { y }].filter((at) => at.x ?? at.y), ...LIMIT });
+const limitRules = (x, y) => ({
+  kind: "rules",
+  points: [{ x }, { y }].filter((at) => at.x ?? at.y),
+  ...LIMIT,
+});
 const LIMIT_ENTRY = { name: data.limits, sign: "line", ...LIMIT };
 
 function outliers() {
@@ -396,11 +536,20 @@ function outliers() {
   ].slice(0, rows.extreme ? 3 : 2);
   const place = (row) => {
     const { colour, shape } = kinds[ranks.has(row) + (ranks.get(row) < rows.extreme)];
-    const tip = () => [...look.point(row).tip(), ...(ranks.has(row) ? [`Driven by ${rows.drivers[row]}`] : [])];
+    const tip = () => [
+      ...look.point(row).tip(),
+      ...(ranks.has(row) ? [`Driven by ${rows.drivers[row]}`] : []),
+    ];
     return { x: across.values[row], y: up.values[row], tip, ...(!look.legends.length && { colour, shape }) };
   };
-  const chart = rowChart(look, place, { named: rows.worst.slice(0, data.style.MOST_NAMED_OUTLIERS).map((row) => ({ row })) });
-  const side = ({ title, top, linear }) => ({ title, linear, range: [-0.02 * (linear ? 3 * linear : top), top] });
+  const chart = rowChart(look, place, {
+    named: rows.worst.slice(0, data.style.MOST_NAMED_OUTLIERS).map((row) => ({ row })),
+  });
+  const side = ({ title, top, linear }) => ({
+    title,
+    linear,
+    range: [-0.02 * (linear ? 3 * linear : top), top],
+  });
   const bent = (axis, { linear }) => linear && `The ${axis} axis is logarithmic beyond ${scientific(linear)}`;
   const limits = limitRules(across.limit, up.limit);
   return {
@@ -410,7 +559,10 @@ function outliers() {
     aspect: 0.7,
     note: sentences(chart.note, bent("horizontal", across), bent("vertical", up)),
     layers: [limits, ...chart.layers],
-    legends: [...chart.legends, { entries: [...(look.legends.length ? [] : kinds), ...(limits.points.length ? [LIMIT_ENTRY] : [])] }],
+    legends: [
+      ...chart.legends,
+      { entries: [...(look.legends.length ? [] : kinds), ...(limits.points.length ? [LIMIT_ENTRY] : [])] },
+    ],
   };
 }
 
@@ -425,23 +577,40 @@ function overTime(name, title, valueAt, limit) {
   );
   const chart = rowChart(look, (row) => points.get(row), { among });
   const [[dots, found], marked] = [chart.layers, look.legends.length > 0];
-  const curve = line(among.map((row) => (look.shows(row) ? points.get(row) : null)), { colour: marked ? PALE : BLUE });
+  const curve = line(
+    among.map((row) => (look.shows(row) ? points.get(row) : null)),
+    { colour: marked ? PALE : BLUE },
+  );
   return {
     ...chart,
     name: `${name}-over-time`,
     x: { ...axis, range: widened(extent(places), 1.02 * (places.at(-1) - places[0])) },
     y: { title },
     heights: [170, 170],
-    layers: [limitRules(null, limit), curve, { ...dots, kind: marked ? "marks" : "room", radius: 0.7 * dots.radius }, found],
+    layers: [
+      limitRules(null, limit),
+      curve,
+      { ...dots, kind: marked ? "marks" : "room", radius: 0.7 * dots.radius },
+      found,
+    ],
     legends: [...chart.legends, { entries: limit ? [LIMIT_ENTRY] : [] }],
   };
 }
 
-const scoreOverTime = (component) => overTime(brief(component), titles[component], (row) => rows.scores[component][row]);
+const scoreOverTime = (component) =>
+  overTime(brief(component), titles[component], (row) => rows.scores[component][row]);
 
 function distanceOverTime(order) {
   const { title, values, limit } = data.time.distances[order];
-  return overTime(title.toLowerCase().normalize("NFKD").replace(/('s)? /g, "-"), title, (_, at) => values[at], limit);
+  return overTime(
+    title
+      .toLowerCase()
+      .normalize("NFKD")
+      .replace(/('s)? /g, "-"),
+    title,
+    (_, at) => values[at],
+    limit,
+  );
 }
 
 const FIGURES = {

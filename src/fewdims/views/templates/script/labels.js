@@ -9,8 +9,13 @@ const TURNS = [0, 30, -30, 60, -60, 90, -90, 135, -135, 180].map((degrees) => (d
 function drawLabels(labels, tips, origin, { left, right, top, bottom }) {
   const inside = ({ x, y, w, h }) => x - w >= left && x + w <= right && y - h >= top && y + h <= bottom;
   const collide = (a, b) => Math.abs(a.x - b.x) < a.w + b.w && Math.abs(a.y - b.y) < a.h + b.h;
-  const along = (tip, share) => ({ x: origin.x + share * (tip.x - origin.x), y: origin.y + share * (tip.y - origin.y) });
-  const shafts = tips.flatMap((tip) => Array.from({ length: 30 }, (_, at) => ({ ...along(tip, at / 30), w: 0, h: 0 })));
+  const along = (tip, share) => ({
+    x: origin.x + share * (tip.x - origin.x),
+    y: origin.y + share * (tip.y - origin.y),
+  });
+  const shafts = tips.flatMap((tip) =>
+    Array.from({ length: 30 }, (_, at) => ({ ...along(tip, at / 30), w: 0, h: 0 })),
+  );
   const visible = labels.filter((label) => inside({ ...label, w: -1, h: -1 }));
   const taken = visible.map(({ x, y }) => ({ x, y, w: 2, h: 2 }));
   const leaders = [];
@@ -22,8 +27,15 @@ function drawLabels(labels, tips, origin, { left, right, top, bottom }) {
     const places = (minor ? DISTANCES.slice(0, 1) : DISTANCES)
       .flatMap((reach) =>
         TURNS.map((turn) => {
-          const [cos, sin, distance] = [Math.cos(outward + turn), Math.sin(outward + turn), reach + (found ? 5 : 0)];
-          const box = { x: x + cos * distance + clamp(1.6 * cos, -1, 1) * w, y: y + sin * distance + clamp(1.6 * sin, -1, 1) * h };
+          const [cos, sin, distance] = [
+            Math.cos(outward + turn),
+            Math.sin(outward + turn),
+            reach + (found ? 5 : 0),
+          ];
+          const box = {
+            x: x + cos * distance + clamp(1.6 * cos, -1, 1) * w,
+            y: y + sin * distance + clamp(1.6 * sin, -1, 1) * h,
+          };
           return { ...box, w, h, reach };
         }),
       )
@@ -36,10 +48,22 @@ function drawLabels(labels, tips, origin, { left, right, top, bottom }) {
       const end = [clamp(x, best.x - w, best.x + w), clamp(y, best.y - h, best.y + h)];
       leaders.push(segment(x, y, ...end, { colour: MUTED, width: 0.5 }));
     }
-    const paper = { x: tenths(best.x - w), y: tenths(best.y - h), width: tenths(2 * w), height: tenths(2 * h), rx: 2 };
+    const paper = {
+      x: tenths(best.x - w),
+      y: tenths(best.y - h),
+      width: tenths(2 * w),
+      height: tenths(2 * h),
+      rx: 2,
+    };
     return [
       !minor && svg("rect", { ...paper, fill: "white", "fill-opacity": found ? 0.92 : 0.7 }),
-      text(words, best.x, best.y, { size, colour, anchor: "middle", bold: found, kind: found ? "label found" : "label" }),
+      text(words, best.x, best.y, {
+        size,
+        colour,
+        anchor: "middle",
+        bold: found,
+        kind: found ? "label found" : "label",
+      }),
     ];
   });
   return [leaders, drawn];
@@ -57,7 +81,12 @@ function legendEntry(entry, figureWidth, lineHeight) {
   const lines = wrapped(entry.name, figureWidth - 36);
   const width = Math.max(...lines.map((line) => widthOf(line))) + 33;
   const height = lineHeight + 14 * (lines.length - 1);
-  const button = entry.toggle && { role: "button", tabindex: 0, "aria-pressed": !entry.off, "data-key": entry.key };
+  const button = entry.toggle && {
+    role: "button",
+    tabindex: 0,
+    "aria-pressed": !entry.off,
+    "data-key": entry.key,
+  };
   const node = svg(
     "g",
     { class: "entry", opacity: entry.off ? 0.35 : undefined, ...button },
@@ -67,7 +96,8 @@ function legendEntry(entry, figureWidth, lineHeight) {
   );
   if (entry.toggle) {
     node.onclick = entry.toggle;
-    node.onkeydown = (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), entry.toggle());
+    node.onkeydown = (event) =>
+      ["Enter", " "].includes(event.key) && (event.preventDefault(), entry.toggle());
   }
   return { node, width, height };
 }
@@ -76,8 +106,11 @@ function colourBar({ range, axis }) {
   const width = 200;
   const { place } = scale(axis, range[0] < range[1] ? range : [range[0] - 1, range[0] + 1], [0, width]);
   const step = width / GRADIENT.length;
-  const bands = GRADIENT.map((fill, at) => svg("rect", { x: at * step, y: 5, width: step + 0.5, height: 10, fill }));
-  const ticks = range[0] < range[1] ? spaced(ticksOf(axis, range, 5), place) : [[range[0], axis.write(range[0])]];
+  const bands = GRADIENT.map((fill, at) =>
+    svg("rect", { x: at * step, y: 5, width: step + 0.5, height: 10, fill }),
+  );
+  const ticks =
+    range[0] < range[1] ? spaced(ticksOf(axis, range, 5), place) : [[range[0], axis.write(range[0])]];
   const written = ticks.map(([value, words]) => [
     segment(place(value), 15, place(value), 18, { colour: MUTED, width: 0.8 }),
     text(words, Math.max(place(value), widthOf(words, 10.5) / 2), 25, { size: 10.5, anchor: "middle" }),

@@ -69,13 +69,33 @@ function search(words) {
 
 function foundTable(table, found) {
   const columns = table.filter(([, cells]) => found.some((at) => cells[at] !== null));
-  const written = (cell) => (typeof cell === "number" ? signed(String(Number(cell.toPrecision(Math.abs(cell) < 1e4 ? 4 : 9)))) : cell);
+  const written = (cell) =>
+    typeof cell === "number" ? signed(String(Number(cell.toPrecision(Math.abs(cell) < 1e4 ? 4 : 9)))) : cell;
   const record = (at) =>
-    html("tr", {}, columns.map(([, cells], n) => html(n ? "td" : "th", { scope: n ? undefined : "row" }, written(cells[at]))));
-  const head = html("thead", {}, html("tr", {}, columns.map(([heading]) => html("th", { scope: "col" }, heading))));
+    html(
+      "tr",
+      {},
+      columns.map(([, cells], n) =>
+        html(n ? "td" : "th", { scope: n ? undefined : "row" }, written(cells[at])),
+      ),
+    );
+  const head = html(
+    "thead",
+    {},
+    html(
+      "tr",
+      {},
+      columns.map(([heading]) => html("th", { scope: "col" }, heading)),
+    ),
+  );
   return [
-    html("div", { class: "scroll" }, html("table", {}, head, html("tbody", {}, found.slice(0, MOST_LISTED).map(record)))),
-    found.length > MOST_LISTED && html("p", { class: "note" }, `The first ${MOST_LISTED} of ${found.length} that match.`),
+    html(
+      "div",
+      { class: "scroll" },
+      html("table", {}, head, html("tbody", {}, found.slice(0, MOST_LISTED).map(record))),
+    ),
+    found.length > MOST_LISTED &&
+      html("p", { class: "note" }, `The first ${MOST_LISTED} of ${found.length} that match.`),
   ];
 }
 
@@ -99,7 +119,10 @@ function markScrolling() {
 
 function draw(plot, printedWidth) {
   const [chart, zoom] = [FIGURES[plot.id](), zooms.get(plot)];
-  const drawing = drawChart(chart, printedWidth ?? Math.max(240, plot.clientWidth), { zoom, live: !printedWidth });
+  const drawing = drawChart(chart, printedWidth ?? Math.max(240, plot.clientWidth), {
+    zoom,
+    live: !printedWidth,
+  });
   const focused = plot.contains(document.activeElement) && document.activeElement.dataset.key;
   plot.replaceChildren(drawing.node);
   if (focused) plot.querySelector(`[data-key="${focused}"]`)?.focus({ preventScroll: true });
@@ -134,7 +157,10 @@ function showTip(plot, target) {
 function zoomTo(plot, corners) {
   const { frame, chart } = drawings.get(plot);
   const ranges = ["x", "y"].map((side) => {
-    const [ends, [start, end]] = [extent(corners.map((corner) => frame[side].valueAt(corner[side]))), frame[side].range];
+    const [ends, [start, end]] = [
+      extent(corners.map((corner) => frame[side].valueAt(corner[side]))),
+      frame[side].range,
+    ];
     return start < end ? ends : ends.reverse();
   });
   const distinct = ranges.every(([a, b]) => Math.abs(a - b) > 1e-9 * Math.abs(a));
@@ -151,7 +177,8 @@ function listen(plot) {
   };
   plot.onpointermove = (event) => {
     const [at, { chart, node }] = [pointerAt(plot, event), drawings.get(plot)];
-    const dragged = start && event.buttons && (last !== start || Math.hypot(at.x - start.x, at.y - start.y) > 5);
+    const dragged =
+      start && event.buttons && (last !== start || Math.hypot(at.x - start.x, at.y - start.y) > 5);
     showTip(plot, !dragged && nearest(plot, at));
     if (!dragged) return;
     plot.setPointerCapture(event.pointerId);
@@ -165,7 +192,8 @@ function listen(plot) {
     last = at;
   };
   plot.onpointerup = () => {
-    if (box && Math.min(Math.abs(last.x - start.x), Math.abs(last.y - start.y)) > 5) zoomTo(plot, [start, last]);
+    if (box && Math.min(Math.abs(last.x - start.x), Math.abs(last.y - start.y)) > 5)
+      zoomTo(plot, [start, last]);
     else if (start && last === start) showTip(plot, nearest(plot, start));
     plot.onpointercancel();
   };
@@ -209,7 +237,8 @@ for (const id of AXES) onInput(id, ({ value }) => chooseAxis(id, Number(value)))
 for (const id of ["color", "shape"]) onInput(id, ({ value }) => update({ [id]: Number(value), hidden: [] }));
 for (const id of ["ellipses", "arrows"]) onInput(id, ({ checked }) => update({ [id]: checked }));
 onInput("search", ({ value }) => update({ search: value, found: search(value) }));
-for (const button of document.querySelectorAll("[data-table]")) button.onclick = () => saveTable(button.dataset.table);
+for (const button of document.querySelectorAll("[data-table]"))
+  button.onclick = () => saveTable(button.dataset.table);
 plots.forEach(listen);
 document.addEventListener("toggle", markScrolling, true);
 document.addEventListener("pointerdown", () => (element("tip").hidden = true));

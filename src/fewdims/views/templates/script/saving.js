@@ -19,7 +19,10 @@ async function saveFigure(id, format, zoom) {
 async function asPng(drawing) {
   const image = html("img", { src: URL.createObjectURL(drawing) });
   await image.decode();
-  const canvas = html("canvas", { width: PIXELS_PER_PIXEL * image.width, height: PIXELS_PER_PIXEL * image.height });
+  const canvas = html("canvas", {
+    width: PIXELS_PER_PIXEL * image.width,
+    height: PIXELS_PER_PIXEL * image.height,
+  });
   canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
   URL.revokeObjectURL(image.src);
   return new Promise((resolve) => canvas.toBlob(resolve));
@@ -31,7 +34,10 @@ const byVariable = (columns) => [["Variable", variables.names], ...byComponent(c
 
 function rowTable() {
   const flagged = new Set(rows.worst);
-  const cells = (column) => column.values.map((value, row) => (value !== null && (column.levels || column.times) ? valueOf(column, row) : value));
+  const cells = (column) =>
+    column.values.map((value, row) =>
+      value !== null && (column.levels || column.times) ? valueOf(column, row) : value,
+    );
   return [
     ["Row", rows.names],
     ...byComponent(rows.scores),
@@ -49,7 +55,8 @@ const TABLES = {
   outliers: () => rowTable().map(([heading, cells]) => [heading, rows.worst.map((row) => cells[row])]),
   loadings: () => byVariable(variables.loadings),
   contributions: () => byVariable(variables.contributions),
-  cos2: () => byVariable(variables.correlations.map((values) => values.map((r) => Number((r * r).toPrecision(6))))),
+  cos2: () =>
+    byVariable(variables.correlations.map((values) => values.map((r) => Number((r * r).toPrecision(6))))),
 };
 
 // A spreadsheet would run text that starts like a formula, even in quotes.

@@ -36,9 +36,18 @@ const printable = (words) => words.replace(/[\p{Cc}\p{Cs}\ufffe\uffff]/gu, " ");
 
 // `y` is the middle of the line. Drawing programs ignore dominant-baseline.
 function text(words, x, y, { size = 12, colour = INK, anchor = "start", turn, bold, kind } = {}) {
-  const style = { "font-size": size, fill: colour, "text-anchor": anchor, "font-weight": bold ? 700 : undefined };
+  const style = {
+    "font-size": size,
+    fill: colour,
+    "text-anchor": anchor,
+    "font-weight": bold ? 700 : undefined,
+  };
   const transform = turn ? `rotate(${tenths(turn)} ${tenths(x)} ${tenths(y)})` : undefined;
-  return svg("text", { x: tenths(x), y: tenths(y + 0.35 * size), ...style, transform, class: kind }, printable(words));
+  return svg(
+    "text",
+    { x: tenths(x), y: tenths(y + 0.35 * size), ...style, transform, class: kind },
+    printable(words),
+  );
 }
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -61,7 +70,9 @@ function wrapped(words, width, size = 12) {
 
 function shortened(words) {
   const [letters, longest] = [[...words], data.style.LONGEST_LABEL];
-  return letters.length <= longest ? words : [...letters.slice(0, longest - 9), "…", ...letters.slice(-8)].join("");
+  return letters.length <= longest
+    ? words
+    : [...letters.slice(0, longest - 9), "…", ...letters.slice(-8)].join("");
 }
 
 // A point that lacks a coordinate breaks the line.
@@ -72,11 +83,29 @@ function pathThrough(points) {
 }
 
 function stroke(points, { colour, width = 1, dash, opacity, fill = "none", tint }) {
-  const style = { stroke: colour, "stroke-width": width, "stroke-dasharray": dash, "stroke-opacity": opacity };
-  return svg("path", { d: pathThrough(points), ...style, fill, "fill-opacity": tint, "stroke-linejoin": "round" });
+  const style = {
+    stroke: colour,
+    "stroke-width": width,
+    "stroke-dasharray": dash,
+    "stroke-opacity": opacity,
+  };
+  return svg("path", {
+    d: pathThrough(points),
+    ...style,
+    fill,
+    "fill-opacity": tint,
+    "stroke-linejoin": "round",
+  });
 }
 
-const segment = (x, y, toX, toY, style) => stroke([{ x, y }, { x: toX, y: toY }], style);
+const segment = (x, y, toX, toY, style) =>
+  stroke(
+    [
+      { x, y },
+      { x: toX, y: toY },
+    ],
+    style,
+  );
 
 // Corners around the origin, at the radii in turn, with about the area of a unit circle.
 const polygon = (count, degrees, ...radii) =>
@@ -103,7 +132,8 @@ const SHAPES = [
 
 function markPath(x, y, shape, radius) {
   const corners = SHAPES[shape];
-  if (corners) return `M${corners.map(([u, v]) => `${tenths(x + radius * u)} ${tenths(y + radius * v)}`).join("L")}Z`;
+  if (corners)
+    return `M${corners.map(([u, v]) => `${tenths(x + radius * u)} ${tenths(y + radius * v)}`).join("L")}Z`;
   const r = tenths(radius);
   return `M${tenths(x - r)} ${tenths(y)}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0Z`;
 }
@@ -117,7 +147,8 @@ function marks(points, { radius, opacity }) {
   for (let start = 0; start < points.length; start += step) {
     const byColour = new Map();
     for (const { x, y, colour, shape = 0 } of points.slice(start, start + step)) {
-      if (Number.isFinite(x + y)) byColour.set(colour, (byColour.get(colour) ?? "") + markPath(x, y, shape, radius));
+      if (Number.isFinite(x + y))
+        byColour.set(colour, (byColour.get(colour) ?? "") + markPath(x, y, shape, radius));
     }
     for (const [fill, d] of byColour) paths.push(svg("path", { d, fill }));
   }
