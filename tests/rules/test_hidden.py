@@ -1,5 +1,7 @@
+import dask.array
 import numpy as np
 import pytest
+from scipy import sparse
 
 import fewdims
 
@@ -35,3 +37,33 @@ def test_uneven_noise_behind_a_strong_component_is_not_counted(shape, scale):
     for seed in range(10):
         data = behind_a_strong_one(*shape, 0, seed, np.geomspace(0.1, 3, shape[1]))
         assert "more stand" not in fewdims.fit(data, "auto", scale=scale).choice
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, lambda x: dask.array.from_array(x, 45)])
+@pytest.mark.parametrize("shape", [(50, 600), (400, 150)])
+def test_far_rows_are_not_counted_as_components(shape, container):
+    for seed in range(3):
+        tails = np.sqrt(np.random.default_rng(seed).chisquare(5, (shape[0], 1)) / 5)
+        data = container(behind_a_strong_one(*shape, 0, seed) / tails)
+        assert "more stand" not in fewdims.fit(data, "auto").choice
+        assert fewdims.analyze(data, 1).rules.loc["auto", "n_components"] == 2
+
+
+def test_one_far_row_hides_no_weak_component():
+    data = behind_a_strong_one(500, 40, weak=3)
+    data[0] += np.random.default_rng(1).normal(0, 20, 40)
+    assert fewdims.fit(data, "auto").n_components == 5
+
+
+def test_counts_give_the_choice_of_repeated_rows():
+    data, counts = behind_a_strong_one(60, 40, weak=0), np.r_[1, 30, np.full(58, 8)]
+    data[:2] += np.random.default_rng(1).normal(0, [[8], [3]], (2, 40))
+    repeated = fewdims.fit(np.repeat(data, counts, axis=0), "auto")
+    assert fewdims.fit(data, "auto", weights=counts, counts=True).choice == repeated.choice
+
+
+def test_indicators_and_their_total_are_not_taken_for_data_without_noise():
+    months, years = np.eye(12)[np.arange(108) % 12], np.eye(9)[np.arange(108) // 12]
+    year = years @ np.arange(9.0)
+    data = np.column_stack([months, years[:, 1:], year, year > 4, year + np.sin(np.arange(108))])
+    assert fewdims.fit(data, "auto", scale=True).n_components == 2

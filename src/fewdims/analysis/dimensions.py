@@ -14,6 +14,7 @@ from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Floats, Precision
 from fewdims.model import Model
 from fewdims.rules import RULES, SPECTRUM_RULES, Choice, Evidence, by_rule, structure, whole_structure
+from fewdims.rules.far_rows import far_share
 from fewdims.rules.parallel import QUICK, noise_eigenvalues, parallel
 from fewdims.rules.spectrum import levels_off
 
@@ -51,7 +52,18 @@ class Dimensions:
         model = self.model
         if model.spectrum is None and (self.affords(_SPECTRUM_BUDGET) or not model.n_components):
             model = self._training.fit(n_components="auto", solver="auto").on_host()
-        return replace(_evidence_of(model), axes=None if self._categorical else self._axes)
+        return replace(
+            _evidence_of(model),
+            axes=None if self._categorical else self._axes,
+            far_share=self._far_share if self._training.has_rows else None,
+        )
+
+    def _far_share(self, axes: Floats) -> Floats:
+        model, data = self.model, self._training.data()
+        if model.diagnostics.filled_cells or np.isnan(model.origin).any():
+            data = data.changed(model.projection.without_gaps)
+        row_weight = model.totals.total_weight / model.sample_size
+        return far_share(data, model.projection.standardizer, row_weight, axes)
 
     def _axes(self, count: int) -> Floats:
         enough = count <= self.model.n_components

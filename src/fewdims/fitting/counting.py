@@ -1,6 +1,7 @@
 """How many components: what to ask the solver for, and what to keep of its answer."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fewdims.fitting.incomplete import Completed
 from fewdims.fitting.options import Options
 from fewdims.machine.arrays import Precision
 from fewdims.rules import AUTO_MOST, Evidence, by_fraction, by_rule, share_to_exceed
+from fewdims.rules.far_rows import far_share
 from fewdims.solvers import policy
 from fewdims.solvers.components import components
 from fewdims.solvers.covariance import with_count
@@ -67,6 +69,7 @@ def choose_count(solution: Solution, options: Options, completed: Completed) -> 
 def _evidence(solution: Solution, most: int, completed: Completed) -> Evidence:
     operator, values = solution.operator, solution.eigenvalues
     complete, factor = len(values) >= operator.rank_bound, operator.standardizer.factor
+    row_weight = operator.moments.weight / completed.sample_size
     return Evidence(
         eigenvalues=(np.pad(values, (0, most - len(values))) if complete else values) / operator.divisor,
         column_variances=operator.column_squares / operator.divisor,
@@ -77,4 +80,7 @@ def _evidence(solution: Solution, most: int, completed: Completed) -> Evidence:
         scale=1.0 if factor is None else np.divide(1, factor, out=np.ones_like(factor), where=factor > 0),
         precision=operator.moments.due_in,
         axes=lambda count: components(with_count(solution, count), count, completed.empty),
+        far_share=partial(far_share, operator.rows, operator.standardizer, row_weight)
+        if operator.repeatable
+        else None,
     )

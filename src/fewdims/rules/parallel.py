@@ -36,28 +36,38 @@ def with_hidden(evidence: Evidence, count: int, most: int) -> int:
     """Count on from `count` components, while the next stands clearly above the columns' own noise.
 
     Horn's noise has the columns' whole variances, so a strong component raises the bar for all others.
+    Of those added, the last and at least half must stand without their farthest rows too.
     """
     values, freedom = evidence.nonzero[:most], evidence.freedom
     if evidence.axes is None or evidence.noiseless or not 0 < count < len(values):
         return count
 
-    def standing(noise: Floats) -> int:
-        edge = noise.max() * _upper_edges(noise / noise.max(), freedom, 1)[0]
-        return max(count, leading_run(values > _CLEAR_MARGIN * edge))
+    def bar_for(noise: Floats) -> float:
+        return float(_CLEAR_MARGIN * noise.max() * _upper_edges(noise / noise.max(), freedom, 1)[0])
 
-    taken = np.arange(1, max(count, min(len(values) - 1, int(freedom / 4))) + 1)[:, None]
+    # With more than half of the rank taken, a total or a set of indicators would seem free of noise.
+    affordable = min(len(values) - 1, evidence.possible_rank // 2, int(freedom / 4))
+    taken = np.arange(1, max(count, affordable) + 1)[:, None]
     # A fit also takes away some noise, and more than its share.
     overfit, width = (1 - taken / freedom) ** 2, len(evidence.variances)
     # Even noise is the easiest to pass, and that test needs no axes.
     left = evidence.variances.sum() - values[: len(taken), None].cumsum(axis=0)
     even = (left.clip(evidence.rounding) / (1 - taken / width) ** 2 / overfit).min() / width
-    if standing(np.full(width, even)) == count:
+    if values[count] <= bar_for(np.full(width, even)):
         return count
     # Any number of components leave at least (1 − h)² of the noise of a column whose leverage is h.
-    squares = np.square(evidence.axes(len(taken))[:, evidence.column_variances > 0], dtype=np.float64)
+    axes = evidence.axes(len(taken))
+    squares = np.square(axes[:, evidence.column_variances > 0], dtype=np.float64)
     left = evidence.variances - (squares * values[: len(taken), None]).cumsum(axis=0)
     left = left.clip(evidence.tie * evidence.variances) / (1 - squares.cumsum(axis=0)).clip(1e-12) ** 2
-    return standing(np.minimum((left / overfit).min(axis=0), evidence.variances))
+    bar = bar_for(np.minimum((left / overfit).min(axis=0), evidence.variances))
+    found = max(count, leading_run(values > bar))
+    if found == count or evidence.far_share is None:
+        return found
+    axes = axes if found <= len(axes) else evidence.axes(found)
+    firm = values[count:found] * (1 - evidence.far_share(axes[count:found])) > bar
+    firm &= 2 * firm.cumsum() >= np.arange(1, len(firm) + 1)
+    return count + int(np.flatnonzero(firm).max(initial=-1)) + 1
 
 
 def noise_eigenvalues(evidence: Evidence, effort: int, most: int | None) -> Floats:

@@ -27,6 +27,7 @@ class Evidence:
     scale: Floats | float = 1.0
     precision: Precision = Precision.DOUBLE  # of the data
     axes: Callable[[int], Floats] | None = None  # gives so many leading components, where they can be had
+    far_share: Callable[[Floats], Floats] | None = None  # of such axes, where the rows can be read again
 
     @property
     def tie(self) -> float:
