@@ -58,8 +58,8 @@ def published(table: Table, options: Mapping[str, Any], n_samples: int | None) -
         if found is None:
             return None
         raise FewdimsError(
-            f"This is a correlation matrix of {len(found[0]):,} variables, not rows of data. Say how many "
-            "rows it came from with --n-samples (n_samples= in Python), or 0 to treat its lines as data."
+            f"This looks like a correlation matrix of {len(found[0]):,} variables. If it is one, say how "
+            "many rows it came from with --n-samples (n_samples= in Python). Give 0 if its lines are data."
         )
     if table.weights is not None or options.get("robust") or not options.get("center", True):
         raise FewdimsError("A matrix has no rows to weigh, leave out or leave uncentred. Drop that option.")
