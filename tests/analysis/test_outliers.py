@@ -6,10 +6,7 @@ import pytest
 from scipy import sparse, stats
 
 import fewdims
-from fewdims.analysis.outliers import monitored
-from fewdims.analysis.training import Training
 from fewdims.cli import main
-from fewdims.files import read
 from fewdims.model.limits import residual_moments
 
 
@@ -108,20 +105,50 @@ def test_too_few_rows_flag_nothing():
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, with_an_empty_row])
 @pytest.mark.parametrize("decay", [0, 0.5, 3])
-def test_moments_from_a_pass_are_those_of_the_spectrum(container, decay):
+def test_moments_from_lanczos_are_those_of_the_spectrum(container, decay):
     data = container(process(120, 3, decay)(600))
-    whole = fewdims.fit(data, 3, scale=True)
-    found = monitored(replace(whole, spectrum=None), Training(read(data)))
+    whole, found = (fewdims.fit(data, 3, scale=True, solver=solver) for solver in ("covariance", "krylov"))
+    assert found.spectrum is None
     np.testing.assert_allclose(residual_moments(found)[0], residual_moments(whole)[0], rtol=1e-6)
     limits = [model.outliers(data)["spe_limit"][0] for model in (found, whole)]
     assert limits[0] == pytest.approx(limits[1], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("rows", "rank", "decay"), [(200, 3, 0), (1500, 3, 0), (1500, 40, 0.5), (1500, 3, 1)]
+)
+def test_a_fit_without_a_spectrum_has_the_limit_of_one_with_it(rows, rank, decay):
+    data = process(500, 3, decay)(rows)
+    whole, found = (fewdims.fit(data, rank, solver=solver) for solver in ("covariance", "krylov"))
+    for count in (rank, 2):
+        limits = [model.truncate(count).outliers(data[:1])["spe_limit"][0] for model in (found, whole)]
+        assert limits[0] == pytest.approx(limits[1], rel=0.01)
+
+
+def test_an_analysis_measures_an_error_too_small_for_float32_products():
+    generator = np.random.default_rng(0)
+    data = generator.normal(size=(300, 3)) @ generator.normal(size=(3, 1500))
+    data = (data + generator.normal(0, 1e-3, data.shape)).astype(np.float32)
+    limits = [fewdims.analyze(data, 3, solver=each).outliers()["spe_limit"][0] for each in ("krylov", "svd")]
+    assert limits[0] == pytest.approx(limits[1], rel=0.02)
+
+
+def test_limits_from_normal_rows_are_saved_with_the_model(tmp_path):
+    draw = process(8, 2)
+    model, normal, fresh = fewdims.fit(draw(100), 2), draw(300) * 2, draw(50)
+    model.with_limits(normal).save(tmp_path / "model.fewdims")
+    restored = fewdims.load(tmp_path / "model.fewdims")
+    for confidence in (0.9, 0.99):
+        expected = model.outliers(fresh, confidence, normal=normal)
+        pd.testing.assert_frame_equal(restored.outliers(fresh, confidence), expected)
+    pd.testing.assert_frame_equal(restored.truncate(1).outliers(fresh), model.truncate(1).outliers(fresh))
 
 
 @pytest.mark.parametrize("solver", ["auto", "krylov"])
 def test_limits_carry_over_to_a_saved_model(tmp_path, solver):
     draw = process(250, 3)
     analysis, fresh = fewdims.analyze(draw(600), 3, solver=solver), draw(200)
-    analysis.monitored_model().save(tmp_path / "model.fewdims")
+    analysis.model.save(tmp_path / "model.fewdims")
     restored = fewdims.load(tmp_path / "model.fewdims")
     pd.testing.assert_frame_equal(restored.outliers(fresh), analysis.outliers(fresh))
 
@@ -195,7 +222,7 @@ def test_the_command_sets_limits_and_counts_runs_across_chunks(tmp_path):
 
 
 @pytest.mark.parametrize("decay", [0, 0.5, 3])
-def test_a_model_without_a_spectrum_bounds_its_limit(decay):
+def test_a_stored_model_without_moments_bounds_its_limit(decay):
     data = process(120, 3, decay)(600)
     whole = fewdims.fit(data, 5)
     with pytest.warns(fewdims.AccuracyWarning, match="upper bound"):

@@ -247,3 +247,24 @@ def test_real_tables_keep_most_of_their_rows(shared, tmp_path):
             analysis = fewdims.analyze(corpus.extract(name, tmp_path), scale=True, robust=True)
             assert len(analysis.model.diagnostics.left_out) <= 0.3 * len(analysis.scores)
             assert "robust fit" in said(analysis)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"top": 10}, {"clip": 3, "scale": True}, {"prepare": "total"}, {"prepare": "total", "top": 10}],
+)
+def test_a_preparation_learns_from_the_rows_kept_alone(options, tmp_path):
+    generator = np.random.default_rng(0)
+    data = generator.normal(50, 0.3, (200, 30))
+    data[:, :10] += generator.normal(size=(200, 2)) @ generator.normal(0, 2, (2, 10))
+    data[:20, 20:] += generator.uniform(0, 200, (20, 10))
+    data[20:25, :10] += generator.normal(0, 12, (5, 10))  # only in the columns that should be kept
+    frame = pd.DataFrame(data).add_prefix("v")
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    model = fewdims.fit(frame, 2, robust=True, **options)
+    assert_found(model, np.arange(200) < 25)
+    exact = fewdims.fit(frame[~left_out(model, 200)], 2, **options)
+    assert model.feature_names == exact.feature_names
+    np.testing.assert_allclose(model.transform(frame), exact.transform(frame), atol=1e-8)
+    analysis = fewdims.analyze(tmp_path / "rows.csv", 2, robust=True, **options)
+    np.testing.assert_allclose(analysis.scores, exact.transform(frame), atol=1e-8)

@@ -118,6 +118,17 @@ def test_rounding_is_not_reported_as_the_variance_left_out():
     assert model.noise_variance == pytest.approx(0.1**2 / 31_999, rel=0.05)
 
 
+@pytest.mark.parametrize("by_lanczos", [False, True])
+def test_the_outlier_limit_is_that_of_the_exact_spectrum(by_lanczos, monkeypatch):
+    monkeypatch.setattr(policy, "gram_budget", lambda *_: np.inf if by_lanczos else 0.0)
+    data = realistic(32_000, 80)
+    with always_integers():
+        model = fewdims.fit(data, 4)
+    assert model.spectrum is None
+    limits = [each.outliers(data[:1])["spe_limit"][0] for each in (model, fewdims.fit(data, 4, solver="svd"))]
+    assert limits[0] == pytest.approx(limits[1], rel=0.01)
+
+
 def test_a_fraction_near_one_is_not_decided_by_rounding(monkeypatch):
     monkeypatch.setattr(policy, "repays_integers", lambda *_: True)
     data = planted(90_000, 40, np.linspace(300, 200, 6)).astype(np.float32)

@@ -90,12 +90,16 @@ def analyze(
     options = {**fit_options, "n_components": n_components}
     if n_samples and (Options(**options).prepares or table.levels or CATEGORIES in table.set_aside.values()):
         raise FewdimsError("A matrix has no rows to prepare. Leave out those options, or n_samples.")
-    training = published(table, options, n_samples) or Training(
-        prepared(table, Options(**options))[0], options, index
-    )
-    model = training.fit()
-    if fit_options.get("robust"):
+    training = published(table, options, n_samples) or Training(table, options, index)
+    if fit_options.get("robust"):  # the preparation is learnt along with the rows to leave out
+        model = training.fit()
+        if model.preparation and table.preparation is None:
+            training = replace(training, table=model.preparation.apply(table))
         training = training.without(model.diagnostics.left_out)
+    else:
+        if training.has_rows:
+            training = replace(training, table=prepared(table, Options(**options))[0])
+        model = training.fit()
     if rotation and model.n_components > MOST_ROTATED:
         raise FewdimsError(
             f"Up to {MOST_ROTATED} components can be rotated, and this fit keeps {model.n_components:,}. "

@@ -20,6 +20,7 @@ from fewdims.model.limits import CONFIDENCE, Limits, outlier_limits
 from fewdims.model.outliers import Distances
 
 MOST_CELLS_TO_CHECK = 10**7
+_LOST_DIGITS = 1e-4
 _DIRECTIONS = 32
 _PROBES = 64
 _COMPARED = 2  # leading components, of an ordinary and a robust fit
@@ -88,8 +89,8 @@ def turns(model: Model, other: Training) -> Floats:
 
 
 def monitored(model: Model, training: Training) -> Model:
-    """Give the model what `residual_moments` needs, from its data if it lacks a spectrum."""
-    if model.spectrum is not None or model.residual_moments is not None:
+    """Measure `residual_moments` from the data, where so little is left out that rounding may spoil them."""
+    if model.spectrum is not None or model.left_share >= _LOST_DIGITS:
         return model
     data = training.data()
     with np.errstate(all="ignore"):
@@ -97,7 +98,7 @@ def monitored(model: Model, training: Training) -> Model:
         if not np.isfinite(sketch).all():
             sketch = _sketch(model, data.changed(model.projection.without_gaps))
     share = model.left_share
-    if share < 1e-4 and 0 < model.total_variance < np.inf:  # a difference that has lost its digits
+    if 0 < model.total_variance < np.inf:
         errors = (np.nansum(model.reconstruction_error(chunk) * chunk.weights) for chunk in training.chunks())
         share = float(sum(errors)) / model.totals.divisor / model.total_variance
     sketch = ratio(sketch, share * model.totals.divisor)

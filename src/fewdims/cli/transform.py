@@ -131,7 +131,8 @@ def transform(
                 scratch = stack.enter_context(
                     replacing(report)
                 )  # in place only once the rows are written too
-                write_control_report(scratch, monitor, table, row, confidence, from_normal=bool(normal))
+                from_normal = bool(normal) or fitted.normal_distances is not None
+                write_control_report(scratch, monitor, table, row, confidence, from_normal=from_normal)
                 notes += table.all_notes
             if output is not None:
                 pieces = _noting((chunks if outliers else chunks_to_project)(table, bool(labelled)), notes)

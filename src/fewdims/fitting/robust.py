@@ -2,18 +2,21 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from fewdims.data import Data, Rows
 from fewdims.errors import FewdimsError
+from fewdims.files import Table
+from fewdims.files.chunking import gather
 from fewdims.files.names import counted
 from fewdims.fitting.options import Options
+from fewdims.fitting.preparing import prepared
 from fewdims.fitting.robpca import COVERAGE, Bulk, ColumnScales, robpca
 from fewdims.linalg.operator import Scaling
-from fewdims.machine.arrays import Floats, Positions
+from fewdims.machine.arrays import Array, Floats, Positions
 
 FEWEST_ROWS = 10
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, and in step with no period that rows may have
@@ -26,8 +29,16 @@ class Screening:
 
     weights: Floats
     excess: Floats  # 0 for a row that takes no part in a fit
-    limit: float  # above 1 where too many rows lie beyond 1 to leave them all out
+    copies: Floats  # each row's votes on where the bulk lies
     passes: int
+
+    @cached_property
+    def limit(self) -> float:
+        """Above 1 where too many rows lie beyond 1 to leave them all out."""
+        return max(float(np.quantile(self.excess, COVERAGE, weights=self.copies, method="inverted_cdf")), 1.0)
+
+    def joined(self, other: "Screening") -> "Screening":
+        return replace(self, excess=np.maximum(self.excess, other.excess), passes=self.passes + other.passes)
 
     @property
     def left_out(self) -> Positions:
@@ -52,6 +63,27 @@ class Screening:
         return note
 
 
+def screened(given: Table, options: Options) -> tuple[Table, Options, Data, Screening]:
+    """Prepare a table and search it. What the preparation learns then comes from the rows kept alone."""
+    learns = options.learns and given.preparation is None
+    if learns and not given.data.repeatable:
+        given = gather(given, on_disk=True)
+
+    def learnt_from(weights: Array) -> tuple[Table, Options, Data]:
+        table, settled = prepared(replace(given, weights=weights), options)
+        table = replace(table, weights=given.weights)
+        return table, settled, table.weighted().counted()
+
+    table, settled, data = learnt_from(given.weights)
+    screening, searched = screen(data, settled), table.names
+    if learns and len(screening.left_out):
+        table, settled, data = learnt_from(screening.kept_weights)
+        if table.names != searched:  # bad rows had chosen some of the columns, and others may show in these
+            screening = screening.joined(screen(data, settled))
+            table, settled, data = learnt_from(screening.kept_weights)
+    return table, settled, data, screening
+
+
 @np.errstate(all="ignore")
 def screen(data: Data, options: Options) -> Screening:
     """The rows must have been counted."""
@@ -74,8 +106,7 @@ def screen(data: Data, options: Options) -> Screening:
     everything = len(distinct) == np.count_nonzero(usable)
     excess = np.zeros(len(weights)) if everything else usable * _joined(data, partial(_excess, bulk))
     excess[drawn] = bulk.excess
-    furthest_kept = np.quantile(excess, COVERAGE, weights=copies, method="inverted_cdf")
-    return Screening(weights, excess, max(float(furthest_kept), 1.0), passes=3 - everything)
+    return Screening(weights, excess, copies, passes=3 - everything)
 
 
 def _emphasis(scaling: Scaling, n_columns: int) -> Floats:

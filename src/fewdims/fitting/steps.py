@@ -15,16 +15,17 @@ from fewdims.fitting.counting import check_count, choose_count, request_for
 from fewdims.fitting.incomplete import Completed, complete
 from fewdims.fitting.options import Options
 from fewdims.fitting.preparing import prepared
-from fewdims.fitting.robust import screen
+from fewdims.fitting.robust import screened
 from fewdims.linalg.moments import measure, measure_slabs
 from fewdims.linalg.operator import Operator
 from fewdims.machine.arrays import Floats
 from fewdims.missing.observed import MeanFilled
 from fewdims.model import Diagnostics, Model, RowFormat, Totals
+from fewdims.model.limits import moments_of
 from fewdims.solvers import policy
 from fewdims.solvers.components import components
 from fewdims.solvers.policy import Plan
-from fewdims.solvers.solution import Solution
+from fewdims.solvers.solution import Solution, power_sums
 from fewdims.solvers.solve import finish, solve
 
 _NOT_CONVERGED = (
@@ -40,12 +41,10 @@ _TOO_FEW_CELLS = (
 @np.errstate(all="ignore")  # gaps and overflow show in the sums, which are checked
 def fit_table(table: Table, options: Options) -> tuple[Model, MeanFilled | None]:
     """The model, and the moments of its rows if more rows can be merged into them."""
-    table, options = prepared(table, options)
-    data = table.weighted()
     if not options.robust:
-        return _fit_rows(data, options, table)
-    data = data.counted()
-    screening = screen(data, options)
+        table, options = prepared(table, options)
+        return _fit_rows(table.weighted(), options, table)
+    table, options, data, screening = screened(table, options)
     left_out = tuple(screening.left_out.tolist())
     model = _fit_rows(data.reweighted(screening.kept_weights) if left_out else data, options, table)[0]
     found = model.diagnostics
@@ -130,7 +129,15 @@ def _model(
         choice=choice,
         regression=completed.regression,
         spectrum=None if solution.spectrum is None else singular_values,
+        residual_moments=_residual_moments(solution, count),
     )
+
+
+def _residual_moments(solution: Solution, count: int) -> tuple[float, ...] | None:
+    if solution.rest is None:
+        return None
+    total = solution.operator.column_squares.sum()
+    return moments_of((solution.rest + power_sums(solution.values[count:])) / total ** np.arange(1, 4))
 
 
 def _diagnostics(solution: Solution, completed: Completed, options: Options, table: Table) -> Diagnostics:

@@ -13,14 +13,15 @@ import numpy as np
 
 from fewdims.errors import AccuracyWarning, FewdimsError, warn
 from fewdims.machine.arrays import Floats
+from fewdims.solvers.solution import power_sums
 
 if TYPE_CHECKING:
     from fewdims.model.model import Model
 
 CONFIDENCE = 0.99
 _ONLY_A_BOUND = (
-    "This model holds only its leading components, so spe_limit is an upper bound and may let outliers pass. "
-    "Give rows that are known to be normal as `normal`, or use `fewdims.analyze(...).monitored_model()`."
+    "This model was saved by an earlier release or edited, so spe_limit is an upper bound and may let "
+    "outliers pass. Fit it again, or give rows that are known to be normal as `normal`."
 )
 
 
@@ -136,7 +137,8 @@ def _population_shape(second: float, third: float, draws: float, dimensions: int
 def residual_moments(model: "Model") -> tuple[float, ...]:
     """Give the moments that a model carries, those of its spectrum, or those that give the widest limit."""
     if model.spectrum is not None:
-        return (model.left_share, *_shape((model.spectrum[model.n_components :] / model.spectrum[0]) ** 2))
+        left = (model.spectrum[model.n_components :] / model.spectrum[0]) ** 2
+        return (model.left_share, *moments_of(power_sums(left))[1:])
     if model.residual_moments is not None:
         return model.residual_moments
     # No eigenvalue that was left out exceeds the last one kept.
@@ -145,6 +147,13 @@ def residual_moments(model: "Model") -> tuple[float, ...]:
     return share, largest, largest**2
 
 
-def _shape(eigenvalues: Floats) -> tuple[float, float]:
-    shares = eigenvalues / (eigenvalues.sum() or 1)
-    return float((shares**2).sum()), float((shares**3).sum())
+def moments_of(sums: Floats) -> tuple[float, ...]:
+    """From the `power_sums` of the shares of the variance that are left out."""
+    share, second, third = sums.tolist()
+    return (share, second / share**2, third / share**3) if share**3 else (share, 0.0, 0.0)
+
+
+def moments_without(moments: tuple[float, ...], shares: Floats) -> tuple[float, ...]:
+    """The moments once components with these shares are left out too."""
+    share, second, third = moments
+    return moments_of(np.array([share, second * share**2, third * share**3]) + power_sums(shares))

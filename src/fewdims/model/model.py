@@ -13,7 +13,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files import ReadOptions, Table, read
 from fewdims.files.names import refuse_shuffled_positions
 from fewdims.machine.arrays import HOST, Array, Backend, Floats
-from fewdims.model.limits import CONFIDENCE
+from fewdims.model.limits import CONFIDENCE, moments_without
 from fewdims.model.shrinkage import shrinkage
 from fewdims.preparation import Preparation
 
@@ -116,11 +116,12 @@ class Model:
     column_scale: Floats | None = None  # what each variable is divided by, if not just by its spread
     scaling: tuple[str, ...] = ()  # what went into that: "unit", "pareto" or "binomial", and "weights"
     regression: "Regression | None" = None  # what the estimate of gaps learnt, which fills later ones too
+    normal_distances: Floats | None = None  # 2 × m: the sorted T² and errors of rows known to be normal
 
     def __post_init__(self) -> None:
         for array in (self.axes, self.norms, self.origin, self.origin_remainder, self.column_spread):
             array.setflags(write=False)
-        for optional in (self.spectrum, self.column_scale):
+        for optional in (self.spectrum, self.column_scale, self.normal_distances):
             if optional is not None:
                 optional.setflags(write=False)
 
@@ -252,7 +253,10 @@ class Model:
         if n_components == self.n_components:
             return self
         axes, norms = self.axes[:n_components].copy(), self.norms[:n_components]
-        return replace(self, axes=axes, norms=norms, choice=None, residual_moments=None)
+        moments = self.residual_moments and moments_without(self.residual_moments, self.shares[n_components:])
+        return replace(
+            self, axes=axes, norms=norms, choice=None, residual_moments=moments, normal_distances=None
+        )
 
     def read(self, data: object, **read_options: Any) -> Table:
         """Read data as `fewdims.fit` would, with its columns matched to this model's and prepared alike."""
@@ -342,7 +346,7 @@ class Model:
             The share of normal rows that each limit lets pass.
         normal : optional
             Rows that are known to be normal and took no part in the fit, read as `data` is. They set the
-            limits, which otherwise assume independent Gaussian rows.
+            limits, which otherwise are those of `with_limits` or assume independent Gaussian rows.
         consecutive : int, optional
             Adds `alarm`, which marks a row that ends so many outliers in a row.
         contributions : bool
@@ -360,6 +364,16 @@ class Model:
         model = self.on_host()
         limits = limits_of(model, confidence, None if normal is None else self.read(normal, **read_options))
         return Monitor(model, limits, consecutive, contributions).frame(self.read(data, **read_options))
+
+    def with_limits(self, normal: object, **read_options: Any) -> "Model":
+        """The same model, with the limits of `outliers` set by `normal` rows. They are saved with it.
+
+        The rows must have taken no part in the fit. `truncate` drops the limits, which no longer suit.
+        """
+        from fewdims.model.outliers import sorted_distances
+
+        distances = sorted_distances(self.on_host(), self.read(normal, **read_options))
+        return replace(self, normal_distances=distances)
 
     def impute(self, data: object, **read_options: Any) -> Array:
         """Fill each gap with its expected value, given the row's other cells.

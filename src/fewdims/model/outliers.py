@@ -78,19 +78,24 @@ class Distances:
         return text
 
 
+def sorted_distances(model: "Model", table: Table) -> Floats:
+    """T² and the errors of the rows that are not empty, each in rising order."""
+    check_squares(model)
+    pieces = (Distances(model, chunk) for chunk in chunks(table))
+    distances = np.hstack([np.stack([piece.t2, piece.spe]) for piece in pieces])
+    return np.sort(distances[:, ~np.isnan(distances[1])])
+
+
 def limits_of(model: "Model", confidence: float, normal: Table | None, *, training: bool = False) -> Limits:
     """The limits for Gaussian rows, or those that `normal` rows set, whatever their distribution.
 
     A further normal row passes the ⌈(m + 1)·confidence⌉-th smallest of m distances with at most the stated
     chance, since each of the m + 1 ranks is as likely as any other.
     """
-    if normal is None:
-        return outlier_limits(model, confidence, training=training)
     check_confidence(confidence)
-    check_squares(model)
-    pieces = (Distances(model, chunk) for chunk in chunks(normal))
-    distances = np.hstack([np.stack([piece.t2, piece.spe]) for piece in pieces])
-    distances = np.sort(distances[:, ~np.isnan(distances[1])])
+    distances = model.normal_distances if normal is None else sorted_distances(model, normal)
+    if distances is None:
+        return outlier_limits(model, confidence, training=training)
     count = distances.shape[1]
     rank = math.ceil(round((count + 1) * confidence, 9))
     if rank > count:

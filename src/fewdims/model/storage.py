@@ -32,6 +32,7 @@ _ARRAYS = {
     "column_spread": "column_spread",
     "spectrum": "spectrum",
     "column_scale": "column_scale",
+    "normal_distances": "normal_distances",
 }
 
 
@@ -139,6 +140,9 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
     def listed(name: str, kind: Callable[..., T]) -> tuple[T, ...] | None:
         return None if header[name] is None else tuple(map(kind, header[name]))
 
+    def optional(name: str) -> Floats | None:
+        return _array(archive, name) if f"{name}.npy" in archive.namelist() else None
+
     sequences = {name: tuple(header["diagnostics"].get(name, ())) for name in ("notes", "left_out")}
     model = Model(
         axes=_array(archive, "components"),
@@ -162,10 +166,11 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
         ),
         diagnostics=Diagnostics(**header["diagnostics"] | sequences),
         choice=header["choice"],
-        spectrum=_array(archive, "spectrum") if "spectrum.npy" in archive.namelist() else None,
+        spectrum=optional("spectrum"),
         residual_moments=listed("residual_moments", float),
         preparation=_preparation(header["preparation"], archive) if header.get("preparation") else None,
-        column_scale=_array(archive, "column_scale") if "column_scale.npy" in archive.namelist() else None,
+        column_scale=optional("column_scale"),
+        normal_distances=optional("normal_distances"),
         scaling=tuple(map(str, header.get("scaling", ()))),
         regression=_regression(archive) if "gap_units.npy" in archive.namelist() else None,
     )
@@ -177,6 +182,8 @@ def _model(archive: zipfile.ZipFile, path: str) -> Model:
         raise ValueError("the preparation does not fit the arrays")
     if model.norms.shape != (count,) or any(array.shape != (width,) for array in columns):
         raise ValueError("the arrays do not fit together")
+    if model.normal_distances is not None and model.normal_distances.shape[:-1] != (2,):
+        raise ValueError("the distances do not come in pairs")
     if len(model.feature_names or model.origin) != width or not model.totals.divisor > 0:
         raise ValueError("the header does not fit the arrays")
     return model

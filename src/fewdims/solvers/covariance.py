@@ -18,7 +18,7 @@ from fewdims.solvers.rounding import (
     with_remaining_errors,
     with_rounding_errors,
 )
-from fewdims.solvers.solution import Request, Solution
+from fewdims.solvers.solution import Request, Solution, power_sums
 
 
 def covariance(operator: Operator, request: Request, plan: Plan) -> Solution:
@@ -29,6 +29,8 @@ def covariance(operator: Operator, request: Request, plan: Plan) -> Solution:
         return _solve_gram(summed, gram, request, plan.budget).after(passes)
     first = _solve_gram(summed, replace(gram, steps=None), Request(plan.corrected), plan.budget)
     second = _solve_gram(summed, corrected(gram, first), request, plan.budget)
+    if second.spectrum is not None:  # past the pairs that were corrected, it is good only as an estimate
+        second = replace(second, rest=power_sums(second.spectrum[len(second.values) :]))
     second = replace(second, spectrum=None, precision=gram.precision, gram=gram, system=None)
     return with_remaining_errors(second, first, gram).after(passes + 1, "One more pass undid the rounding.")
 

@@ -12,8 +12,8 @@ from fewdims.machine.arrays import Floats, Precision
 from fewdims.machine.threads import own_threads, share, spans
 from fewdims.solvers import policy
 from fewdims.solvers.contract import CONTRACTS, DOUBLE_ROUNDING, SINGLE_ROUNDING, gram_noise
-from fewdims.solvers.lanczos import Budget, Product, check_basis_fits, leading_pairs
-from fewdims.solvers.solution import Request, Solution
+from fewdims.solvers.lanczos import Budget, Pairs, Product, check_basis_fits, leading_pairs
+from fewdims.solvers.solution import Request, Solution, power_sums
 
 
 def krylov(operator: Operator, request: Request, precision: Precision, budget: Budget) -> Solution | None:
@@ -54,17 +54,27 @@ def krylov_on_gram(operator: Operator, gram: Gram, request: Request, alternative
 def _in_rounds(operator: Operator, product: Product, request: Request, budget: Budget) -> Solution | None:
     """Rounding drowns values far below the largest, so large pairs are set apart and the rest found anew."""
     goal = _Remaining(operator, product, request, only_route=budget.alternative == math.inf)
-    vectors, errors = np.empty((0, product.size)), np.empty(0)
+    vectors, errors, pairs = np.empty((0, product.size)), np.empty(0), None
     while len(goal.found) < goal.wanted:
         pairs = leading_pairs(product, goal, vectors, budget)
         if pairs is None:
             return None
-        errors = np.concatenate([errors, pairs[2] + goal.noise(pairs[0])[0]])
-        goal.found, vectors = np.concatenate([goal.found, pairs[0]]), np.concatenate([vectors, pairs[1]])
+        errors = np.concatenate([errors, pairs.errors + goal.noise(pairs.values)[0]])
+        goal.found = np.concatenate([goal.found, pairs.values])
+        vectors = np.concatenate([vectors, pairs.vectors])
+    assert pairs is not None
     values = np.minimum.accumulate(goal.found)
-    return Solution(operator, "krylov", values, vectors, errors, precision=product.precision).first(
-        goal.wanted
-    )
+    rest = _rest(pairs, float(operator.column_squares.sum() - values.sum()), float(errors.sum()))
+    solution = Solution(operator, "krylov", values, vectors, errors, precision=product.precision, rest=rest)
+    return solution.first(goal.wanted)
+
+
+def _rest(pairs: Pairs, left: float, error: float) -> Floats:
+    """The power sums of the eigenvalues that were not found. What is `left` of the trace corrects them."""
+    known, estimated = power_sums(pairs.known), power_sums(pairs.nodes, pairs.weights)
+    if estimated[0] > 0 and left - known[0] > 100 * error:
+        estimated *= (left - known[0]) / estimated[0]
+    return known + estimated
 
 
 @dataclass

@@ -43,6 +43,16 @@ class Budget:
     products: int = 0
 
 
+@dataclass(frozen=True)
+class Pairs:
+    values: Floats
+    vectors: Floats
+    errors: Floats  # of the values
+    known: Floats  # the next eigenvalues, as far as they have come out singly
+    nodes: Floats  # points that stand for all later ones
+    weights: Floats  # about how many each stands for
+
+
 class Goal(Protocol):
     """How many pairs are wanted, which may depend on their values, and how exactly."""
 
@@ -80,10 +90,8 @@ def check_basis_fits(product: Product, count: int, width: int) -> None:
         )
 
 
-def leading_pairs(
-    product: Product, goal: Goal, locked: Floats, budget: Budget
-) -> tuple[Floats, Floats, Floats] | None:
-    """Values, vectors and the values' errors, orthogonal to `locked`; None if the budget says to give up."""
+def leading_pairs(product: Product, goal: Goal, locked: Floats, budget: Budget) -> Pairs | None:
+    """The leading ones that are orthogonal to `locked`; None if the budget says to give up."""
     width = product.width
     with own_threads() as threads:
         while True:
@@ -106,6 +114,7 @@ class _Process:
         self.used = 0
         self.block = self._orthonormal(self._noise(min(width, self.room)))
         self.coupling = np.empty((len(self.block), 0))  # of the next block to the last vectors of the basis
+        self.before_restart: tuple[Floats, Floats] | None = None
 
     def converge(self, goal: Goal, budget: Budget) -> bool:
         self._make_room(0)
@@ -200,9 +209,29 @@ class _Process:
         tight = self.windows[:reach] <= 4 * residuals + self.slack[:reach]
         return bool((tight & (self.values[:reach] - self.values[self.count - 1] > self.slack[:reach])).any())
 
-    def result(self) -> tuple[Floats, Floats, Floats]:
+    def result(self) -> Pairs:
         vectors = self.ritz[:, : self.count].T.astype(self.product.dtype) @ self.basis[: self.used]
-        return self.values[: self.count], vectors.astype(np.float64, copy=False), self.errors
+        (nodes, weights), single = self.before_restart or self._quadrature(), max(self._single(), self.count)
+        weights = np.diff(np.maximum(np.cumsum(weights) - single, 0), prepend=0)
+        values, known = self.values[: self.count], self.values[self.count : single]
+        nodes = np.minimum(nodes, self.values[single - 1])
+        return Pairs(values, vectors.astype(np.float64, copy=False), self.errors, known, nodes, weights)
+
+    def _single(self) -> int:
+        """How many leading Ritz values have come so near that each is one eigenvalue."""
+        if self.used == self.room:
+            return self.used
+        falls = self.values[: -self.width] - self.values[self.width :]
+        return int(np.logical_and.accumulate(10 * self.residuals[: len(falls)] < falls).sum())
+
+    def _quadrature(self) -> tuple[Floats, Floats]:
+        """Ritz values, and how many eigenvalues each stands for: its part in the random first block.
+
+        This is stochastic Lanczos quadrature (Ubaru, Chen and Saad 2017).
+        """
+        weights = np.square(self.ritz[: self.width]).mean(axis=0) * self.room
+        weights[: self._single()] = 1
+        return self.values, weights
 
     def _make_room(self, count: int) -> None:
         """Enlarge the basis to suit the number of pairs wanted, or else restart from the best of them."""
@@ -213,6 +242,7 @@ class _Process:
             self.basis[: self.used] = basis[: self.used]
             self.projection = np.pad(self.projection, (0, capacity - len(self.projection)))
             return
+        self.before_restart = self.before_restart or self._quadrature()
         keep = count + (self.used - count) // 3
         mix = self.ritz[:, :keep].T.astype(self.product.dtype)
         for columns in spans(size, 8192):

@@ -11,6 +11,11 @@ from fewdims.machine.arrays import Floats, Mask, Precision
 from fewdims.solvers.contract import CONTRACTS, Contract
 
 
+def power_sums(values: Floats, weights: Floats | float = 1.0) -> Floats:
+    """Σλ, Σλ² and Σλ³."""
+    return np.array([(weights * np.maximum(values, 0) ** power).sum() for power in (1, 2, 3)])
+
+
 @dataclass(frozen=True)
 class Request:
     """A `count` of eigenpairs, or enough to exceed a `share` of the trace, or those picked afterwards."""
@@ -46,6 +51,7 @@ class Solution:
     steps: tuple[str, ...] = ()  # a sentence for each thing done beyond the plain algorithm
     gram: Gram | None = None  # while better pairs may yet be wanted
     system: Eigensystem | None = None  # its decomposition, if it has one
+    rest: Floats | None = None  # without a spectrum: an estimate of the other eigenvalues' `power_sums`
 
     @property
     def contract(self) -> Contract:
@@ -78,7 +84,8 @@ class Solution:
             return self
         values, vectors, errors = self.values[:count], self.vectors[:count], self.errors[:count]
         spectrum = None if self.spectrum is None else self.eigenvalues
-        return replace(self, values=values, vectors=vectors, errors=errors, spectrum=spectrum)
+        rest = None if self.rest is None else self.rest + power_sums(self.values[count:])
+        return replace(self, values=values, vectors=vectors, errors=errors, spectrum=spectrum, rest=rest)
 
     def after(self, passes: int, *steps: str) -> "Solution":
         """The same, with the work that came before it."""
