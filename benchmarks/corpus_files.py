@@ -4,6 +4,7 @@ python benchmarks/corpus_files.py ../shared/data/corpus.zip [--every 10]
 
 A file that is stopped, for a code such as -999 or for words among a column's numbers, is listed. It is
 then compared as its message advises: with na="none", and without the columns that mix words and numbers.
+A last row labelled "Grand Total" must be missing from the file's table.
 """
 
 import argparse
@@ -35,10 +36,12 @@ def difference(path: Path, *, stopped: bool) -> str | None:
     """How the file's table differs from that of the frame that pandas reads."""
     frame = pd.read_csv(path, float_precision="round_trip", low_memory=False, na_values=["?"])
     frame.columns = [" ".join(name.split()) for name in frame.columns]
+    if (frame.iloc[-1:] == "Grand Total").any(axis=None):
+        frame = frame.iloc[:-1]
     texts = frame.select_dtypes(exclude=["number", "bool"])
     mixed = [name for name in texts if pd.to_numeric(texts[name].astype(str), errors="coerce").notna().any()]
-    expected = _read(frame, ReadOptions())
-    table = _read(path, ReadOptions(na="none", exclude=mixed or None) if stopped else ReadOptions())
+    options = ReadOptions(na="none", exclude=mixed or None) if stopped else ReadOptions()
+    expected, table = _read(frame, options), _read(path, options)
     if table is None or expected is None:
         return None if table is expected else "only one of the two has variables"
     if table.names != expected.names:
