@@ -134,6 +134,15 @@ def test_a_column_without_weight_counts_as_a_constant_one():
     assert_allclose(weighted.get_covariance(), plain.get_covariance(), atol=1e-12)
 
 
+def test_prepared_rows_are_summed_in_integers_where_plain_ones_are():
+    generator = np.random.default_rng(0)
+    logs = generator.normal(size=(23_000, 4)) @ generator.normal(size=(4, 600))
+    logs += generator.normal(size=logs.shape)
+    model, plain = fewdims.fit(np.exp(logs), 3, prepare="log"), fewdims.fit(logs, 3)
+    assert ("integers" in model.diagnostics.reason) == ("integers" in plain.diagnostics.reason)
+    assert_allclose(model.explained_variance, np.linalg.eigvalsh(np.cov(logs.T))[:-4:-1], rtol=1e-9)
+
+
 def test_float32_stays_float32():
     x = positive().astype(np.float32)
     model = fewdims.fit(x, 2, prepare="total,log1p,derivative1", clip=3, scale=True, top=20)

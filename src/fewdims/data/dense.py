@@ -14,6 +14,7 @@ from fewdims.machine.arrays import Array, Floats, Numbers, Positions, Precision
 
 # From this size, the passes of a Lanczos run repay the tenth of a second that compiling takes.
 COMPILED_BYTES = 1e8
+_LONG_RUN = 8192  # cells
 _EXACT_IN_FLOAT32 = 2.0**24
 _EXACT_IN_FLOAT64 = 2.0**53
 
@@ -70,6 +71,8 @@ class Sliceable(Block):
                 out[...] = (cells - low_bits - origin) + low_bits
             elif shift is None:
                 out[...] = cells
+            elif order == "C" and cells.flags.c_contiguous and cells.size >= _LONG_RUN * 16:
+                _subtract_from_rows(cells, origin, out)
             else:
                 np.subtract(cells, origin, out=out, order=order, casting="same_kind")
             return out
@@ -152,6 +155,14 @@ class Dense(Sliceable):
 
         in_place = form.shift is None and self.values.dtype == form.dtype and self.values.flags.forc
         return dense_there_and_back(operand), SHORT_SUM if in_place else 120
+
+
+def _subtract_from_rows(cells: Numbers, origin: Floats, out: Floats) -> None:
+    """Of contiguous rows, several are taken as one long row, over which NumPy's loop is faster."""
+    fold = max(1, _LONG_RUN // len(origin))
+    most, long_rows = len(cells) // fold * fold, (-1, fold * len(origin))
+    np.subtract(cells[:most].reshape(long_rows), np.tile(origin, fold), out=out[:most].reshape(long_rows))
+    np.subtract(cells[most:], origin, out=out[most:])
 
 
 def _lies_by_columns(cells: Numbers) -> bool:

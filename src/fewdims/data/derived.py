@@ -13,7 +13,7 @@ from fewdims.data.disk import OnDisk
 from fewdims.data.local import as_block
 from fewdims.data.protocol import Block, Costs, Data
 from fewdims.data.stored import Stored
-from fewdims.machine.arrays import Array, Numbers, Precision
+from fewdims.machine.arrays import Array, Numbers, Positions, Precision
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -68,8 +68,13 @@ class Derivation(Protocol):
 class Computed(Sliceable):
     """`Slices`, which every pass computes anew."""
 
+    def sample(self, rows: Positions) -> Numbers:
+        """Fewer, since each goes through all the steps on its own."""
+        return super().sample(rows[:: 1 + len(rows) // 32])
+
     def costs(self, precision: Precision) -> Costs:
-        return Costs.dense(self.n_rows, self.n_columns, precision, fetching=300.0)
+        # About one sweep by NumPy. A higher cost would bar the second pass that integer sums need.
+        return Costs.dense(self.n_rows, self.n_columns, precision, fetching=40.0)
 
     def take_columns(self, positions: Sequence[int]) -> Self:
         if as_slice(positions) == slice(0, self.n_columns):

@@ -84,10 +84,12 @@ class _Function(Step):
     def dense(self, cells: Slices, place: Place) -> Slices:
         def tile(rows: slice, columns: slice) -> Floats:
             given = cells[rows, columns]
-            if (outside := self.outside(given)).any():
+            result: Floats = self.function(given)
+            # A cell outside gives NaN or −∞, which is cheaper to look for.
+            if not result.min(initial=0) > -np.inf and (outside := self.outside(given)).any():
                 row, column = np.argwhere(outside)[0]
                 raise self._refusal(given[row, column], place.cell(rows.start + row, columns.start + column))
-            return np.asarray(self.function(given))
+            return result
 
         return replace(cells, tile=tile)
 
