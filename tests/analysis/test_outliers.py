@@ -144,6 +144,19 @@ def test_limits_from_normal_rows_are_saved_with_the_model(tmp_path):
     pd.testing.assert_frame_equal(restored.truncate(1).outliers(fresh), model.truncate(1).outliers(fresh))
 
 
+def test_the_command_saves_limits_from_normal_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    draw = process(8, 2)
+    rows = {"train": draw(100), "normal": draw(300) * 2, "fresh": draw(50)}
+    for name, values in rows.items():
+        pd.DataFrame(values).add_prefix("v").to_csv(f"{name}.csv", index=False)
+    assert not main(["fit", "train.csv", "-k", "2", "--model", "m.fewdims", "--normal", "normal.csv"])
+    assert not main(["transform", "m.fewdims", "fresh.csv", "-o", "out.csv", "--outliers"])
+    expected = fewdims.fit(rows["train"], 2).outliers(rows["fresh"], normal=rows["normal"])
+    limits = ["t2_limit", "spe_limit"]
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv")[limits], expected[limits])
+
+
 @pytest.mark.parametrize("solver", ["auto", "krylov"])
 def test_limits_carry_over_to_a_saved_model(tmp_path, solver):
     draw = process(250, 3)

@@ -104,6 +104,17 @@ def test_the_report_gives_the_angle_by_which_hidden_rows_turn_the_components():
     assert "finds none that are hidden" in said(fewdims.analyze(data[~bad], 2))
 
 
+def test_the_printed_summary_names_outliers_that_hide_each_other():
+    data = np.random.default_rng(0).normal(size=(80, 4)) * [4, 2, 1, 1]
+    assert "hide each other" not in fewdims.analyze(data, 2).summary()
+    data[:12, 3] += 40
+    text = " ".join(fewdims.analyze(data, 2).summary().split())
+    assert (
+        "outliers hide each other. A robust fit finds 12 rows clearly apart from the rest: 1, 2, 3," in text
+    )
+    assert "hide each other" not in fewdims.analyze(data, 2, robust=True).summary()
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_skewed_tail_is_not_called_hidden_outliers(seed):
     generator = np.random.default_rng(seed)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewdims.analysis.components import ratio
-from fewdims.analysis.training import Training
+from fewdims.analysis.training import Training, plain_scores
 from fewdims.data import Data
 from fewdims.errors import FewdimsError
 from fewdims.fitting.options import Options
@@ -20,6 +20,7 @@ from fewdims.model.limits import CONFIDENCE, Limits, outlier_limits
 from fewdims.model.outliers import Distances
 
 MOST_CELLS_TO_CHECK = 10**7
+_FAR = 4.5  # median absolute deviations, which is 3 standard ones of a Gaussian
 _LOST_DIGITS = 1e-4
 _DIRECTIONS = 32
 _PROBES = 64
@@ -49,6 +50,18 @@ def robust_check(model: Model, training: Training) -> RobustCheck | None:
     within = ~_flagged(model, training, outlier_limits(model, CONFIDENCE, training=True))
     apart = left_out[: beyond_gap(screening.excess[order], len(left_out))]
     return RobustCheck(left_out, apart, left_out[within[left_out]], turns(model, training.without(left_out)))
+
+
+def group_apart(model: Model, training: Training) -> bool:
+    """Whether some rows lie beyond a clear gap on a leading component: a quick reason for `robust_check`."""
+    scores = [plain_scores(model, chunk)[chunk.weights > 0, :_COMPARED] for chunk in training.chunks()]
+    for column in np.concatenate(scores).T:
+        column = column[~np.isnan(column)]
+        offsets = np.sort(np.abs(column - np.median(column)))[::-1]
+        excess = ratio(offsets, _FAR * float(np.median(offsets)))
+        if beyond_gap(excess, int(np.count_nonzero(excess > 1))):
+            return True
+    return False
 
 
 def alarm_rate(model: Model, training: Training, confidence: float) -> float:

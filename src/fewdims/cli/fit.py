@@ -64,6 +64,7 @@ def fit(
     solver: Annotated[Literal["auto", "covariance", "covariance_svd", "svd", "krylov"], _METHOD] = "auto",
     shape: Annotated[str | None, _OUTPUT] = None,
     model: Annotated[Path | None, _OUTPUT] = None,
+    normal: Annotated[list[str] | None, _OUTPUT] = None,
     scores: Annotated[Path | None, _OUTPUT] = None,
     report: Annotated[Path | None, _OUTPUT] = None,
     as_json: Annotated[bool, _OUTPUT, Parameter(name="--json")] = False,
@@ -126,6 +127,8 @@ def fit(
         The file is a correlation or covariance matrix of so many rows.
     model
         Save the model, for "fewdims transform".
+    normal
+        Set that model's outlier limits from this file of normal rows, which take no part in the fit.
     scores
         Write the scores and labels: .csv, .tsv, .parquet, .xlsx, .npy, .h5ad, .tif, or - for standard output.
         With .eigenvec, PLINK's .eigenval is written beside it.
@@ -147,9 +150,12 @@ def fit(
     eigenvalues = scores.with_suffix(".eigenval") if scores and scores.suffix.lower() == ".eigenvec" else None
     if eigenvalues and rotation:
         raise FewdimsError("Rotated scores are not eigenvectors. Write them as .tsv or .parquet.")
-    check_outputs([*paths, labels], [model, scores, eigenvalues, report, output])
+    if normal and model is None:
+        raise FewdimsError("--normal sets the limits of the model that --model saves. Add it.")
+    normal = expand_paths(normal) if normal else []
+    check_outputs([*paths, labels, *normal], [model, scores, eigenvalues, report, output])
     if output is not None:
-        check_folder(output, [*paths, labels])
+        check_folder(output, [*paths, labels, *normal])
     if report is not None:
         check_page_name(report)
     if folders := [path for path in (model, scores, eigenvalues, report) if path and path.is_dir()]:
@@ -198,7 +204,11 @@ def fit(
             if report_file is not None:
                 analysis.to_html(report_file, color=color, shape=shape)
             if model_file is not None:
-                analysis.monitored_model().save(model_file)
+                saved = analysis.monitored_model()
+                if normal:
+                    rows = stack.enter_context(opened(normal, None, reading.options()))
+                    saved = saved.with_limits(rows, **reading.options())
+                saved.save(model_file)
             text = _json(analysis) if as_json else analysis.summary(scale_hint="--scale")
         if folder is not None:
             from fewdims.views.folder import fill

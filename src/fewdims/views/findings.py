@@ -10,7 +10,7 @@ import numpy as np
 from fewdims.analysis import Analysis
 from fewdims.analysis.components import variable_names
 from fewdims.analysis.dimensions import Dimensions
-from fewdims.analysis.outliers import RobustCheck, turns
+from fewdims.analysis.outliers import RobustCheck, group_apart, turns
 from fewdims.analysis.training import Training
 from fewdims.fitting.robust import FEWEST_ROWS
 from fewdims.machine.arrays import Floats, Positions
@@ -252,6 +252,17 @@ def _masked(sample: Sample, check: RobustCheck) -> list[str]:
         f"stay{'s' * (len(hidden) == 1)} within the limits, which they widen.",
         *_advice(check),
     ]
+
+
+def hidden_outliers(analysis: Analysis) -> list[str]:
+    """For a summary, which makes the robust check only where the leading scores give cause."""
+    if analysis.training.whole or not analysis.training.has_rows:
+        return []
+    if not group_apart(analysis.model.on_host(), analysis.training) or not (check := analysis.robust_check):
+        return []
+    if not (said := _masked(analysis.sampler.sample(), check)) or check.turns.max(initial=0) < _NOTABLE_TURN:
+        return []
+    return [f"Caution: outliers hide each other. {said[0]} {said[-1]}"]
 
 
 def _checked(sample: Sample, check: RobustCheck | None) -> Iterator[str]:

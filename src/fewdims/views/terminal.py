@@ -12,7 +12,7 @@ from fewdims.machine.arrays import Floats
 from fewdims.model import Model
 from fewdims.model.printing import cautions, describe, dominant, percent, printable, wrapped
 from fewdims.views.figures import weightiest
-from fewdims.views.findings import verdict
+from fewdims.views.findings import hidden_outliers, verdict
 from fewdims.views.preparing import hints
 from fewdims.views.stability import close_neighbours
 from fewdims.views.tables import number_formats
@@ -21,6 +21,7 @@ _MOST_COMPONENTS = 8
 _MOST_LINES = 30
 _LARGEST_FOR_RULES = 200
 _MOST_CELLS_TO_REFIT = 5e6
+_MOST_CELLS_TO_SEARCH = 2e5
 _MOST_WORK_TO_RESAMPLE = 2e7
 
 
@@ -32,6 +33,8 @@ def summary(analysis: Analysis, scale_hint: str) -> str:
     opening = [f"Caution: {text}" for text in cautions(model, scale_hint, scaled)]
     if (small or (model.scaled and model.spectrum is not None)) and (sentences := verdict(dimensions)):
         opening.append(" ".join(sentences))
+    if model.n_samples * model.n_features <= _MOST_CELLS_TO_SEARCH:
+        opening += hidden_outliers(analysis)
     opening += [f"Hint: {text}" for text in hints(analysis)]
     parts = [describe(model, scale_hint, opening), *_rules(model, dimensions)]
     if model.n_samples * model.n_features**2 <= _MOST_WORK_TO_RESAMPLE and model.n_features <= 60:
