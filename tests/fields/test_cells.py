@@ -193,6 +193,22 @@ def test_tenx_counts_have_cells_as_rows(path):
     assert_allclose(antibodies.norms, fewdims.fit(counts[:, 50:], 3).norms, rtol=1e-5)
 
 
+def test_the_layouts_before_version_3():
+    counts = drawn()
+    write_tenx(counts, ["Gene Expression"] * 60)
+    Path("a/GSM1_features.tsv.gz").unlink()
+    Path("a/GSM1_genes.tsv").write_text("".join(f"ENSG{at}\tgene{at}\n" for at in range(60)))
+    with h5py.File("a.h5", "r+") as file:
+        file.move("matrix/features/name", "matrix/gene_names")
+        del file["matrix/features"]
+        file.move("matrix", "hg19")
+        file.copy("hg19", "mm10")
+    with pytest.raises(FewdimsError, match="genomes 'hg19', 'mm10'"):
+        fewdims.fit("a.h5")
+    for model in (fewdims.fit("a", 3), fewdims.fit("a.h5", 3, layer="mm10")):
+        assert_allclose(model.norms, fewdims.fit(counts, 3).norms, rtol=1e-5)
+
+
 def test_damaged_tenx_counts_are_refused():
     write_tenx(drawn(), ["Gene Expression"] * 60)
     Path("a/GSM1_barcodes.tsv").write_text("AC0-1\n")
