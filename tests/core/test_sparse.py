@@ -142,3 +142,18 @@ def test_a_small_sparse_matrix_and_its_dense_copy_agree_to_rounding(density, cou
     matrix = sparse.random_array((1000, 300), density=density, rng=rng).multiply(10 * rng.random(300))
     found, expected = fewdims.fit(matrix, count), fewdims.fit(matrix.toarray(), count)
     np.testing.assert_allclose(found.components, expected.components, rtol=1e-7, atol=1e-12)
+
+
+@pytest.mark.parametrize("part", ["data", "indices", "indptr"])
+def test_arrays_in_the_other_byte_order(part, kernels):
+    data = thinned(400, 300)
+    matrix = sparse.csr_array(data)
+    setattr(matrix, part, getattr(matrix, part).astype(getattr(matrix, part).dtype.newbyteorder()))
+    assert_contract(fewdims.fit(matrix, 3, solver="krylov"), data)
+
+
+def test_row_starts_that_go_back_are_refused():
+    matrix = sparse.csr_array(thinned(400, 300))
+    matrix.indptr[5] = 2**30
+    with pytest.raises(fewdims.FewdimsError, match="damaged"):
+        fewdims.fit(matrix, 3)

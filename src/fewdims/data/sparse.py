@@ -37,8 +37,13 @@ class Sparse(Block):
     def _stored(self) -> Array:
         """The matrix as CSR or CSC, once it is known that no product will read outside it."""
         matrix = self.values if self.values.format == "csc" else self.values.tocsr()
-        indices, bound = matrix.indices, matrix.shape[matrix.format == "csr"]
-        if matrix.nnz and indices.view(f"u{indices.itemsize}").max() >= bound:
+        arrays = matrix.data, matrix.indices, matrix.indptr
+        if not all(array.dtype.isnative for array in arrays):  # the kernels know one byte order
+            native = tuple(array.astype(array.dtype.newbyteorder("=")) for array in arrays)
+            matrix = type(matrix)(native, matrix.shape)
+        indices, starts, bound = matrix.indices, matrix.indptr, matrix.shape[matrix.format == "csr"]
+        outside = matrix.nnz and indices.view(f"u{indices.itemsize}").max() >= bound
+        if outside or (starts[1:] < starts[:-1]).any():
             raise FewdimsError("The sparse matrix is damaged: it stores cells outside its own shape.")
         return matrix
 
