@@ -51,15 +51,22 @@ def aligned(values: object, table: Table, index: "Index | None", option: str) ->
             f"{option} has row names, and batches that are read once cannot be matched to them. "
             "Make it a column of the batches, or pass an array to match by position."
         )
-    if (key := str(given.name)) in table.set_aside:  # the index says which column names the rows
-        names = row_index(piece.labels.get(key) for piece in chunks(table, labels=True))
-        names, index = None if names is None else names.rename(key), None
+    levels = [str(name) for name in given.names if name is not None]
+    in_columns = len(levels) == given.nlevels and set(levels) <= set(table.set_aside)
+    variables = [level for level in levels if level in (table.names or ())]
+    if variables and not set(variables) <= set(map(str, _level_names(index))):
+        raise FewdimsError(
+            f"{option} is indexed by {listing(variables, 3)}, which the fit takes as a variable. "
+            "Exclude that to match the rows by it, or pass an array to match by position."
+        )
+    if in_columns:  # the index says which columns name the rows
+        names, index = _labels(table, levels), None
     elif index is not None and is_dask(index):
         index = index.compute()
         names = None if numbered or index.equals(pd.RangeIndex(len(index))) else index
     else:
         names = None if numbered else row_index(piece.row_names for piece in chunks(table, labels=True))
-    if key in table.set_aside and names is not None:
+    if in_columns and names is not None:
         keys = [names]
     elif index is None and table.source is not None:
         keys = [names, numbers]  # pandas would have numbered the rows of the file
@@ -80,6 +87,10 @@ def aligned(values: object, table: Table, index: "Index | None", option: str) ->
             f"{option} has row numbers out of order, and the rows of {table.source} have none to match. "
             "Put it in their order, and pass it as an array."
         )
+    if names is None and isinstance(values, Mapping) and not numbered:
+        raise FewdimsError(
+            f"{option} is a mapping, and the rows have no names to match. Pass an array to match by position."
+        )
     if names is None:
         return np.asarray(series)
     if _restarts(names):
@@ -95,6 +106,24 @@ def aligned(values: object, table: Table, index: "Index | None", option: str) ->
         f"{option} is matched to the rows by name, and lacks {len(absent):,} of their {len(names):,} names: "
         f"{listing(absent, 3)}. Add those, or pass an array to match by position."
     )
+
+
+def _level_names(index: "Index | None") -> Iterable[object]:
+    """A Dask index has only one."""
+    return () if index is None else [index.name] if is_dask(index) else index.names
+
+
+def _labels(table: Table, levels: list[str]) -> "Index | None":
+    """Give these label columns as an index, if the table has them."""
+    import pandas as pd
+
+    found = (row_index(piece.labels.get(level) for piece in chunks(table, labels=True)) for level in levels)
+    columns = [
+        column.rename(level) for column, level in zip(found, levels, strict=True) if column is not None
+    ]
+    if len(columns) < len(levels):
+        return None
+    return columns[0] if len(columns) == 1 else pd.MultiIndex.from_arrays(columns)
 
 
 def _restarts(rows: "Index") -> bool:
