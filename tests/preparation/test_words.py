@@ -315,6 +315,7 @@ def test_each_partition_has_its_own_categories():
     parts = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=3)
     model = fewdims.fit(parts, 3, categorical="kind")
     assert_is_famd(model, frame, model.transform(parts))
+    assert_allclose(np.asarray(model.impute(parts))[:, 2:], pd.get_dummies(frame.kind))
 
 
 def test_numbers_beside_categories_are_scaled_by_default(tmp_path):
@@ -324,7 +325,8 @@ def test_numbers_beside_categories_are_scaled_by_default(tmp_path):
     estimator = fewdims.PCA(3, categorical="kind").fit(frame)
     for model in (fewdims.load(path), fewdims.analyze(frame, 3, categorical="kind").model, estimator.model_):
         assert_is_famd(model, frame, estimator.transform(frame))
-    assert_allclose(fewdims.fit(frame, 3, categorical="kind", scale=False).scale[:2], 1)
+    assert not main(["fit", "--no-scale", file, "--categorical", "kind", "--model", path])
+    assert_allclose(fewdims.load(path).scale[:2], 1)
     assert fewdims.analyze(frame, categorical="kind", supplementary="kind").model.scale is None
 
 

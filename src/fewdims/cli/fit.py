@@ -38,7 +38,9 @@ def fit(
     /,
     *,
     output: Annotated[Path | None, MAIN, Parameter(name=["--output", "-o"])] = None,
-    scale: Annotated[bool | Literal["pareto", "binomial"] | None, MAIN] = None,
+    scale: Annotated[
+        bool | Literal["pareto", "binomial"] | None, MAIN, Parameter(negative="--no-scale")
+    ] = None,
     n_components: Annotated[str, MAIN, Parameter(name=["--n-components", "-k"])] = "auto",
     color: Annotated[str | None, MAIN] = None,
     columns: Annotated[list[str] | None, _COLUMNS] = None,

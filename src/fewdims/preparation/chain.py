@@ -17,7 +17,7 @@ from fewdims.files.arrays import side_by_side
 from fewdims.files.frames import frame_columns, like_input
 from fewdims.files.names import NameIndex, listing, positional_name
 from fewdims.files.table import Column
-from fewdims.machine.arrays import Array, Floats, Positions
+from fewdims.machine.arrays import Array, Floats, Positions, is_dask
 from fewdims.preparation.steps import BelowLimit, Clip, Place, Step, Top, Total
 from fewdims.preparation.words import Answers, Indicators, Vocabulary
 
@@ -207,7 +207,7 @@ class Preparation:
         filled = encoded.within(table.memory // 4).map_rows(
             partial(replace(self, drops_gaps=False)._imputed, fill), width
         )
-        if not self.worded or frame_columns(data) is None:
+        if not self.worded or is_dask(data) or frame_columns(data) is None:
             return like_input(data, table, filled)
         filled = dense(filled)
         plain = [at for at, name in enumerate(self.names or ()) if name not in self.levels]
