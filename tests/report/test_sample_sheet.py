@@ -73,3 +73,49 @@ def test_numbered_samples_and_excluded_columns():
 def test_what_cannot_be_joined(data, sheet, message):
     with pytest.raises(fewdims.FewdimsError, match=message):
         fewdims.analyze(data, 2, labels=sheet)
+
+
+def saved(frame, path, first=None, **options):
+    """As a file, with its lines numbered from `first` as pandas (0) and R (1) do."""
+    if first is not None:
+        frame = frame.set_axis(range(first, first + len(frame)))
+    frame.to_csv(path, **options)
+    return path
+
+
+def groups(data, sheet):
+    return gather(fewdims.analyze(data, 2, labels=sheet).table).labels["group"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("first", "options"), [(0, {}), (1, {}), (1, {"index_label": False, "sep": "\t"})], ids=str
+)
+def test_numbered_lines_of_words_keep_their_header(tmp_path, first, options):
+    sheet = saved(SHUFFLED[["sample", "group"]], tmp_path / "sheet.csv", first, **options)
+    assert groups(DATA, sheet) == list("xyz") * 4
+    survey = SHUFFLED[["group"]].assign(answer=list("ppqqpq") * 2)
+    model = fewdims.fit(saved(survey, tmp_path / "survey.csv", first, **options), 2, categorical="*")
+    assert (model.n_samples, model.n_features) == (12, 5)
+
+
+def test_line_numbers_and_counts_are_not_taken_for_the_key(tmp_path):
+    numbers = np.arange(1, 13)
+    data = saved(DATA.set_axis(pd.Index(numbers, name="id")), tmp_path / "data.csv")
+    sheet = SHUFFLED[["group"]].assign(sample=SHUFFLED.index + 1)
+    assert groups(data, saved(sheet, tmp_path / "r.csv", 1)) == list("xyz") * 4
+    sheet = sheet.assign(order=numbers, ID=sheet["sample"])[["order", "ID", "group"]]
+    assert groups(data, saved(sheet, tmp_path / "order.csv", index=False)) == list("xyz") * 4
+
+
+def test_sorted_frames_are_joined_by_the_column_that_they_share():
+    data = DATA.reset_index(names="sample").sort_values("a")
+    sheet = SHUFFLED.reset_index(drop=True).sort_values("batch")
+    assert groups(data, sheet) == SHEET["group"][data.index].tolist()
+
+
+def test_two_columns_that_could_be_the_key_are_refused():
+    sheet = SHEET.assign(partner=NAMES[::-1])[["partner", "sample", "group"]]
+    with pytest.raises(fewdims.FewdimsError, match="both 'partner' and 'sample'"):
+        groups(DATA, sheet)
+    assert groups(DATA.rename_axis("sample"), sheet) == list("xyz") * 4
+    assert groups(DATA, sheet.assign(partner=NAMES)) == list("xyz") * 4

@@ -126,7 +126,7 @@ def classify(source: Columns) -> dict[int, str]:
             continue
         if at not in unfit and _holds_dates(name, source, at):
             unfit[at] = DATES
-        elif _ROW_NAMES.fullmatch(name):
+        elif is_index_title(name):
             unfit[at] = unfit[at] if unfit.get(at) == DATES else ROW_NAMES
         elif (sure := _IDENTIFIER.fullmatch(name)) or _SERIAL.fullmatch(name):
             if at in unfit:
@@ -190,6 +190,11 @@ def _row_name_column(source: Columns, choice: ColumnChoice, unfit: Mapping[int, 
             elif kind == ROW_NAMES or len(set(sample)) >= 0.95 * len(sample):
                 return name
     return counter
+
+
+def is_index_title(name: str) -> bool:
+    """Whether a program made the title up, for row names that had none."""
+    return bool(_ROW_NAMES.fullmatch(name))
 
 
 def counts_rows(names: Sequence[str]) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fewdims.errors import FewdimsError, warn
 from fewdims.files.chunking import chunks, gather, joined_labels
+from fewdims.files.columns import counts_rows, is_index_title
 from fewdims.files.names import ROW_NAME, as_text, listing, natural_key, unique_names
 from fewdims.files.reading import read
 from fewdims.files.table import Column, ReadOptions, Table
@@ -30,9 +31,8 @@ def read_sheet(sheet: object) -> SampleSheet:
     if not (title or hasattr(sheet, "columns")):
         raise FewdimsError(f"labels must be a file or a data frame, not {type(sheet).__name__}.")
     table = gather(read(sheet, ReadOptions(categorical="*", header=True if title else None)))
-    index = (
-        {ROW_NAME: np.asarray(table.row_names)} if table.row_names is not None and not table.named_by else {}
-    )
+    heading = as_text(getattr(getattr(sheet, "index", None), "name", None)) or ROW_NAME
+    index = {} if table.row_names is None or table.named_by else {heading: np.asarray(table.row_names)}
     return SampleSheet(title or "the sample sheet", index | dict(table.labels))
 
 
@@ -70,7 +70,8 @@ def _best_keys(
 ) -> tuple[str, str, list[str], list[str]]:
     """Find what names the rows in the table and in the sheet, and give the two titles and the two lists.
 
-    The table's key is its row names, or else a label that the sheet has too. The sheet's holds most of them.
+    The table's key is its row names, or else a label that the sheet has too. Row names that are whole numbers
+    may be left over from sorting, so they yield to a shared label that tells the sheet's lines apart.
     """
     parts: dict[str, list[Column]] = {}
     for chunk in chunks(table, labels=True):
@@ -86,21 +87,50 @@ def _best_keys(
             "data or, if the names are numbers, give it the same title in both files and exclude it."
         )
     texts = {name: _texts(column) for name, column in columns.items()}
-    for own, pieces in parts.items():
-        rows = _texts(joined_labels(pieces))
-        known = set(rows) - {""}
-        hits = {name: len(known.intersection(texts[name])) for name in (texts if own == ROW_NAME else [own])}
-        titled = own if own != ROW_NAME else table.named_by
-        key = titled if titled is not None and hits.get(titled) else max(hits, key=hits.__getitem__)
-        if hits[key]:
-            return own, key, rows, texts[key]
-    rows, first = _texts(joined_labels(next(iter(parts.values())))), next(iter(texts.values()))
+    owned = {own: _texts(joined_labels(pieces)) for own, pieces in parts.items()}
+    heading = table.named_by or as_text(getattr(table.row_names, "name", None))
+    titled = None if is_index_title(heading) else heading
+    shared = [name for name in owned if not is_index_title(name)]
+    numbered = ROW_NAME in owned and not titled and all(map(str.isdecimal, owned[ROW_NAME]))
+    sure = [name for name in shared if numbered and len(set(texts[name])) == len(texts[name])]
+    for own in dict.fromkeys([*sure, *owned]):
+        key = _key_of_names(owned[own], titled, texts, title) if own == ROW_NAME else own
+        if key is not None and set(owned[own]).intersection(texts[key]) - {""}:
+            return own, key, owned[own], texts[key]
+    rows, first = next(iter(owned.values())), next(iter(texts.values()))
     turned = any(set(table.names or ()).intersection(keys) for keys in texts.values())
     advice = " It names the data's columns, so add --transpose (transpose=True in Python)." * turned
     raise FewdimsError(
         f"labels: {title} names none of the rows. Those are {listing(rows, 3)}, "
         f"and it has {listing(first, 3)}.{advice}"
     )
+
+
+def _key_of_names(
+    rows: Sequence[str], titled: str | None, texts: Mapping[str, list[str]], title: str
+) -> str | None:
+    """Give the sheet's column with the title of the row names, or else the only one that could hold them."""
+    known = set(rows) - {""}
+    found = {name: [cell for cell in cells if cell in known] for name, cells in texts.items()}
+    if titled:
+        if same := [name for name in found if found[name] and name.casefold() == titled.casefold()]:
+            return titled if titled in same else same[0]
+        # The numbers that R and pandas give to lines are no match for an identifier.
+        found = {
+            name: found[name] for name in found if not (is_index_title(name) and counts_rows(texts[name]))
+        }
+    hits = {name: len(set(cells)) for name, cells in found.items() if cells}
+    if not hits:
+        return None
+    key = max(hits, key=hits.__getitem__)
+    for name, count in hits.items():
+        rival = 2 * count > hits[key] and (count == len(found[name]) or count == hits[key])
+        if rival and any(a != b and a in known for a, b in zip(texts[name], texts[key], strict=True)):
+            raise FewdimsError(
+                f"labels: in {title}, both {key!r} and {name!r} hold the names of the rows, in different "
+                "orders. Remove the wrong one, or give the right one the same title in the data."
+            )
+    return key
 
 
 def _places(rows: Sequence[str], keys: Sequence[str], columns: Mapping[str, Column], title: str) -> Positions:

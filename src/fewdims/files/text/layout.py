@@ -145,14 +145,17 @@ def find_layout(rows: Sequence[Row], notation: Notation, options: ReadOptions, s
 
 def _of_words(rows: Sequence[Row], notation: Notation, options: ReadOptions) -> Layout | None:
     """A table without any column of numbers to go by: it starts at once, with its header."""
-    sample = [[notation.shape(cell) for cell in row.cells] for row in rows[1:_MOST_ROWS]]
+    # R and pandas number the rows, under a blank title or none.
+    untitled = len(rows) > 1 and 1 < len(rows[0].cells) == extent(rows[1].cells) - 1
+    first_column = int(untitled or (len(rows) > 1 and not rows[0].cells[0].strip()))
+    sample = [[notation.shape(cell) for cell in row.cells[first_column:]] for row in rows[1:_MOST_ROWS]]
     if any(0 < shapes.count(NUMBER) >= shapes.count(WORD) for shapes in zip_longest(*sample)):
         return None
     count = int(options.header is not False) if options.header_rows is None else options.header_rows
     if len(rows) <= count:
         return None
-    header, width = [row.cells for row in rows[:count]], extent(rows[0].cells)
-    names = unique_names(cell.strip() for cell in header[0][:width]) if header else None
+    header, width = [row.cells for row in rows[:count]], extent(rows[0].cells) + untitled
+    names = unique_names(cell.strip() for cell in ([""] * untitled + header[0])[:width]) if header else None
     first = rows[count]._replace(empty_above=0)
     return Layout(names, frozenset(), width, first, [], [], False, header, header, {}, ())
 
