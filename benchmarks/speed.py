@@ -156,7 +156,7 @@ def reference(data, k):
 
 
 def whole_processes(data, k):
-    """Seconds to start Python, load the data and fit once: by the function, the estimator and scikit-learn."""
+    """The time to start Python, load the data and fit: by the function, the estimator and scikit-learn."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "data.pickle"
         path.write_bytes(pickle.dumps(data, protocol=5))

@@ -20,7 +20,7 @@ R = TypeVar("R")
 
 # Stored cells from which a fit repays the tenth of a second that compiling takes; one product needs more.
 COMPILED_FIT, COMPILED_ONCE = 20_000, 3_000_000
-THREADED_CELLS = 400_000  # below this, starting a thread takes longer than its half of a product
+THREADED_CELLS = 1_000_000  # below this, starting a thread takes longer than its half of a product
 
 
 class Sparse(Block):

@@ -137,8 +137,8 @@ class _Process:
             # `remaining` is a guess on the low side, and most so on the flat spectra where it matters.
             if 1.6 * remaining * cost > budget.alternative or budget.spent > 4 * budget.alternative:
                 return False
-            if 15 * self.used**3 > 0.05 * cost:
-                wait = min(math.ceil(remaining) + 1 if 15 * self.used**3 > cost else int(0.7 * remaining), 12)
+            # Assessing is an eigenproblem of its own, so the dearer it is beside a step, the longer it waits.
+            wait = min(math.ceil(remaining) + 1 if 100 * self.used**3 > cost else int(0.7 * remaining), 12)
             if full:
                 self._make_room(self.count)
 
@@ -256,7 +256,7 @@ class _Process:
 
     def _remove(self, vectors: Floats, basis: Floats) -> Floats:
         """Take the basis's directions out of the vectors, in place, and return the amounts."""
-        threads = self.threads if basis.size > 2**19 else 1
+        threads = self.threads if basis.nbytes > 2**23 else 1
         parts = spans(basis.shape[1], basis.shape[1], threads)
 
         def overlaps(own: Iterable[slice]) -> Floats:
