@@ -52,6 +52,9 @@ class Dimensions:
         model = self.model
         if model.spectrum is None and (self.affords(_SPECTRUM_BUDGET) or not model.n_components):
             model = self._training.fit(n_components="auto", solver="auto").on_host()
+        if self._training.has_rows and _ends_in_rounding(model) and self.affords(_SPECTRUM_BUDGET):
+            # A fit by any rule but "auto" holds the smallest eigenvalues to the contract too.
+            model = self._training.fit(n_components="kaiser", solver="auto").on_host()
         return replace(
             _evidence_of(model),
             axes=None if self._categorical else self._axes,
@@ -181,6 +184,14 @@ class Dimensions:
             return found
         observed = _adequacy_of(self._training.correlations(missing="mean")[both], model.sample_size)
         return observed and replace(observed, kmo=found.kmo)
+
+
+def _ends_in_rounding(model: Model) -> bool:
+    """Whether a value that was not kept is too small for a Gram matrix to tell it from 0."""
+    if model.spectrum is None or model.diagnostics.filled_cells:
+        return False
+    rest, resolved = model.spectrum[model.n_components :], 1e-3 if model.axes.dtype == np.float32 else 1e-6
+    return bool(rest[rest < resolved * model.spectrum[0]].any())
 
 
 def _evidence_of(model: Model) -> Evidence:
