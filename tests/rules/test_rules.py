@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 
 import fewdims
 from fewdims.rules import RULES, Evidence, by_fraction, by_rule
+from fewdims.rules.cross_validation import _held_out_errors
 from fewdims.rules.parallel import THOROUGH, noise_eigenvalues
 
 RECOVERING = ["auto", "parallel", "gavish-donoho", "mle", "cv"]
@@ -214,6 +215,29 @@ def test_cv_with_gaps():
     data = planted(400, 20, 3)
     data[np.random.default_rng(0).random(data.shape) < 0.1] = np.nan
     assert fewdims.fit(data, "cv").n_components == 3
+
+
+@pytest.mark.parametrize("kind", ["a near copy", "a column in large units", "wide"])
+def test_held_out_errors_are_those_of_predicting_each_cell(kind):
+    generator, width = np.random.default_rng(0), 60 if kind == "wide" else 8
+    data = generator.normal(size=(50, 2)) @ generator.normal(size=(2, width))
+    data += generator.normal(size=data.shape)
+    if kind == "a near copy":
+        data[:, 0] = data[:, 1] + generator.normal(0, 1e-4, 50)
+    else:
+        data[:, 0] *= 1e5
+    train, test = data[:40], data[40:] - data[:40].mean(axis=0)
+    axes, expected = np.linalg.svd(train - train.mean(axis=0))[2], []
+    for rank in range(1, 8):
+        kept = axes[:rank]
+        guesses = [
+            np.delete(test, at, 1) @ np.linalg.pinv(np.delete(kept, at, 1)) @ kept[:, at]
+            for at in range(width)
+        ]
+        expected.append(np.square(test - np.transpose(guesses)).sum())
+    basis, cells = np.linalg.qr(data.T) if kind == "wide" else (None, data.T)
+    grams = [part.T @ part for part in np.split(np.column_stack([np.ones(50), cells.T]), [40])]
+    np.testing.assert_allclose(_held_out_errors(*grams, basis, centered=True)[1:8], expected, rtol=1e-3)
 
 
 def test_cv_refuses_without_rows():

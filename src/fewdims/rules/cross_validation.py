@@ -114,8 +114,13 @@ def _held_out_errors(train: Floats, test: Floats, basis: Floats | None, centered
     if basis is not None:
         axes = basis @ axes
     residual = np.cumsum(axes * (axes @ (np.triu(tested) + np.triu(tested, 1))), axis=1)[:, ::-1]
-    leverage = np.cumsum(axes[:, ::-1] ** 2, axis=1) - axes[:, ::-1] ** 2
-    errors: Floats = (np.abs(residual) / np.maximum(1 - leverage, 1e-8) ** 2).sum(axis=0)
+    # 1 − leverage, summed over what is dropped: it can be far too small to be found as a difference.
+    free, least = np.cumsum(axes**2, axis=1)[:, ::-1], 1e-24
+    if basis is not None:
+        free, least = free + (1 - free[:, :1]), 1e-12
+    # The other cells say nothing of a column that lies within the components, so its mean is the guess.
+    by_column = np.where(free > least, np.abs(residual) / np.maximum(free, least) ** 2, residual[:, :1])
+    errors: Floats = by_column.sum(axis=0)
     determined = np.count_nonzero(sizes > 1e-14 * sizes[-1])
     errors[1 + determined :] = np.inf
     return errors
