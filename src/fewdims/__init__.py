@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fewdims.fitting import covariance, fit, from_covariance
     from fewdims.model import Diagnostics, Model, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "PCA",
     "AccuracyWarning",

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewdims.cli.count import parse_count
-from fewdims.cli.guard import check_outputs
+from fewdims.cli.arguments import check_outputs, parse_count
 from fewdims.cli.inputs import Reading
 from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError

@@ -14,8 +14,7 @@ from cyclopts import Group, Parameter
 
 from fewdims.analysis import Analysis, analyze
 from fewdims.cli import typed
-from fewdims.cli.count import parse_count
-from fewdims.cli.guard import check_folder, check_outputs
+from fewdims.cli.arguments import check_folder, check_outputs, parse_count
 from fewdims.cli.inputs import MAIN, Reading, opened, origin_of
 from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError

@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from fewdims.cli.archive import describe_size
-from fewdims.cli.count import parse_count
-from fewdims.cli.guard import check_outputs
+from fewdims.cli.arguments import check_outputs, parse_count
 from fewdims.cli.progress import showing_progress
 from fewdims.files.atomic import replacing
 

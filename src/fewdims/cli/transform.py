@@ -12,7 +12,7 @@ import numpy as np
 from cyclopts import Group, Parameter
 
 from fewdims.cli import complain
-from fewdims.cli.guard import check_outputs
+from fewdims.cli.arguments import check_outputs
 from fewdims.cli.inputs import MAIN, Reading, opened, origin_of
 from fewdims.cli.progress import showing_progress
 from fewdims.errors import FewdimsError

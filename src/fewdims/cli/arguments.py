@@ -1,4 +1,4 @@
-"""Keeping a command from destroying files."""
+"""The arguments that every command checks before any work: -k, and outputs that must destroy no file."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -10,6 +10,14 @@ from fewdims.files.formats import TABLE_SUFFIXES
 from fewdims.files.formats.plink import companions
 from fewdims.files.owned import own_files
 from fewdims.files.sources import split_suffix
+
+
+def parse_count(text: str) -> int | float | str:
+    """A count, a fraction, or else the text, which may name a rule."""
+    try:
+        return int(text) if text.lstrip("-+").isdecimal() else float(text)
+    except ValueError:
+        return text
 
 
 def check_outputs(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
