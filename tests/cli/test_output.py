@@ -16,6 +16,7 @@ import fewdims
 from fewdims.cli import main
 from fewdims.files.owned import refilling
 from fewdims.views import folder
+from fewdims.views.charts import control_chart
 from fewdims.views.methods import methods
 
 WINE = Path(__file__).parents[2] / "examples" / "wine.csv"
@@ -167,3 +168,22 @@ def test_letters_that_the_font_lacks_are_named_once(monkeypatch):
         fewdims.analyze(X.rename(columns={"ash": "灰"}), 2, scale=True).save("out")
     assert len(said) == 1
     assert ">灰<" in Path("out/circle.svg").read_text("utf-8")
+
+
+def test_saving_does_not_replace_the_file_that_was_analysed(tmp_path):
+    with refilling(tmp_path / "out") as scratch:
+        (scratch / "scores.csv").write_text(rows := "a,b\n1,2\n3,5\n4,4\n")
+    with pytest.raises(fewdims.FewdimsError, match="is an input"):
+        fewdims.analyze(tmp_path / "out/scores.csv", 1).save(tmp_path / "out")
+    assert (tmp_path / "out/scores.csv").read_text() == rows
+
+
+def test_a_cubes_rows_have_their_pixels(tmp_path):
+    cube = np.random.default_rng(0).normal(size=(9, 14, 5)) * [9, 1, 1, 1, 1]
+    cube[2, 10, 3] = 25
+    np.save(tmp_path / "cube.npy", cube)
+    analysis = fewdims.analyze(tmp_path / "cube.npy", 1)
+    analysis.save(tmp_path / "out")
+    outliers = pd.read_csv(tmp_path / "out/outliers.csv")
+    assert outliers.loc[outliers["spe"].idxmax(), ["row", "down", "across"]].tolist() == [39, 3, 11]
+    assert control_chart(*analysis.monitoring(), None).chosen.name == "pixel (3, 11)"

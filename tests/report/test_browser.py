@@ -267,3 +267,20 @@ def test_small_cases_draw_and_offer_what_they_can(show, shape, count, figures, m
     assert page.locator(".plot").count() == page.locator(".plot svg").count() == figures
     assert page.locator("select").count() == menus
     assert page.locator("#ellipses:visible").count() == 0
+
+
+def test_supplementary_tables_are_saved_whole(show):
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.normal(size=(280, 4)), columns=list("abcd"))
+    frame["site"] = [f"s{at % 70}" for at in range(280)]
+    analysis = fewdims.analyze(frame, 2, supplementary=["d", "site"])
+    page = show(analysis)
+    assert page.text_content("[data-table=centres]") == "Save CSV (70 rows)"
+    for file, table in {
+        "correlations": analysis.supplementary_correlations,
+        "v-tests": analysis.category_v_tests,
+        "centres": analysis.category_centres,
+    }.items():
+        found = pd.read_csv(io.BytesIO(saved(page, f"[data-table={file}]")[1]), index_col=0)
+        np.testing.assert_allclose(found, table, rtol=1e-5)
+    assert found.index.tolist() == [": ".join(key) for key in table.index]

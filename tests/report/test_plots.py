@@ -123,3 +123,23 @@ def test_bad_input(wine):
     ]:
         with pytest.raises(fewdims.FewdimsError, match=message):
             call()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_name_lies_nearest_its_own_point_or_has_a_line_to_it(seed):
+    generator = np.random.default_rng(seed)
+    pairs = np.repeat(generator.normal(size=(5, 2)), 2, axis=0) + generator.normal(0, 0.07, (10, 2))
+    frame = pd.DataFrame(pairs, [f"sample {at:04}" for at in range(10)])
+    ax = drawn(fewdims.analyze(frame, 2).plot.scores())
+    labels = [text for text in ax.texts if text.get_text().startswith("sample")]
+    points = ax.transData.transform([label.xy for label in labels])
+    assert [label.get_visible() for label in labels] == [True] * 10
+    for own, label in enumerate(labels):
+        box = Text.get_window_extent(label)
+        gaps = np.hypot(*(points - np.clip(points, box.min, box.max)).T)
+        assert gaps.argmin() == own or label.arrow_patch.get_visible()
+
+
+def test_the_heatmap_says_that_it_leaves_components_out():
+    analysis = fewdims.analyze(np.random.default_rng(0).normal(size=(30, 13)), 12)
+    assert analysis.plot.heatmap().texts[-1].get_text() == "10 of 12 components"

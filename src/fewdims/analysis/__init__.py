@@ -1,5 +1,7 @@
 """A model together with its data: loadings, rotation, outliers. `analyze` makes one."""
 
+import glob
+import os
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
@@ -105,7 +107,14 @@ def analyze(
             f"Up to {MOST_ROTATED} components can be rotated, and this fit keeps {model.n_components:,}. "
             "Keep fewer."
         )
-    return Analysis(model, training, related, rotation, given)
+    return Analysis(model, training, related, rotation, given, _files_among(data, labels))
+
+
+def _files_among(data: object, labels: object) -> list[str]:
+    """The files that are named, alone, in a list or by a pattern, which saving must not replace."""
+    given = [*data, labels] if isinstance(data, list | tuple) else [data, labels]
+    paths = [os.path.expanduser(each) for each in given if isinstance(each, str | os.PathLike)]
+    return [os.path.abspath(file) for path in paths for file in (path, *glob.glob(path))]
 
 
 def _read(data: object, wanted: list[str | int], reading: dict[str, Any]) -> tuple[Table, dict[str, bool]]:

@@ -60,8 +60,9 @@ class Analysis:
         supplementary: Mapping[str, bool],
         rotation: str | None,
         options: Mapping[str, object] | None = None,
+        inputs: Sequence[str] = (),
     ) -> None:
-        self.options = options or {}
+        self.options, self._inputs = options or {}, inputs
         self.model, self.training, self.table, self.rotation = model, training, training.table, rotation
         self._host, self._categorical = model.on_host(), supplementary
         self.components = Components(self._host, rotation)
@@ -280,7 +281,7 @@ class Analysis:
         from fewdims.files.owned import refilling
         from fewdims.views.folder import fill
 
-        with refilling(folder) as scratch:
+        with refilling(folder, self._inputs) as scratch:
             fill(scratch, self, color, shape)
 
     def summary(self, scale_hint: str = "scale=True") -> str:

@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -30,10 +30,14 @@ def own_files(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def refilling(path: str | os.PathLike[str]) -> Iterator[Path]:
+def refilling(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> Iterator[Path]:
     """Yield an empty folder, whose files take the place of the earlier outputs if the block ends well."""
     folder = Path(path).expanduser()
     _record(folder)
+    read = [file for file in inputs if os.path.isfile(file)]
+    for file in own_files(folder) if read else ():
+        if any(map(file.samefile, read)):
+            raise FewdimsError(f"{file} is an input, and is never written over. Name another folder.")
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     scratch = folder / f".fewdims-{os.urandom(6).hex()}"
     try:

@@ -46,6 +46,7 @@ _MARKERS = "os^Dv<>PXph*"
 _LAYERS = 8
 _DISTANCES = (4, 12, 22, 34, 48)  # in points; beyond the first, a thin line leads to the label
 _CROSSING_COST = 20  # a label goes this much farther to keep off an arrow
+_CLEARANCE = 3  # in points: so much nearer must a label lie to its own point than to any other
 _TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 135, -135, 180])
 _NOTE_WIDTH = 90
 _PRINT_DPI = 300
@@ -328,7 +329,7 @@ class Labeller(Artist):
                 path_effects=[withStroke(linewidth=2.2, foreground="white")],
                 arrowprops={"arrowstyle": "-", "color": MUTED, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 1},
             )
-            self._labels.append((label, len(_DISTANCES) if far else 1))
+            self._labels.append((label, len(_DISTANCES) if far else 2))
 
     def avoid_arrows(self, tips: Floats) -> None:
         """Keep labels off the arrows from the origin to these tips, where there is room."""
@@ -337,11 +338,11 @@ class Labeller(Artist):
     def draw(self, renderer: RendererBase) -> None:
         frame, per_point = self._ax.bbox, cast(float, renderer.points_to_pixels(1.0))
         to_pixels = self._ax.transData.transform
-        anchors = [to_pixels(label.xy) for label, _ in self._labels]
+        anchors = to_pixels(np.reshape([label.xy for label, _ in self._labels], (-1, 2)))
         origin, shafts = to_pixels((0, 0)), to_pixels(self._shafts)
         # Each box as its centre and its half sizes.
         taken = np.array([(*anchor, 2 * per_point, 2 * per_point) for anchor in anchors])
-        for (label, reach), anchor in zip(self._labels, anchors, strict=True):
+        for own, ((label, reach), anchor) in enumerate(zip(self._labels, anchors, strict=True)):
             label.set_visible(True)
             half = np.array(Text.get_window_extent(label, renderer).size) / 2 + per_point * np.array([2, 0.5])
             angles = np.tile(np.arctan2(*(anchor - origin)[::-1]) + _TURNS, reach)
@@ -353,7 +354,12 @@ class Labeller(Artist):
             free = ((centres - half >= frame.min) & (centres + half <= frame.max)).all(axis=1)
             free &= ~(abs(centres[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)
             crossed = (abs(centres[:, None] - shafts) < half).all(axis=2).any(axis=1)
-            best = np.argmin(np.where(free, distances + _CROSSING_COST * crossed, np.inf))
+            gaps = np.linalg.norm(np.maximum(abs(centres[:, None] - anchors) - half, 0), axis=2) / per_point
+            mistakable = (gaps < np.minimum(gaps[:, [own]], _DISTANCES[0]) + _CLEARANCE).any(
+                axis=1, where=np.arange(len(anchors)) != own
+            )
+            free &= ~mistakable | (distances > _DISTANCES[0])  # only a line can say whose it is
+            best = np.argmin(np.where(free, distances + _CROSSING_COST * (crossed | mistakable), np.inf))
             label.set_visible(bool(free[best]))
             if free[best] and label.arrow_patch is not None:
                 taken = np.vstack([taken, (*centres[best], *half)])

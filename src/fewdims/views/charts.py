@@ -16,6 +16,7 @@ from fewdims.files.table import Column
 from fewdims.machine.arrays import Floats, Mask, Positions
 from fewdims.model.limits import Limits
 from fewdims.model.outliers import Distances, Monitor
+from fewdims.views.sample import name_by_place
 
 if TYPE_CHECKING:
     from fewdims.analysis import Analysis
@@ -171,7 +172,7 @@ def control_chart(monitor: Monitor, table: Table, row: str | int | None) -> Cont
         parts.append(judged)
         times.append(_time_columns(chunk))
         start = len(names)
-        names += _row_names(chunk, start, len(judged["t2"]))
+        names += _row_names(chunk, start, len(judged["t2"]), table.map_shape and table.map_shape[1])
         excess = np.nan_to_num(np.maximum(judged["t2"] / limits.t2, judged["spe"] / limits.spe), nan=-1)
         at, claim, why = _candidate(row, names[start:], start, excess, judged.get("alarm"))
         if claim >= 0 and (best is None or claim > best[0]):
@@ -206,10 +207,10 @@ def control_chart(monitor: Monitor, table: Table, row: str | int | None) -> Cont
     )
 
 
-def _row_names(chunk: Table, start: int, count: int) -> list[str]:
+def _row_names(chunk: Table, start: int, count: int, map_width: int | None) -> list[str]:
     hidden = chunk.row_names is None or chunk.set_aside.get(chunk.named_by or "") == EXCLUDED
     texts = [""] * count if hidden else [as_text(name).strip() for name in chunk.row_names]
-    return [text or f"row {at}" for at, text in enumerate(texts, start + 1)]
+    return [text or name_by_place(at, map_width) for at, text in enumerate(texts, start)]
 
 
 def _time_columns(chunk: Table) -> dict[str, Column]:

@@ -107,6 +107,9 @@ def _row_sheets(analysis: Analysis) -> Iterator[Sheet]:
                 if chunk.row_names is not None or "row" in labels
                 else {"row": start + 1 + np.arange(count)}
             )
+            if numbered and (grid := analysis.table.map_shape):
+                down, across = np.divmod(start + np.arange(count), grid[1])
+                numbered |= {"down": down + 1, "across": across + 1}
             yield (labels if work is scores and names else numbered | labels), results.results()
             start += count
 

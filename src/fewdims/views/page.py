@@ -132,6 +132,14 @@ def _figure_data(analysis: Analysis, color: str | None, shape: str | None) -> Js
         "arrows": numeric_count(analysis) <= figures.MOST_ARROWS and curve_axis(model) is None,
         "colourings": [_colouring(each, sample) for each in colourings],
         "variables": _variables(analysis, sample),
+        "supplementary": {
+            file: {
+                "names": _names(names[:_MOST_VARIABLES]),
+                "values": _short(values[:_MOST_VARIABLES].T[:MOST_COMPONENTS]),
+                "count": len(names),
+            }
+            for file, (names, values) in tables.supplementary_numbers(analysis).items()
+        },
         "lines": _lines(analysis, sample),
         "time": _over_time(analysis) if time_axis(analysis) else None,
     }

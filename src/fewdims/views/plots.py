@@ -262,7 +262,12 @@ class Plotter:
         bar = ax.figure.colorbar(image, ax=ax, label="Loading", shrink=0.6, aspect=25, pad=0.03)
         bar.ax.tick_params(labelsize=8.5, length=0)
         bar.ax.set_frame_on(False)
-        footnote(ax, f"The {len(shown)} strongest of {len(names):,} variables" * (len(shown) < len(names)))
+        kept = self._model.n_components
+        footnote(
+            ax,
+            f"The {len(shown)} strongest of {len(names):,} variables" * (len(shown) < len(names)),
+            f"{len(chosen)} of {kept:,} components" * (len(chosen) < kept),
+        )
         return ax
 
     def loadings(
@@ -366,15 +371,18 @@ class Plotter:
             extreme = points[sample.worst[:MOST_OUTLIERS]]
             ax.scatter(*extreme.T, color=DARK_RED, marker="D", label="The most extreme", **style)
         label: str | None = f"{CONFIDENCE:.0%} limits"
-        for (_, values, limit), line, set_scale, set_range in (
-            (across, ax.axvline, ax.set_xscale, ax.set_xlim),
-            (up, ax.axhline, ax.set_yscale, ax.set_ylim),
+        for (_, values, limit), line, axis, set_scale, set_range in (
+            (across, ax.axvline, ax.xaxis, ax.set_xscale, ax.set_xlim),
+            (up, ax.axhline, ax.yaxis, ax.set_yscale, ax.set_ylim),
         ):
             if np.isfinite(limit):
                 line(limit, color=INK, linestyle="--", linewidth=0.9, label=label)
                 label, (top, linear) = None, distance_range(values, limit)
                 if linear:
                     set_scale("symlog", linthresh=linear)
+                    if top < 100 * linear:  # the powers of ten alone would be one or two ticks
+                        ticks = linear * np.array([0, 0.5, 1, 2, 5, 10, 20, 50])
+                        axis.set_ticks(ticks, [f"{tick:,g}" for tick in ticks])
                 set_range(0, top)
         worst = sample.worst[:MOST_NAMED_OUTLIERS]
         Labeller(ax).add(points[worst], [sample.names[at] for at in worst], INK, 8.5)

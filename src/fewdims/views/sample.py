@@ -56,7 +56,7 @@ class Sample:
     def name_of(self, position: int) -> str:
         """What a sentence calls any row of the table."""
         found = np.flatnonzero(self.positions == position)
-        name = self.names[found[0]] if len(found) else _unnamed(position, self.map_width)
+        name = self.names[found[0]] if len(found) else name_by_place(position, self.map_width)
         return f"row {name}" if name.isdecimal() else name
 
     @property
@@ -78,7 +78,7 @@ class Sample:
         return f"{text}, and every outlier" if self.n_outliers else text
 
 
-def _unnamed(position: int, map_width: int | None) -> str:
+def name_by_place(position: int, map_width: int | None) -> str:
     if map_width is None:
         return f"row {position + 1}"
     return f"pixel ({position // map_width + 1}, {position % map_width + 1})"
@@ -276,7 +276,9 @@ def _draw_sample(model: Model, components: Components, training: Training, colum
     texts = [""] * len(lots) if names is None else [as_text(name).strip() for name in names]
     map_width = None if training.table.map_shape is None else training.table.map_shape[1]
     return Sample(
-        names=[text or _unnamed(at, map_width) for text, at in zip(texts, kept["positions"], strict=True)],
+        names=[
+            text or name_by_place(at, map_width) for text, at in zip(texts, kept["positions"], strict=True)
+        ],
         named=names is not None,
         random=_least(lots, _MOST_RANDOM),
         columns={key[0]: part for key, part in kept.items() if isinstance(key, tuple)},

@@ -1,7 +1,7 @@
 """The report's tables, as rows of text with a tint that shows each number's sign and size."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +18,15 @@ _MOST_ROWS = 60
 _MOST_OUTLIERS = 15
 _SALIENT = 0.3  # of a variable's spread: the customary least loading that is read
 _VARIABLE_FILES = ("loadings", "contributions", "cos2")
+_SUPPLEMENTARY = {  # title, note and decimals
+    "correlations": ("Correlations", "The correlation of each column with each component.", 2),
+    "v-tests": (
+        "Category v-tests",
+        "Standard errors from the centre of all rows; chance alone takes one in twenty beyond ±2.",
+        1,
+    ),
+    "centres": ("Category centres", "The mean scores of each category.", None),
+}
 _RULE_NAMES = {
     "kaiser": "Kaiser",
     "broken-stick": "Broken stick",
@@ -168,25 +177,28 @@ def _as_pattern(grid: Grid, small: Mask, communalities: Floats) -> Grid:
     return replace(grid, header=[*grid.header, "Communality"], rows=rows)
 
 
+def supplementary_numbers(analysis: Analysis) -> dict[str, tuple[list[str], Floats]]:
+    """The names and values of each supplementary table that has any, by the name of its file."""
+    related = analysis.related
+    entries: list[Mapping[str, Floats] | Mapping[tuple[str, str], Floats]]
+    entries = [related.correlations, related.v_tests, analysis.centres]
+    return {
+        file: (
+            [key if isinstance(key, str) else ": ".join(key) for key in rows],
+            np.array(list(rows.values())),
+        )
+        for file, rows in zip(_SUPPLEMENTARY, entries, strict=True)
+        if rows and analysis.component_names
+    }
+
+
 def supplementary_tables(analysis: Analysis) -> list[Grid]:
-    related, grids = analysis.related, []
-    for title, entries, note, decimals in (
-        ("Correlations", related.correlations, "The correlation of each column with each component.", 2),
-        (
-            "Category v-tests",
-            related.v_tests,
-            "Standard errors from the centre of all rows; chance alone takes one in twenty beyond ±2.",
-            1,
-        ),
-        ("Category centres", analysis.centres, "The mean scores of each category.", None),
-    ):
-        names = [key if isinstance(key, str) else ": ".join(key) for key in entries]
-        if names and analysis.component_names:
-            cut = f" The first {_MOST_ROWS} of {len(names):,}." if len(names) > _MOST_ROWS else ""
-            values = np.array(list(entries.values()))[:_MOST_ROWS]
-            grids.append(
-                _numbers(analysis, title, "Column", names[:_MOST_ROWS], values, note + cut, decimals)
-            )
+    grids = []
+    for file, (names, values) in supplementary_numbers(analysis).items():
+        title, note, decimals = _SUPPLEMENTARY[file]
+        note += f" The first {_MOST_ROWS} of {len(names):,}." * (len(names) > _MOST_ROWS)
+        grid = _numbers(analysis, title, "Column", names[:_MOST_ROWS], values[:_MOST_ROWS], note, decimals)
+        grids.append(replace(grid, file=file))
     return grids
 
 

@@ -2,6 +2,7 @@
 
 const DISTANCES = [5, 16, 30, 46, 64]; // beyond the first, a thin line leads to the label
 const CROSSING_COST = 28; // a label goes this much farther to keep off an arrow
+const CLEARANCE = 4; // so much nearer must a label lie to its own point than to any other
 const TURNS = [0, 30, -30, 60, -60, 90, -90, 135, -135, 180].map((degrees) => (degrees * Math.PI) / 180);
 
 // Gives each label, the most important first, the first free place around its point, and leaves out one
@@ -19,12 +20,18 @@ function drawLabels(labels, tips, origin, { left, right, top, bottom }) {
   const visible = labels.filter((label) => inside({ ...label, w: -1, h: -1 }));
   const taken = visible.map(({ x, y }) => ({ x, y, w: 2, h: 2 }));
   const leaders = [];
+  const gap = (box, { x, y }) =>
+    Math.hypot(Math.max(0, Math.abs(x - box.x) - box.w), Math.max(0, Math.abs(y - box.y) - box.h));
+  const mistakable = (box, own) => {
+    const near = Math.min(gap(box, visible[own]), DISTANCES[0]) + CLEARANCE;
+    return visible.some((other, at) => at !== own && gap(box, other) < near);
+  };
 
-  const drawn = visible.map(({ x, y, name, colour = INK, minor, found, heading }) => {
+  const drawn = visible.map(({ x, y, name, colour = INK, minor, found, heading }, own) => {
     const [words, size] = [found ? name : shortened(name), minor || right - left < 400 ? 10.5 : 11.5];
     const [w, h] = [widthOf(words, size, found) / 2 + 1.5, 0.62 * size];
     const outward = heading ?? Math.atan2(y - origin.y, x - origin.x);
-    const places = (minor ? DISTANCES.slice(0, 1) : DISTANCES)
+    const places = (minor ? DISTANCES.slice(0, 2) : DISTANCES)
       .flatMap((reach) =>
         TURNS.map((turn) => {
           const [cos, sin, distance] = [
@@ -39,9 +46,11 @@ function drawLabels(labels, tips, origin, { left, right, top, bottom }) {
           return { ...box, w, h, reach };
         }),
       )
-      .filter((box) => inside(box) && !taken.some((other) => collide(box, other)));
+      .filter((box) => inside(box) && !taken.some((other) => collide(box, other)))
+      .filter((box) => box.reach > DISTANCES[0] || !mistakable(box, own)); // only a line can say whose it is
     if (!places.length) return null;
-    const costs = places.map((box) => box.reach + CROSSING_COST * shafts.some((dot) => collide(box, dot)));
+    const awkward = (box) => mistakable(box, own) || shafts.some((dot) => collide(box, dot));
+    const costs = places.map((box) => box.reach + CROSSING_COST * awkward(box));
     const best = places[costs.indexOf(Math.min(...costs))];
     taken.push(best);
     if (best.reach > DISTANCES[0]) {

@@ -58,6 +58,9 @@ const TABLES = {
   cos2: () =>
     byVariable(variables.correlations.map((values) => values.map((r) => Number((r * r).toPrecision(6))))),
 };
+for (const [file, { names, values }] of Object.entries(data.supplementary)) {
+  TABLES[file] = () => [["Column", names], ...byComponent(values)];
+}
 
 // A spreadsheet would run text that starts like a formula, even in quotes.
 function csvCell(cell) {
