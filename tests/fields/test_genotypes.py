@@ -96,7 +96,7 @@ def test_only_autosomes_take_part_unless_asked():
     calls, codes = drawn(30, 7), ["1", "chr2", "X", "chrY", "25", "26", "22"]
     path = write("a", calls, [(code, ".", "A", "C") for code in codes])
     model = fewdims.fit(path, 2)
-    assert model.feature_names == ("1:1_A/C", "chr2:2_A/C", "25:5_A/C", "22:7_A/C")
+    assert model.feature_names == ("1:1_A/C", "2:2_A/C", "25:5_A/C", "22:7_A/C")
     assert "Left out 3 variants" in model.diagnostics.notes[0]
     assert fewdims.fit(path, 2, columns="*").n_features == 7
     cattle = write("b", calls, [(str(code), ".", "A", "C") for code in range(23, 30)])
@@ -185,3 +185,48 @@ def test_unshrunk_scores_have_the_spread_of_the_training_rows(seed):
 def test_hapmap3_has_the_eigenvalues_of_plink(shared):
     model = fewdims.fit(shared / "fields" / "hapmap3" / "hapmap3.bed", 4)
     assert_allclose(model.norms**2 / model.n_features, [26.1606, 23.3938, 6.91573, 6.04983], rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["one name", "names in pairs", "unnamed", "listed twice"])
+def test_repeated_names_do_not_mix_up_variants(kind):
+    calls, rng = drawn(60, 200, gaps=0), np.random.default_rng(1)
+    names = [{"one name": "snp", "unnamed": "."}.get(kind, f"rs{at // 2}") for at in range(200)]
+    places = np.arange(1, 201)
+    if kind == "listed twice":
+        calls[:, 1::2], places = calls[:, ::2], places + places % 2
+
+    def placed(stem, order, swapped, chromosome="1"):
+        write(stem, np.where(swapped, 2 - calls, calls)[:, order])
+        alleles = np.where(swapped, "G A", "A G")
+        lines = (f"{chromosome} {names[at]} 0 {places[at]} {alleles[at]}\n" for at in order)
+        Path(f"{stem}.bim").write_text("".join(lines).replace(" ", "\t"))
+        return f"{stem}.bed"
+
+    model = fewdims.fit(placed("a", range(200), np.zeros(200, bool)), 3)
+    rows, swapped = standardized(calls), rng.random(200) < 0.5
+    scores = model.transform(placed("b", rng.permutation(200), swapped, "chr1"))
+    assert_allclose(scores, rows @ model.components.T, atol=1e-3)
+    seen = np.arange(200) if kind == "listed twice" else np.arange(1, 200, 2)
+    wanted = np.linalg.lstsq(model.components.T[seen], rows.T[seen])[0].T
+    assert_allclose(model.transform(placed("c", range(1, 200, 2), swapped)), wanted, atol=1e-3)
+
+
+def test_variants_with_neither_name_nor_place_are_not_matched_by_guess():
+    calls = drawn(30, 50)
+    for stem, width in (("a", 50), ("b", 40)):
+        write(stem, calls[:, -width:])
+        Path(f"{stem}.bim").write_text("1\t.\t0\t0\tA\tG\n" * width)
+    model = fewdims.fit("a.bed", 2)
+    assert_allclose(model.transform("a.bed"), standardized(calls) @ model.components.T, atol=1e-3)
+    with pytest.raises(FewdimsError, match="50 of the model's 50 variants are absent"):
+        model.transform("b.bed")
+
+
+def test_files_projected_together_must_lack_the_same_variants():
+    calls = drawn(40, 200)
+    model = fewdims.fit(write("a", calls), 2)
+    halves = [write("b", calls[:20, :100]), write("c", calls[20:, :100])]
+    assert_allclose(model.transform(halves), np.vstack([model.transform(half) for half in halves]), atol=1e-3)
+    for paths in (["a.bed", "b.bed"], ["b.bed", "a.bed"]):
+        with pytest.raises(FewdimsError, match="one at a time"):
+            model.transform(paths)

@@ -137,6 +137,11 @@ class JoinedFiles(RowStream):
                 "Each file has one band, whose lines of pixels would be taken for rows. Give their folder "
                 f"for a row from each file, and add {flag('transpose', True)} for a row from each pixel."
             )
+        if unlike := [source.name for source, outline in parts.items() if outline.absent != first.absent]:
+            raise FewdimsError(
+                f"{self.sources[0].name} and {unlike[0]} do not have the same ones of the model's variants. "
+                "Project one at a time or, if they hold the same samples, merge them with PLINK."
+            )
         keys = dict.fromkeys(key for source in parts for key in source.partition)
         asked = options.columns is not None or options.expect is not None
         self.names = _shared_names(parts, () if asked else list(keys))

@@ -4,6 +4,7 @@ A variant is named "rs123_A/G", with the counted allele first, so that a model k
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -46,7 +47,7 @@ def read_bed(source: Source, options: ReadOptions, memory: int) -> Table:
         positions, notes = _chosen(bed, [name for name, _, _ in variants], options)
         swapped, names = np.zeros(len(positions), bool), tuple(names[at] for at in positions.tolist())
     else:
-        positions, swapped, notes = _matched(options.expect, names, variants)
+        positions, swapped, notes = _matched(options.expect, names, variants, _places(bed))
         names = options.expect
     return Table(
         Genotypes(Calls(partial(_decoded, source, bed), bed.iid_count, positions, swapped)),
@@ -79,11 +80,18 @@ def _opened(source: Source) -> "open_bed":
 
 
 def _variants(bed: "open_bed") -> list[tuple[str, str, str]]:
-    """Each one's name, or its place if it has none, and its alleles."""
+    """Each one's name, or its place if it has none or shares it with another place, and its alleles."""
     names = bed.sid.tolist()
-    for at in np.flatnonzero(bed.sid == ".").tolist():
-        names[at] = f"{bed.chromosome[at]}:{bed.bp_position[at]}"
+    if "." in names or len(set(names)) < len(names):
+        pairs = list(zip(names, _places(bed), strict=True))
+        uses = Counter(name for name, _ in set(pairs))
+        names = [place if name == "." or uses[name] > 1 else name for name, place in pairs]
     return list(zip(names, bed.allele_1.tolist(), bed.allele_2.tolist(), strict=True))
+
+
+def _places(bed: "open_bed") -> list[str]:
+    pairs = zip(bed.chromosome.tolist(), bed.bp_position.tolist(), strict=True)
+    return [f"{chromosome.removeprefix('chr')}:{position}" for chromosome, position in pairs]
 
 
 def _decoded(source: Source, bed: "open_bed", rows: slice | Positions, variants: Positions) -> Numbers:
@@ -112,27 +120,42 @@ def _chosen(bed: "open_bed", names: Sequence[str], options: ReadOptions) -> tupl
 
 
 def _matched(
-    expected: Sequence[str], names: Sequence[str], variants: Sequence[tuple[str, str, str]]
+    expected: Sequence[str],
+    names: Sequence[str],
+    variants: Sequence[tuple[str, str, str]],
+    places: Sequence[str],
 ) -> tuple[Positions, Mask, tuple[str, ...]]:
     """Where a model's variants are, and which of them have their alleles the other way round."""
-    exact = {name: at for at, name in enumerate(names)}
+    exact: dict[str, int] = {}
     namesakes: dict[str, list[int]] = {}
-    for at, (name, _, _) in enumerate(variants):
-        namesakes.setdefault(name, []).append(at)
+    neighbours: dict[str, list[int]] = {}
+    uses = Counter(name for name, _, _ in variants)
+    for at, ((name, _, _), place) in enumerate(zip(variants, places, strict=True)):
+        # Position 0 is an unknown one. With no name of its own either, only the order tells a variant.
+        if not place.endswith(":0") or (name != place and uses[name] == 1):
+            exact[names[at]] = at
+            namesakes.setdefault(name, []).append(at)
+            neighbours.setdefault(place, []).append(at)
+    if expected == names:
+        exact = {name: at for at, name in enumerate(names)}
     positions, swapped, unlike = np.full(len(expected), ABSENT), np.zeros(len(expected), bool), 0
     for column, wanted in enumerate(expected):
         if wanted in exact:
             positions[column] = exact[wanted]
             continue
         name, _, alleles = wanted.rpartition("_")
-        first, _, second = alleles.partition("/")
-        for at in namesakes.get(name, ()):
+        repeat = re.search(r"\.(\d+)$", alleles)  # of one variant that is listed again
+        first, _, second = alleles[: repeat and repeat.start()].partition("/")
+        candidates, fitting = namesakes.get(name) or neighbours.get(name, []), []
+        for at in candidates:
             straight = _agree(variants[at][1:], (first, second))
             if straight != _agree(variants[at][1:], (second, first)):
-                positions[column], swapped[column] = at, not straight
-                break
-        else:
-            unlike += name in namesakes
+                fitting.append((at, not straight))
+        if fitting:
+            positions[column], swapped[column] = fitting[
+                min(int(repeat[1]) if repeat else 0, len(fitting) - 1)
+            ]
+        unlike += bool(candidates and not fitting)
     absent = [expected[column] for column in np.flatnonzero(positions == ABSENT).tolist()]
     lack = f"{len(absent):,} of the model's {len(expected):,} variants are absent"
     lack += f", {unlike:,} of them because their alleles differ" * bool(unlike) + f": {listing(absent, 3)}."
