@@ -224,3 +224,21 @@ def test_both_forms_of_real_counts_agree(shared):
     file, folder = (fewdims.fit(shared / "fields" / name, 5) for name in ("tenx.h5", "tenx_folder"))
     assert (file.n_samples, file.n_features, file.feature_names) == (1107, 507, folder.feature_names)
     assert_allclose(file.explained_variance, folder.explained_variance)
+
+
+@pytest.mark.parametrize("prepare", [None, "sqrt"])
+def test_a_model_reads_later_cells_from_its_own_layer(prepare):
+    counts = drawn()
+    data = annotated(np.log1p(counts))
+    data.layers["counts"] = counts
+    data.write_h5ad("a.h5ad")
+    fewdims.fit("a.h5ad", 3, layer="counts", prepare=prepare).save("m.fewdims")
+    model, rows = fewdims.load("m.fewdims"), np.sqrt(counts) if prepare else counts
+    wanted = (rows - rows.mean(axis=0)) @ model.components.T
+    for later in (data, "a.h5ad", counts):
+        assert_allclose(model.transform(later), wanted, atol=1e-3)
+    assert not main(["transform", "m.fewdims", "a.h5ad", "-o", "out.h5ad"])
+    assert_allclose(anndata.read_h5ad("out.h5ad").obsm["X_pca"], wanted, atol=1e-3)
+    with pytest.raises(FewdimsError, match="fitted on the layer 'counts'"):
+        model.transform(annotated(counts))
+    assert_allclose(model.transform(annotated(counts), layer="X"), wanted, atol=1e-3)

@@ -52,6 +52,7 @@ class ReadOptions:
     below_limit: Sequence[str | float] | str | float | None = None
     expect: tuple[str, ...] | None = None  # a model's variables: exactly these, in this order
     precedent: Precedent | None = None
+    fitted_layer: str | None = None  # a model's own, which other AnnData is read from too
     before_transposing: bool = False  # `exclude` may then name rows as well, which are passed over
 
     def __post_init__(self) -> None:
@@ -112,8 +113,8 @@ class Table:
     header: tuple[str, ...] = ()  # the names of all columns, variables or not, in the source's order
     # Header rows other than the names, as title: column name: cell. Transposing makes labels of them.
     column_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    # `ReadOptions` keywords, `na`, `below_limit` and `precedent`, with which a model reads later data alike.
-    reading: Mapping[str, list[str] | Precedent] = field(default_factory=dict)
+    # The `ReadOptions` keywords with which a model reads later data alike.
+    reading: Mapping[str, str | list[str] | Precedent] = field(default_factory=dict)
     levels: Mapping[str, tuple[str, ...]] = field(
         default_factory=dict
     )  # of the labels that are ordered words

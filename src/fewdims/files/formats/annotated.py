@@ -36,11 +36,18 @@ def annotated_table(data: Any, options: ReadOptions) -> Table:
         return select(Table(_matrix(data, "The matrix", memory), memory=memory), options)
     layer = _layer(options, data.layers, data.isbacked or data.X is not None)
     matrix = _matrix(data.X if layer is None else data.layers[layer], "The AnnData", memory)
-    return _with_frames(matrix, data.obs, data.var, options)
+    return _with_frames(matrix, data.obs, data.var, layer, options)
 
 
 def _layer(options: ReadOptions, layers: Iterable[str | None], has_x: bool) -> str | None:
     layer, names = options.sheet if options.layer is None else options.layer, list(filter(None, layers))
+    if layer is None and (layer := options.fitted_layer) is not None and layer not in names:
+        raise FewdimsError(
+            f"The model was fitted on the layer {layer!r}, which this data lacks. "
+            f"If X holds the same kind of numbers, give {flag('layer', 'X')}."
+        )
+    if layer == "X" and layer not in names:
+        layer = None
     if layer is not None and layer not in names:
         raise FewdimsError(f"There is no layer {layer!r}, only {listing(names) or 'X'}.")
     if layer is None and not has_x:
@@ -48,11 +55,14 @@ def _layer(options: ReadOptions, layers: Iterable[str | None], has_x: bool) -> s
     return None if layer is None else str(layer)
 
 
-def _with_frames(matrix: Data, obs: "DataFrame", var: "DataFrame", options: ReadOptions) -> Table:
+def _with_frames(
+    matrix: Data, obs: "DataFrame", var: "DataFrame", layer: str | None, options: ReadOptions
+) -> Table:
     if (matrix.n_rows, matrix.n_columns) != (len(obs), len(var)):
         raise FewdimsError("The AnnData is damaged: its matrix does not have the shape of obs and var.")
     labels = {str(name): partial(np.asarray, obs[name]) for name in obs.columns}
-    return cell_table(matrix, var.index, obs.index, labels, options)
+    table = cell_table(matrix, var.index, obs.index, labels, options)
+    return table if layer is None else replace(table, reading={"fitted_layer": layer})
 
 
 def cell_table(
@@ -139,7 +149,7 @@ def _group_table(group: Node, name: str, options: ReadOptions, memory: int) -> T
     with warnings.catch_warnings(action="ignore"):  # of repeated names and of older layouts
         obs, var = (anndata.io.read_elem(group[key]) for key in ("obs", "var"))
     matrix = _matrix(group["X"] if layer is None else group["layers"][layer], name, memory)
-    return _with_frames(matrix, obs, var, options)
+    return _with_frames(matrix, obs, var, layer, options)
 
 
 def load_annotated(source: Source) -> "AnnData":
