@@ -93,6 +93,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     _model: Model | None = None  # all of the result but its components, which `components_` alone holds
     _batches: Batches | None = None
     _batch_options: Options | None = None  # those that the batches are solved with
+    _default_scale: bool | str = False  # that of the first rows' field
 
     def __init__(
         self,
@@ -173,7 +174,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         batches.add(table, options)
         if first:
             self._remember_columns(X, table)
-        self._start_over(batches, options)
+        self._start_over(batches, self._options())
         return self
 
     def merge(self, other: "PCA") -> Self:
@@ -408,7 +409,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if self.svd_solver not in _SVD_SOLVERS:
             raise FewdimsError(f"svd_solver must be one of {_SVD_SOLVERS}, not {self.svd_solver!r}.")
         given = {name: getattr(self, name) for name in _OPTIONS}
-        given["scale"] = self.scale or False
+        given["scale"] = self._default_scale if self.scale is None else self.scale
         checked = Options(whiten=self.whiten, **given)
         return replace(checked, whiten=False)
 
@@ -446,6 +447,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return table
 
     def _remember_columns(self, X: Array, table: Table) -> None:
+        self._default_scale = table.defaults.get("scale", False)
         if self._words and not _is_read(X):
             validate_data(self, X, skip_check_array=True)
             return

@@ -230,3 +230,12 @@ def test_files_projected_together_must_lack_the_same_variants():
     for paths in (["a.bed", "b.bed"], ["b.bed", "a.bed"]):
         with pytest.raises(FewdimsError, match="one at a time"):
             model.transform(paths)
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_batches_keep_the_scale_of_genotypes(start):
+    calls = drawn(90, 20, gaps=0)
+    pca = getattr(fewdims.PCA(2), start)(write("a", calls[:50])).partial_fit(write("b", calls[50:]))
+    sigma = np.linalg.svd(standardized(calls), compute_uv=False)
+    assert_allclose(pca.singular_values_, sigma[:2], rtol=1e-5)
+    assert pca.fit(calls).scale_ is None
