@@ -187,3 +187,8 @@ def test_a_cubes_rows_have_their_pixels(tmp_path):
     outliers = pd.read_csv(tmp_path / "out/outliers.csv")
     assert outliers.loc[outliers["spe"].idxmax(), ["row", "down", "across"]].tolist() == [39, 3, 11]
     assert control_chart(*analysis.monitoring(), None).chosen.name == "pixel (3, 11)"
+
+
+def test_the_methods_do_not_say_that_indicators_were_standardised():
+    paragraph = methods(fewdims.analyze(WINE, 2, categorical="cultivar"))
+    assert "Each numeric variable was centred on its mean and divided by its standard deviation" in paragraph

@@ -119,3 +119,9 @@ def test_two_columns_that_could_be_the_key_are_refused():
         groups(DATA, sheet)
     assert groups(DATA.rename_axis("sample"), sheet) == list("xyz") * 4
     assert groups(DATA, sheet.assign(partner=NAMES)) == list("xyz") * 4
+
+
+@pytest.mark.parametrize("title", ["My study\n\n", "My study,\n,\n"])
+def test_a_sheet_of_words_below_a_title(tmp_path, title):
+    (tmp_path / "sheet.csv").write_text(title + SHUFFLED[["sample", "group"]].to_csv(index=False))
+    assert groups(DATA, tmp_path / "sheet.csv") == list("xyz") * 4

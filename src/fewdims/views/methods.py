@@ -23,6 +23,7 @@ from fewdims.model.printing import (
     running_shares,
     scaling_words,
 )
+from fewdims.views.preparing import numeric_count
 
 _MOST_SHARES = 6
 _MOST_VALUES = 200
@@ -90,7 +91,8 @@ def _treatment(analysis: Analysis) -> Iterator[str]:
         *scaling_words(model, in_full=True),
     ]
     spread = "standard deviation" if model.centered else "root mean square"
-    yield f"Each variable was {listed(steps).replace('spread', spread)}."
+    each = "variable" if numeric_count(analysis) in (0, model.n_features) else "numeric variable"
+    yield f"Each {each} was {listed(steps).replace('spread', spread)}."
     if analysis.options.get("weights") is not None:
         yield (
             "Observations were weighted by their counts."

@@ -144,7 +144,9 @@ def find_layout(rows: Sequence[Row], notation: Notation, options: ReadOptions, s
 
 
 def _of_words(rows: Sequence[Row], notation: Notation, options: ReadOptions) -> Layout | None:
-    """A table without any column of numbers to go by: it starts at once, with its header."""
+    """A table without any column of numbers to go by: it starts with its header, at once or below a title."""
+    titled = len(rows) > 2 and rows[1].set_off and extent(rows[0].cells) == 1 < extent(rows[1].cells)
+    above, rows = [rows[0].cells] if titled else [], rows[titled:]
     # R and pandas number the rows, under a blank title or none.
     untitled = len(rows) > 1 and 1 < len(rows[0].cells) == extent(rows[1].cells) - 1
     first_column = int(untitled or (len(rows) > 1 and not rows[0].cells[0].strip()))
@@ -157,7 +159,8 @@ def _of_words(rows: Sequence[Row], notation: Notation, options: ReadOptions) -> 
     header, width = [row.cells for row in rows[:count]], extent(rows[0].cells) + untitled
     names = unique_names(cell.strip() for cell in ([""] * untitled + header[0])[:width]) if header else None
     first = rows[count]._replace(empty_above=0)
-    return Layout(names, frozenset(), width, first, [], [], False, header, header, {}, ())
+    notes = (f"Skipped a title above the table, which starts in {notation.unit} {rows[0].line:,}.",) * titled
+    return Layout(names, frozenset(), width, first, [], [], False, above + header, header, {}, notes)
 
 
 def _guess_header(grid: "_Shapes", options: ReadOptions) -> _Header:
