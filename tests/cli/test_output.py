@@ -192,3 +192,19 @@ def test_a_cubes_rows_have_their_pixels(tmp_path):
 def test_the_methods_do_not_say_that_indicators_were_standardised():
     paragraph = methods(fewdims.analyze(WINE, 2, categorical="cultivar"))
     assert "Each numeric variable was centred on its mean and divided by its standard deviation" in paragraph
+
+
+def test_the_first_alarm_is_the_first_in_time(tmp_path):
+    analysis = fewdims.analyze(X, 3, scale=True)
+    new = pd.DataFrame([X.mean()] * 40, pd.date_range("2024-01-01", periods=40))
+    new.iloc[[10, 11, 12, 13, 30, 31, 32], 2] += np.arange(3, 10)
+    forward, backward = (
+        control_chart(*analysis.monitoring(rows, consecutive=3), None).chosen for rows in (new, new[::-1])
+    )
+    assert (forward.position, backward.position, backward.why) == (12, 27, "the first alarm")
+    for title, terms in forward.contributions.items():
+        assert backward.contributions[title] == pytest.approx(terms)
+    analysis.monitored_model().save(model := tmp_path / "model.fewdims")
+    new[::-1].to_csv(rows := tmp_path / "new.csv", index_label="day")
+    main(["transform", str(model), str(rows), "--consecutive", "3", "--report", str(tmp_path / "new.html")])
+    assert "is at 2024-01-13." in (tmp_path / "new.html").read_text("utf-8")

@@ -136,7 +136,7 @@ class Monitor:
             "drivers": distances.drivers(every, limits),
         }
         if self.consecutive is not None:
-            columns["alarm"] = self._runs(outlier) >= self.consecutive
+            columns["alarm"] = self.runs(outlier) >= self.consecutive
         if self.contributions:
             for title, terms in zip(("t2", "spe"), distances.contributions(every), strict=True):
                 columns |= {
@@ -144,7 +144,7 @@ class Monitor:
                 }
         return columns
 
-    def _runs(self, outlier: Mask) -> Positions:
+    def runs(self, outlier: Mask) -> Positions:
         """How many outliers in a row end at each row."""
         every = np.arange(len(outlier))
         runs = every - np.maximum.accumulate(np.where(outlier, -1 - self._run, every))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fewdims.analysis import Analysis
 
 T2, ERROR = "Hotelling's T²", "Squared prediction error"
+_FIRST_ALARM, _MOST_EXTREME = "the first alarm", "the most extreme"
 _FEWEST_MOMENTS = 8
 _FEWEST_UNDATED = 50
 _MOST_CURVES = 3
@@ -155,7 +156,8 @@ class ControlChart:
     t2: Floats
     spe: Floats
     outlier: Mask
-    alarm: Mask | None
+    alarms: Positions | None  # in the order of the chart
+    reordered: bool  # whether that is not the order of the data
     drivers: Column
 
 
@@ -187,7 +189,18 @@ def control_chart(monitor: Monitor, table: Table, row: str | int | None) -> Cont
     axis = _dated_axis(columns, table.set_aside)
     if axis is None or np.isnan(axis.places).any():  # a row without a date must not drop out of sight
         axis = _numbered(np.arange(len(names)))
-    shown = _peaks(_in_order(axis), t2, spe)
+    order, alarms = _in_order(axis), None
+    reordered = bool((np.diff(order) < 0).any())
+    if monitor.consecutive:  # a run is one in time, also in a file that has its newest rows first
+        alarms = order[Monitor(monitor.model, limits).runs(whole["outlier"][order]) >= monitor.consecutive]
+    if alarms is not None and reordered and row is None:
+        extreme = np.nanargmax(np.maximum(t2 / limits.t2, spe / limits.spe))
+        at, why = (int(alarms[0]), _FIRST_ALARM) if len(alarms) else (int(extreme), _MOST_EXTREME)
+        again = table.data.repeatable
+        chosen = (
+            ChosenRow(at, names[at], why, _terms_at(monitor, table, at)) if again else replace(chosen, why="")
+        )
+    shown = _peaks(order, t2, spe)
     panels = _distances(t2[shown], spe[shown], limits, along=monitor.model.n_components > 0)
     statement = f"The highest {len(shown):,} of {len(names):,} rows, stretch by stretch" * (
         len(shown) < len(names)
@@ -202,7 +215,8 @@ def control_chart(monitor: Monitor, table: Table, row: str | int | None) -> Cont
         t2,
         spe,
         whole["outlier"],
-        whole.get("alarm"),
+        alarms,
+        reordered,
         whole["drivers"],
     )
 
@@ -230,9 +244,18 @@ def _candidate(
         at = int(text) - 1 - start if text.isdecimal() else -1
         return at, 0 if 0 <= at < len(names) and excess[at] >= 0 else -1, ""
     if alarm is not None and alarm.any():
-        return int(alarm.argmax()), np.inf, "the first alarm"
+        return int(alarm.argmax()), np.inf, _FIRST_ALARM
     at = int(excess.argmax())
-    return at, float(excess[at]), "the most extreme"
+    return at, float(excess[at]), _MOST_EXTREME
+
+
+def _terms_at(monitor: Monitor, table: Table, position: int) -> dict[str, dict[str, float]]:
+    for chunk in chunks(table):
+        distances = Distances(monitor.model, chunk)
+        if position < len(distances.t2):
+            break
+        position -= len(distances.t2)
+    return _contributions(distances, position)
 
 
 def _contributions(distances: Distances, row: int) -> dict[str, dict[str, float]]:

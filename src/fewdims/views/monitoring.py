@@ -52,12 +52,15 @@ def _verdict(control: ControlChart, monitor: Monitor, confidence: float) -> list
         f"{count:,} of {counted(judged, 'row')} ({count / judged:.1%}) lie{'s' * (count == 1)} beyond a "
         f"{100 * confidence:.10g}% limit."
     ]
-    if control.alarm is not None:
-        first = control.names[int(control.alarm.argmax())]
+    if control.alarms is not None:
         run = f"{counted(monitor.consecutive or 1, 'outlier')} in a row"
         sentences.append(
-            f"The first alarm, for {run}, is at {first}."
-            if control.alarm.any()
+            f"The first alarm, for {run}, is at {control.names[control.alarms[0]]}."
+            if len(control.alarms)
             else f"There is no alarm for {run}."
         )
+        if control.reordered:
+            sentences.append(
+                "Runs are counted in time here; the alarm column of --outliers follows the file's order."
+            )
     return sentences
