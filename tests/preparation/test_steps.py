@@ -280,3 +280,45 @@ def test_clipping_hides_no_infinity(kind):
     x[4, 1] = np.inf
     with pytest.raises(FewdimsError, match="infinity at row 5"):
         model.transform(kind(x))
+
+
+@pytest.mark.parametrize("container", ["array", "frame", "sparse", "disk", "batches", "dask", "device"])
+@pytest.mark.parametrize("options", [{"clip": 1.5}, {"clip": 0.3, "scale": True}], ids=str)
+def test_bounds_that_float32_cannot_hold(options, container, tmp_path):
+    x = (5e7 + 100 * positive()).astype(np.float32)  # cells 4 apart
+    data, batches = held(x, container, tmp_path), lambda: iter(np.array_split(x, 3))
+    model = fewdims.fit(batches() if container == "batches" else data, 3, **options)
+    scores = model.transform(batches() if container == "batches" else data)
+    assert_is_pca_of(model, scores, by_hand(x.astype(float), **options), 1e-6)
+
+
+def test_ordinary_bounds_keep_float32():
+    x = positive().astype(np.float32)
+    assert fewdims.fit(x, 2, scale=True, clip=3).transform(x).dtype == np.float32
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("options", [{}, {"clip": 2}, {"center": False}, {"robust": True}], ids=str)
+@pytest.mark.parametrize("step", ["log", "clr", "snv"])
+def test_a_column_that_a_step_leaves_at_0_is_not_scaled_into_noise(step, options, dtype):
+    x = (positive(d=6) * (1 if step == "snv" else 1e4)).astype(dtype)
+    last = {
+        "log": (x / x.sum(1, keepdims=True)).sum(1),
+        "clr": np.exp(np.log(x.astype(float)).mean(1)),
+        "snv": x.mean(1),
+    }[step]
+    x = np.column_stack([x, last.astype(dtype)])
+    exact = BY_HAND[step](x.astype(float))
+    exact[:, -1] = 0
+    model = fewdims.fit(x, 3, prepare=step, scale=True, **options)
+    expected = fewdims.fit(exact, 3, scale=True, **options)
+    assert model.diagnostics.left_out == expected.diagnostics.left_out
+    assert_allclose(model.shares, expected.shares, rtol=1e-4)
+    assert_allclose(model.components[:, -1], 0, atol=1e-5)
+
+
+def test_a_faint_column_near_1_still_counts_after_log():
+    x = positive(d=6)
+    x[:, -1] = 1 + 1e-12 * x[:, -1]
+    model = fewdims.fit(x, 3, prepare="log", scale=True)
+    assert_is_pca_of(model, model.transform(x), by_hand(x, ["log"], scale=True))

@@ -372,3 +372,40 @@ def test_a_limit_may_be_spelled_as_a_usual_code_and_rows_without_weight_do_not_s
     assert_allclose(model.mean, [2, 2.75])
     with pytest.raises(FewdimsError, match="needs a spelling"):
         fewdims.fit(frame, below_limit="")
+
+
+def coded(codes, path, n=60):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(n, 2)).round(4), columns=["x", "y"])
+    table["code"] = np.repeat(codes, n // len(codes))
+    table.to_csv(path, index=False)
+    return table
+
+
+@pytest.mark.parametrize("n", [60, 12_000])
+@pytest.mark.parametrize("codes", [["1.1", "1.10", "2.2"], ["01", "1", "2"]])
+def test_codes_that_are_one_number_stay_apart(codes, n, tmp_path):
+    table = coded(codes, path := tmp_path / "a.csv", n)
+    model = fewdims.fit(path, 3, categorical="code")
+    assert model.feature_names[2:] == tuple(f"code={code}" for code in codes)
+    ones = pd.get_dummies(table.code).to_numpy(float)
+    columns = np.column_stack([table[["x", "y"]] / table[["x", "y"]].std(ddof=0), ones / ones.mean(0) ** 0.5])
+    assert_allclose(model.explained_variance, np.linalg.eigvalsh(np.cov(columns.T, ddof=0))[:-4:-1])
+    assert_allclose(model.transform(path), model.transform(table), atol=1e-12)
+    assert "are different categories" in " ".join(model.diagnostics.notes)
+    related = fewdims.analyze(path, 2, categorical="code", supplementary="code").category_centres
+    assert len(related) == 3
+
+
+def test_codes_that_lose_or_gain_zeros_are_found_again(tmp_path):
+    coded(["01", "02", "2.50"], path := tmp_path / "a.csv")
+    numbers = pd.read_csv(path)
+    from_file, from_frame = (fewdims.fit(each, 2, categorical="code") for each in (path, numbers))
+    with pytest.warns(UserWarning, match="'1' for '01'"):
+        assert_allclose(from_file.transform(numbers), from_file.transform(path))
+    with pytest.warns(UserWarning, match="'01' for '1'"):
+        assert_allclose(from_frame.transform(path), from_frame.transform(numbers))
+
+
+def test_a_whole_code_may_be_written_with_a_point(tmp_path):
+    coded(["1", "1.0", "2.0"], path := tmp_path / "a.csv")
+    assert fewdims.fit(path, 2, categorical="code").feature_names[2:] == ("code=1", "code=2")

@@ -15,6 +15,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.dates import as_dates, has_zone, possible_orders
 from fewdims.files.names import as_text, natural_key
 from fewdims.files.table import Column, Table
+from fewdims.files.written import as_codes
 from fewdims.linalg.moments import resolution_of
 from fewdims.machine.arrays import Floats
 
@@ -75,7 +76,7 @@ def as_categories(column: Column) -> tuple[NDArray[np.intp], list[str]]:
     """Give a code for each row and the text of each code, in the order of the values, with gaps last."""
     import pandas as pd
 
-    codes, levels = pd.factorize(column, sort=True)
+    codes, levels = pd.factorize(as_codes(column), sort=True)
     texts = [as_text(level).strip() or MISSING for level in levels] + [MISSING] * bool((codes < 0).any())
     distinct = sorted(dict.fromkeys(texts), key=lambda text: text == MISSING)
     return pd.Index(distinct).get_indexer(texts)[codes], distinct

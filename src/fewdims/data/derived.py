@@ -83,24 +83,27 @@ class Computed(Sliceable):
         return self.like(np.concatenate([rows.values[:, at] for rows in self.runs()]), self.weights)
 
 
-def derived(data: Data, derivation: Derivation, width: int) -> Data:
-    """Data of the same kind, which has `width` columns. A stream must be derived block by block."""
+def derived(data: Data, derivation: Derivation, width: int, dtype: type[np.floating]) -> Data:
+    """Data of the same kind, with `width` columns of `dtype`. A stream must be derived block by block."""
     if isinstance(data, Block):
-        return derived_block(data, derivation, 0)
+        return derived_block(data, derivation, 0, dtype)
     if isinstance(data, Stored):
-        return data.mapped(lambda block, row: derived_block(block, derivation, row), width)
+        return data.mapped(lambda block, row: derived_block(block, derivation, row, dtype), width, dtype)
     from fewdims.data.distributed import Distributed
 
     def whole(block: Block, first_row: int | None) -> Array:
-        return derived_block(block, derivation, first_row).cells()
+        return derived_block(block, derivation, first_row, dtype).cells()
 
     assert isinstance(data, Distributed)
+    if dtype != data.precision.dtype:
+        data = replace(data, values=data.values.astype(dtype))
     return replace(data, values=data.map_rows(whole, width))
 
 
-def derived_block(block: Block, derivation: Derivation, first_row: int | None) -> Block:
+def derived_block(
+    block: Block, derivation: Derivation, first_row: int | None, dtype: type[np.floating]
+) -> Block:
     """Dense cells are never held. Of a sparse matrix the stored cells are, and on a device all."""
-    dtype = np.dtype(block.precision.dtype)
     if block.keeps_zeros:
         from scipy.sparse import csr_array
 
@@ -115,7 +118,7 @@ def derived_block(block: Block, derivation: Derivation, first_row: int | None) -
     def tile(rows: slice, columns: slice) -> Numbers:
         return block.backend.get(source.values[rows, columns]).astype(dtype, copy=False)
 
-    slices = derivation.dense(Slices((block.n_rows, block.n_columns), dtype, tile), first_row)
+    slices = derivation.dense(Slices((block.n_rows, block.n_columns), np.dtype(dtype), tile), first_row)
     if isinstance(block, OnDisk):
         return block.like(slices, block.weights)
     computed = Computed(slices, block.weights)

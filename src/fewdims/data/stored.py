@@ -50,10 +50,12 @@ class Stored(Streamed):
         other._source, other._dense = source, None
         return other
 
-    def mapped(self, change: Callable[[Block, int], Block], width: int) -> "Stored":
+    def mapped(
+        self, change: Callable[[Block, int], Block], width: int, dtype: DTypeLike | None = None
+    ) -> "Stored":
         """Each block changed, given the number of its first row, into as many rows of `width` columns."""
         changed = self._of(partial(self._changed_blocks, change))
-        changed.n_columns = width
+        changed.n_columns, changed.dtype = width, np.dtype(dtype or self.dtype)
         return changed
 
     def _changed_blocks(self, change: Callable[[Block, int], Block]) -> Iterator[Block]:

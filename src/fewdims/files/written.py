@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _PLAIN_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+([eE][-+]?\d+)?)?")
+_CODE = re.compile(r"-?\d+(\.\d+)?")
 
 
 class Written(float):
@@ -39,6 +40,24 @@ def as_written(column: NDArray[Any], *, typed: bool) -> NDArray[Any]:
     if plain and len({float(str(text)) for text in spellings}) == len(spellings):
         return np.array([np.nan if text is None else float(text) for text in texts])
     return np.array(texts, dtype=object)
+
+
+def as_codes(column: NDArray[Any]) -> NDArray[Any]:
+    """A column of categories, as text if any is spelled like 01 or 1.10, and so differs from 1 or 1.1.
+
+    1.0 is 1, since programs write whole numbers so beside a gap.
+    """
+    if column.dtype != object or Written not in set(map(type, cells := column.tolist())):
+        return column
+    texts = (
+        _text(cell) if not isinstance(cell, Written) or _is_code(cell.text) else _shortest(cell)
+        for cell in cells
+    )
+    return np.array(list(texts), dtype=object)
+
+
+def _is_code(text: str) -> bool:
+    return bool(_CODE.fullmatch(text)) and not re.fullmatch(r"-?(0|[1-9]\d*)\.0+", text)
 
 
 def _text(cell: Any) -> str | None:

@@ -97,9 +97,10 @@ class Options:
     @property
     def scaling(self) -> Scaling:
         plain = self.center, self.scale, self.ddof, self.counts
+        rounded_like = max((step.rounded_like for step in self.steps), default=0.0)
         if (chain := self.preparation) is None:
-            return Scaling(*plain)
-        return Scaling(*plain, chain.weights, chain.divisors, chain.n_indicators)
+            return Scaling(*plain, rounded_like=rounded_like)
+        return Scaling(*plain, chain.weights, chain.divisors, chain.n_indicators, rounded_like)
 
     @property
     def count(self) -> int | None:

@@ -1,7 +1,7 @@
 """Learning a preparation from the training rows: their categories, median total, variances and bounds."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +22,7 @@ from fewdims.machine.arrays import Floats
 from fewdims.missing.observed import survey
 from fewdims.preparation import Preparation
 from fewdims.preparation.steps import BelowLimit, Clip, Step, Top, Total
-from fewdims.preparation.words import MOST_CATEGORIES, Answers
+from fewdims.preparation.words import MOST_CATEGORIES, Answers, by_number
 
 _FEW_CATEGORIES = 20  # allowed however few the rows are
 
@@ -39,6 +39,7 @@ def prepared(table: Table, options: Options) -> tuple[Table, Options]:
     if (options.learns or categorical or limits) and not table.data.repeatable:
         table = gather(table, on_disk=True)
     chain, answers = _with_words(table, categorical, options)
+    table = replace(table, notes=(*table.notes, *_alike_codes(chain)))
     streamed = table.data.streamed
     so_far = chain.apply(table) if streamed else chain.holding(table, chain.encoded(table, 0, answers))
 
@@ -102,6 +103,15 @@ def _with_words(
         name: tuple(sorted(words, key=lambda word: (natural_key(word), word))) for name, words in seen.items()
     }
     return replace(chain, categories=categories), answers
+
+
+def _alike_codes(chain: Preparation) -> Iterator[str]:
+    for name, words in chain.categories.items():
+        if alike := next((each for each in by_number(words).values() if len(each) > 1), None):
+            yield (
+                f"In column {name!r}, {listing(alike)} are different categories. "
+                "If they are one, spell them alike."
+            )
 
 
 def _too_many(name: str, most: int) -> FewdimsError:

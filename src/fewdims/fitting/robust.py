@@ -102,6 +102,8 @@ def screen(data: Data, options: Options) -> Screening:
     chosen[distinct] = 1
     sample = np.repeat(_joined(data.reweighted(chosen), _weighted_rows), repeats, axis=0)
     emphasis, epsilon = _emphasis(options.scaling, data.n_columns), float(np.finfo(data.precision.dtype).eps)
+    if options.scale and (size := options.scaling.rounded_like):  # no unit can be made of rounding alone
+        emphasis = emphasis * (np.fmax.reduce(sample) - np.fmin.reduce(sample) > 32 * epsilon * size)
     bulk = robpca(sample, options.count, ColumnScales.of(sample, bool(options.scale), emphasis, epsilon))
     everything = len(distinct) == np.count_nonzero(usable)
     excess = np.zeros(len(weights)) if everything else usable * _joined(data, partial(_excess, bulk))

@@ -64,11 +64,14 @@ class Moments:
         return spread if self.unit is None else spread * self.unit
 
     @property
+    def differing(self) -> float:
+        """Weights that favour one row shrink the spread by this, but not the differences between rows."""
+        return float(max(1 - self.mean_weight / self.weight, 0.0) ** 0.5)
+
+    @property
     def only_rounding(self) -> Mask:
         """The columns that are constant but for the rounding of their cells, such as a total of shares."""
-        # Weights that favour one row shrink the spread, but not the differences between rows.
-        differing = max(1 - self.mean_weight / self.weight, 0.0)
-        return np.asarray(self.spread <= self.resolution * differing**0.5 * np.abs(self.mean))
+        return np.asarray(self.spread <= self.resolution * self.differing * np.abs(self.mean))
 
     def divisor(self, ddof: float, counts: bool) -> float:
         """Whole weights are repeated rows. Others have the divisor of NumPy's `aweights`, and no unit."""

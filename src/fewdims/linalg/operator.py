@@ -28,6 +28,7 @@ class Scaling:
     column_weights: Floats | None = None
     divisors: Floats | None = None  # those of `scale`, where they were settled before the cells were clipped
     n_indicators: int = 0  # how many of the last columns stand for categories
+    rounded_like: float = 0.0  # cells nearer 0 still have this number's rounding, from their preparation
 
     @property
     def standardizes(self) -> bool:
@@ -76,12 +77,14 @@ class Operator:
         moments, spread = self.moments, self.moments.spread
         weights = self.scaling.column_weights
         each = math.sqrt(moments.weight / self.divisor) * (1.0 if weights is None else weights > 0)
+        noise = moments.resolution * self.scaling.rounded_like if self.scaling.scale else 0.0
         if not self.scaling.center:
-            return np.hypot(spread, moments.mean) * each
+            spread = np.hypot(spread, moments.mean)
+            return np.where(spread <= noise, 0, spread) * each
         # Unscaled, rounding is left out only where the contract cannot tell.
         unseen = spread.max() * (1e-7 if moments.due_in is Precision.SINGLE else 1e-14)
         constant = moments.only_rounding & (bool(self.scaling.scale) | (spread <= unseen))
-        return np.where(constant, 0, spread) * each
+        return np.where(constant | (spread <= noise * moments.differing), 0, spread) * each
 
     @cached_property
     def scales(self) -> Floats | None:

@@ -122,13 +122,20 @@ class Preparation:
 
     def apply(self, table: Table) -> Table:
         """The variables of a table that has `names` for its own, and `worded` among its labels."""
-        return self.holding(table, self._over(table, self._applied, self.n_variables))
+        dtype = table.data.precision.dtype
+        for step in self.steps:
+            dtype = step.dtype_for(dtype)
+        return self.holding(table, self._over(table, self._applied, self.n_variables, dtype))
 
     def _applied(self, table: Table, first_row: int) -> Data:
         return self.stepped(self.encoded(table, first_row), first_row)
 
-    def _over(self, table: Table, work: "Callable[[Table, int], Data]", width: int) -> Data:
-        return _Stream(table, work, width, bool(self.worded)) if table.data.streamed else work(table, 0)
+    def _over(
+        self, table: Table, work: "Callable[[Table, int], Data]", width: int, dtype: type[np.floating]
+    ) -> Data:
+        return (
+            _Stream(table, work, width, dtype, bool(self.worded)) if table.data.streamed else work(table, 0)
+        )
 
     def holding(self, table: Table, variables: Data) -> Table:
         """The table with the variables in place of its numbers."""
@@ -167,7 +174,7 @@ class Preparation:
             data = as_block(side_by_side(columns))
         if self.categories:
             indicators = Indicators([answers[name] for name in self.categories], self.categories)
-            data = derived(data.counted(), indicators, self.width + self.n_indicators)
+            data = derived(data.counted(), indicators, self.width + self.n_indicators, data.precision.dtype)
         return data
 
     def stepped(self, data: Data, first_row: int | None = 0, start: int = 0) -> Data:
@@ -175,7 +182,8 @@ class Preparation:
         for at, step in enumerate(self.steps[start:], start):
             place = Place(self.names, first_row, str(self.steps[at - 1]) if at else "", self.drops_gaps)
             width = len(step.kept) + self.n_indicators if isinstance(step, Top) else data.n_columns
-            data = derived(data, _Link(step, place, data.n_columns - self.n_indicators), width)
+            link = _Link(step, place, data.n_columns - self.n_indicators)
+            data = derived(data, link, width, step.dtype_for(data.precision.dtype))
         return data
 
     # The way out
@@ -203,7 +211,7 @@ class Preparation:
     def imputed(self, data: object, table: Table, fill: "Callable[[Block, int | None], Array]") -> Array:
         """Encoded rows in their own units, with `fill` to fill the gaps of their variables."""
         width = self.width + self.n_indicators
-        encoded = self._over(table, self.encoded, width)
+        encoded = self._over(table, self.encoded, width, table.data.precision.dtype)
         filled = encoded.within(table.memory // 4).map_rows(
             partial(replace(self, drops_gaps=False)._imputed, fill), width
         )
@@ -275,8 +283,15 @@ class _Link:
 class _Stream(RowStream):
     """Other numbers for each chunk, made from it and the number of its first row."""
 
-    def __init__(self, table: Table, work: "Callable[[Table, int], Data]", width: int, worded: bool) -> None:
-        super().__init__(width, table.data.precision.dtype)
+    def __init__(
+        self,
+        table: Table,
+        work: "Callable[[Table, int], Data]",
+        width: int,
+        dtype: type[np.floating],
+        worded: bool,
+    ) -> None:
+        super().__init__(width, dtype)
         self._table, self._work, self._worded = replace(table, weights=None), work, worded
         self.repeatable = table.data.repeatable
 

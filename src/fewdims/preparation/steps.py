@@ -49,12 +49,17 @@ class Step(ABC):
     loses: ClassVar[str] = ""  # what `undo` cannot bring back
     undoable: ClassVar[bool] = True  # whether `undo` leads back to the units that the step was given
     needs_whole_rows: ClassVar[bool] = False
+    rounded_like: ClassVar[float] = 0.0  # however near 0 a result is, it has the rounding of this number
 
     def __str__(self) -> str:
         return self.name
 
     def describe(self) -> str:
         return self.meaning.format(**vars(self))
+
+    def dtype_for(self, given: type[np.floating]) -> type[np.floating]:
+        """The type in which cells of the given one are taken and left."""
+        return given
 
     @abstractmethod
     def dense(self, cells: Slices, place: Place) -> Slices: ...
@@ -106,6 +111,7 @@ class _Function(Step):
 @dataclass(frozen=True)
 class Log(_Function):
     name, meaning, function = "log", "replaced by their natural logarithms", np.log
+    rounded_like = 2.0  # a relative error becomes an absolute one
     need = (
         "a logarithm needs a number above 0. For counts, use log1p. If 0 stands for a value below a limit "
         f"of detection, use {flag('below_limit', '0')}."
@@ -220,6 +226,7 @@ class CentredLogRatio(_RowStep):
 
     name, meaning = "clr", "replaced by their centred log-ratios within each row"
     loses = "each row's own total (the rows add up to 1)"
+    rounded_like = 16.0  # the logarithms that cancel, for numbers from 1e-14 to 1e14
 
     def dense(self, cells: Slices, place: Place) -> Slices:
         return _by_rows(
@@ -239,6 +246,7 @@ class StandardNormalVariate(_RowStep):
 
     name, meaning = "snv", "standardised within each row (standard normal variate)"
     loses, undoable = "each row's own mean and spread", False
+    rounded_like = 16.0  # the mean that cancels, up to some 30 of the row's spreads
 
     def dense(self, cells: Slices, place: Place) -> Slices:
         width, rounding = cells.shape[1], 4 * np.finfo(cells.dtype).eps
@@ -402,6 +410,11 @@ class Clip(Step):
     high: Floats
 
     name, meaning, loses = "clip", "clipped at ±{limit:g} once standardised", "what lay beyond its bounds"
+
+    def dtype_for(self, given: type[np.floating]) -> type[np.floating]:
+        """float64 where rounding would move a bound by a noticeable part of the way to the other."""
+        rounding = np.finfo(given).eps * np.maximum(np.abs(self.low), np.abs(self.high))
+        return np.float64 if (rounding > 1e-5 * (self.high - self.low)).any() else given
 
     def dense(self, cells: Slices, place: Place) -> Slices:
         low, high = self.low.astype(cells.dtype), self.high.astype(cells.dtype)

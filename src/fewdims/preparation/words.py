@@ -1,8 +1,10 @@
 """Columns of words as numbers: ordered levels as 1, 2, 3, and categories as indicators."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +15,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.names import as_text, listing
 from fewdims.files.table import Column
 from fewdims.files.text.notation import GAPS
+from fewdims.files.written import as_codes
 from fewdims.machine.arrays import Floats, Numbers, Positions
 
 if TYPE_CHECKING:
@@ -23,6 +26,15 @@ Vocabulary = Mapping[str, tuple[str, ...]]  # the words of each column
 MOST_CATEGORIES = 1000
 _GAPS = GAPS - {"none", "nil", "missing"}  # which are answers too
 _MINUSES = {"-", "--", "---", "–"}  # answers where "+" is one
+_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+def by_number(words: Sequence[str]) -> dict[Decimal, list[str]]:
+    """The words that spell each number."""
+    found: dict[Decimal, list[str]] = {}
+    for word in filter(_DECIMAL.fullmatch, words):
+        found.setdefault(Decimal(word), []).append(word)
+    return found
 
 
 @dataclass(frozen=True)
@@ -39,7 +51,7 @@ class Answers:
         """`gaps` are the caller's own spellings of one. None of the known `words` is taken for a gap."""
         import pandas as pd
 
-        codes, values = pd.factorize(column)
+        codes, values = pd.factorize(as_codes(column))
         texts = [as_text(int(each) if isinstance(each, bool | np.bool_) else each).strip() for each in values]
         usual = _GAPS - _MINUSES if "+" in (*texts, *words) else _GAPS
         blank = usual.union(map(str.casefold, gaps)).difference(map(str.casefold, words))
@@ -70,9 +82,27 @@ class Answers:
         column[gaps] = np.array([own.get(word, word) for word in words], object)[places[gaps].astype(int)]
         return column.astype(float) if self.values.dtype.kind == "f" else column
 
+    def _respelled(self, categories: Sequence[str]) -> dict[str, str]:
+        """The categories of codes that have lost or gained zeros, as in a data frame or a spreadsheet."""
+        spellings = by_number(categories)
+        found: dict[str, str] = {}
+        for number, texts in by_number(self.texts).items():
+            words = spellings.get(number, [])
+            if len(words) == 1:
+                found |= {text: words[0] for text in texts if text != words[0]}
+        if found:
+            text, word = min(found.items())
+            warnings.warn(
+                f"In column {self.name!r}, {listing(sorted(found))} was not seen in training, and was taken "
+                f"for the same number there: {text!r} for {word!r}.",
+                stacklevel=2,
+            )
+        return found
+
     def positions(self, categories: Sequence[str]) -> NDArray[np.int16]:
         """Each row's place among the categories; −1 for a gap, and for one that is not among them."""
         known = {category: at for at, category in enumerate(categories)}
+        known |= {text: known[word] for text, word in self._respelled(categories).items()}
         if unseen := sorted({text for text in self.texts if text and text not in known}):
             warnings.warn(
                 f"Not seen in training, and taken for a gap in column {self.name!r}: {listing(unseen)}.",
