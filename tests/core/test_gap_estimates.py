@@ -453,3 +453,30 @@ def test_hard_real_tables_converge_near_their_observed_spreads(shared, name):
 def test_columns_with_few_cells_do_not_blow_up(shared):
     model = fewdims.fit(shared.parent / "faults" / "gaps_blow_up.csv", 3)
     assert model.explained_variance[0] == pytest.approx(159, rel=0.15)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array, lambda x: da.from_array(x, (150, -1))])
+@pytest.mark.parametrize("cells", [20, 40])
+def test_a_rarely_observed_column_keeps_its_correlations(kind, cells):
+    data = three_factors(600, 25, noise=0.1)
+    gappy = with_gaps(data, 0.05)
+    gappy[cells:, 0] = np.nan
+    model = fewdims.fit(kind(gappy), scale=True, solver="covariance")
+    correlations = model.components.T * model.explained_variance @ model.components
+    np.testing.assert_allclose(
+        correlations, np.corrcoef(data.T), atol=0.5 / cells**0.5
+    )  # half a standard error
+    assert np.std(model.impute(gappy)[:, 0] - data[:, 0]) < 0.25 * data[:, 0].std()
+
+
+@pytest.mark.parametrize("cells", [2, 3, 6])
+def test_a_nearly_empty_column_leaves_the_others_alone(cells):
+    rng = np.random.default_rng(0)
+    data = rng.standard_normal((1500, 12)) @ rng.standard_normal((12, 12))
+    gappy, remark = with_gaps(data, 0.05), np.full(len(data), np.nan)
+    remark[:cells] = rng.standard_normal(cells)
+    wider = np.column_stack([gappy, remark])
+    plain, model = (fewdims.fit(table, "auto", scale=True) for table in (gappy, wider))
+    assert model.totals.sample_size == pytest.approx(plain.totals.sample_size, rel=0.01)
+    errors = plain.impute(gappy) - data, model.impute(wider)[:, :-1] - data
+    assert np.std(errors[1]) < 1.05 * np.std(errors[0])

@@ -99,9 +99,8 @@ def sample_of(data: Data, found: Survey, incomplete: Parts[Rows], full: bool) ->
 def suits_full_gaussian(sample: Observations, found: Survey) -> bool:
     """Whether enough rows have each pair of columns, and a system for each row's gaps is affordable."""
     width, rows = sample.width, found.incomplete.moments.count
-    pairs = np.median(sample.observed) ** 2 / sample.size
     affordable = found.gap_squares <= max(rows * (700 if width <= 100 else 60), 2**18)
-    return bool(width <= 500 and affordable and pairs >= 2 * width)
+    return bool(width <= 500 and affordable and sample.typical_pair >= 2 * width)
 
 
 def most_factors(sample: Observations, count: int | None) -> int:

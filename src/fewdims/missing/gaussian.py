@@ -10,7 +10,7 @@ The trace keeps a column that is mostly extrapolated near its observed spread.
 """
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,11 +19,12 @@ from fewdims.data.cells import (
     dense,
 )
 from fewdims.linalg.moments import scale_both_sides
-from fewdims.machine.arrays import HOST, Floats
+from fewdims.machine.arrays import HOST, Floats, Positions
 from fewdims.missing.expected import GapCovariance
 from fewdims.missing.iteration import Optimum, maximize
 from fewdims.missing.regression import Regression
 from fewdims.missing.sample import (
+    FEWEST_TO_RELATE,
     LEAST_VARIANCE,
     PRIOR_ROWS,
     Observations,
@@ -31,6 +32,9 @@ from fewdims.missing.sample import (
     add_each,
     invert,
 )
+
+_RARE = 0.25  # of the rows; EM moves a column's regression by about its share in each step
+_RIDGES = np.geomspace(10, 1e-3, 25)  # for each row, in units of the columns' variances
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ class Gaussian:
         values, vectors = np.linalg.eigh(scale_both_sides(self.precision, left))
         values, vectors = 1 / np.maximum(values[::-1], 1e-14), vectors[:, ::-1]
         noises = np.cumsum(values) / flat
-        rows = sample.size * sample.paired
+        rows = max(sample.size * sample.paired, sample.typical_pair)
         criterion = rows * (flat * np.log(noises) - np.cumsum(np.log(values))) - flat * (flat + 1)
         # Each such direction costs a fill 1/rows of its squared error. Under 2% in all, the estimate stands.
         last = int(np.where((flat == 1) | (flat > rows / 50), criterion, np.inf).argmin())
@@ -84,6 +88,12 @@ class Gaussian:
         roots = np.sqrt(rows.weights)
         filled *= roots[:, None]
         return roots @ filled, HOST.gram(filled), covariance, determinants
+
+    def products(self, columns: Positions, rows: StandardizedRows) -> Floats:
+        """For each of the columns, the products of the filled rows that have it, less the mean, and of 1."""
+        filled = np.pad(self._condition(rows)[0], [(0, 0), (0, 1)], constant_values=1)
+        filled *= np.sqrt(rows.weights)[:, None]
+        return np.stack([filled[has].T @ filled[has] for has in ~dense(rows.gaps).T[columns]])
 
     def _condition(self, rows: StandardizedRows) -> tuple[Floats, Floats, Floats]:
         """The filled rows less the mean; the sums of their gaps' covariances and of their log det Pₘₘ."""
@@ -118,7 +128,66 @@ def fit_gaussian(sample: Observations) -> Optimum[Gaussian]:
             prior = np.diag(PRIOR_ROWS / count * variances + 1e-6)
             start = Gaussian(mean, np.linalg.cholesky(scatter / count + prior))
             variances = 1 / start.precision.diagonal()
-    return maximize(partial(_step, sample, scatter), start, sample.tolerance(width * (width + 3) // 2))
+    step, tolerance = partial(_step, sample, scatter), sample.tolerance(width * (width + 3) // 2)
+    best, order = maximize(step, start, tolerance), np.argsort(-sample.observed, kind="stable")
+    cells = sample.observed[order]
+    rare = order[1:][((cells >= FEWEST_TO_RELATE) & (cells < _RARE * sample.size))[1:]]
+    if not rare.size:
+        return best
+    trial = maximize(step, _regressed(sample, scatter, best.parameters, order, rare), tolerance)
+    if trial.objectives[-1] > best.objectives[-1]:
+        best = replace(trial, objectives=(*best.objectives, trial.objectives[-1]), steps=best.steps)
+    return replace(best, steps=best.steps + trial.steps)
+
+
+def _regressed(
+    sample: Observations, complete_scatter: Floats, model: Gaussian, order: Positions, rare: Positions
+) -> Gaussian:
+    """The model with each rare column regressed on those before it in `order`, over its own rows.
+
+    This is Anderson's factorisation of the likelihood. It reaches at once what EM only creeps towards.
+    """
+    products = sample.per_weight * sample.incomplete.reduce(partial(model.products, rare), operator.add)
+    away = np.append(sample.complete_mean - model.mean, 1)
+    products += np.pad(complete_scatter, (0, 1)) + sample.complete_size * np.outer(away, away)
+    mean, covariance = model.mean.copy(), model.root @ model.root.T
+    for place in range(int(np.isin(order, rare).argmax()), len(order)):
+        before, column = order[:place], order[place]
+        if column in rare:
+            own = products[rare == column][0]
+            count, centre = own[-1, -1], own[-1, :-1] / own[-1, -1]
+            kept = np.append(before, column)
+            slopes, left = _ridge(
+                (own[:-1, :-1] - count * np.outer(centre, centre))[np.ix_(kept, kept)], count
+            )
+            left += _least_variances(sample)[column] * sample.size / count
+            mean[column] += centre[column] + slopes @ ((mean - model.mean) - centre)[before]
+        else:
+            old = model.root[before] @ model.root[before].T
+            slopes = np.linalg.solve(old, model.root[before] @ model.root[column])
+            left = np.square(model.root[column] - slopes @ model.root[before]).sum()
+            mean[column] += slopes @ (mean - model.mean)[before]
+        shared = covariance[np.ix_(before, before)] @ slopes
+        covariance[column, before] = covariance[before, column] = shared
+        covariance[column, column] = slopes @ shared + left
+    return Gaussian(mean, np.linalg.cholesky(covariance))
+
+
+def _ridge(scatter: Floats, count: float) -> tuple[Floats, float]:
+    """The last column's slopes and residual variance, with the ridge of generalised cross-validation."""
+    values, vectors = np.linalg.eigh(scatter[:-1, :-1])
+    pulls, ridges = scatter[-1, :-1] @ vectors, count * _RIDGES[:, None]
+    slopes = pulls / (values + ridges)
+    squares = np.maximum(scatter[-1, -1] - np.vecdot(slopes, 2 * pulls - values * slopes), 0)
+    free = count - 1 - 1.4 * (values / (values + ridges)).sum(axis=1)  # Kim and Gu's guard against overfit
+    best = np.where(free > 1, squares / np.maximum(free, 1) ** 2, np.inf).argmin()
+    return vectors @ slopes[best], float(squares[best] / max(free[best], 1))
+
+
+def _least_variances(sample: Observations) -> Floats:
+    """EM only creeps along an exact dependence among columns that are mostly gaps, so theirs is blurred."""
+    variances: Floats = LEAST_VARIANCE + 0.002 * (1 - sample.observed / sample.size) ** 4
+    return variances
 
 
 def _mean_filled_correlations(sample: Observations, complete_scatter: Floats) -> Floats:
@@ -141,8 +210,7 @@ def _step(sample: Observations, complete_scatter: Floats, model: Gaussian) -> tu
     size, away, precision = sample.size, sample.complete_mean - model.mean, model.precision
     sums += sample.complete_size * away
     scatter += complete_scatter + sample.complete_size * np.outer(away, away)
-    # EM only creeps along an exact dependence among columns that are mostly gaps, so theirs is blurred.
-    scatter += size * np.diag(LEAST_VARIANCE + 0.002 * (1 - sample.observed / size) ** 4)
+    scatter += size * np.diag(_least_variances(sample))
     deviance = (
         np.vdot(precision, scatter)
         + determinants
