@@ -409,3 +409,27 @@ def test_codes_that_lose_or_gain_zeros_are_found_again(tmp_path):
 def test_a_whole_code_may_be_written_with_a_point(tmp_path):
     coded(["1", "1.0", "2.0"], path := tmp_path / "a.csv")
     assert fewdims.fit(path, 2, categorical="code").feature_names[2:] == ("code=1", "code=2")
+
+
+def test_na_beside_two_letter_codes_must_be_settled(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=90), "region": rng.choice(["EU", "NA", "AS"], 90)})
+    frame.to_csv(path := tmp_path / "t.csv", index=False)
+    with pytest.raises(FewdimsError, match=r"'region', NA stands beside codes such as AS"):
+        fewdims.fit(path, categorical="region")
+    for na, meaning in (("none", "NN"), ("NA", None)):
+        meant = frame.assign(region=frame.region.where(frame.region != "NA", meaning))
+        model, expected = (
+            fewdims.fit(path, 2, categorical="region", na=na),
+            fewdims.fit(meant, 2, categorical="region"),
+        )
+        assert_allclose(model.explained_variance, expected.explained_variance)
+        assert_allclose(np.abs(model.transform(path)), np.abs(expected.transform(meant)), atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_second_derivative_of_an_interpolated_stretch_is_constant(dtype):
+    spectra = 1 + np.random.default_rng(0).random((40, 90))
+    spectra[:, 30:60] = np.linspace(spectra[:, 30], spectra[:, 59], 30).T
+    model = fewdims.fit(spectra.astype(dtype), 3, prepare="derivative2:5", scale=True)
+    assert model.total_variance == pytest.approx(90 - 26)

@@ -88,6 +88,11 @@ def natural_key(name: str) -> list[int | str]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name.casefold()))]
 
 
+def are_letter_codes(words: Iterable[str]) -> bool:
+    """Whether all are like EU and AS, among which NA may be a code and no gap."""
+    return all(len(word) == 2 and word.isalpha() and word.isupper() for word in words)
+
+
 def listing(names: Sequence[str], most: int = 8) -> str:
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -331,13 +331,17 @@ class Derivative(_RowStep):
         def tile(rows: slice, columns: slice) -> Floats:
             parts = bands(columns.start, columns.stop)
             first = parts[0][1].start
-            given = np.diff(whole[rows, first : parts[-1][1].stop + 1])
+            reached = whole[rows, first : parts[-1][1].stop + 1]
+            given = np.diff(reached)
             result = np.empty((len(given), columns.stop - columns.start), cells.dtype)
             for own, needed, band in parts:
                 out = result[:, own.start - columns.start : own.stop - columns.start]
                 np.matmul(
                     given[:, needed.start - first : needed.stop - first], band.astype(out.dtype), out=out
                 )
+            if self.order == 2:  # nor may the rounding of a straight stretch remain
+                rounding = 4 * np.finfo(result.dtype).eps * np.abs(reached).max(axis=1, keepdims=True)
+                result[np.abs(result) <= rounding * np.abs(2 * self._parabola[2]).sum()] = 0
             return result
 
         return replace(cells, tile=tile)

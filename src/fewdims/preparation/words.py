@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fewdims.data.derived import Slices
 from fewdims.errors import FewdimsError
-from fewdims.files.names import as_text, listing
+from fewdims.files.names import are_letter_codes, as_text, listing
 from fewdims.files.table import Column
 from fewdims.files.text.notation import GAPS
 from fewdims.files.written import as_codes
@@ -54,6 +54,15 @@ class Answers:
         codes, values = pd.factorize(as_codes(column))
         texts = [as_text(int(each) if isinstance(each, bool | np.bool_) else each).strip() for each in values]
         usual = _GAPS - _MINUSES if "+" in (*texts, *words) else _GAPS
+        others = {text for text in texts if text.casefold() not in usual}
+        if "NA" in texts and not words and "NA" not in gaps and are_letter_codes(others):
+            if "none" in gaps:
+                usual = usual - {"na"}
+            elif others:
+                raise FewdimsError(
+                    f"In column {name!r}, NA stands beside codes such as {min(others)}. If it is a gap, use "
+                    "--na NA (na='NA' in Python). If it is a code, use --na none."
+                )
         blank = usual.union(map(str.casefold, gaps)).difference(map(str.casefold, words))
         return cls(name, ["" if text.casefold() in blank else text for text in texts] + [""], codes, values)
 

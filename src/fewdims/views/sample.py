@@ -13,7 +13,7 @@ from fewdims.errors import FewdimsError
 from fewdims.files.alignment import aligned
 from fewdims.files.choice import DATES, EMPTY, EXCLUDED, HEADER_ROW, TEXT
 from fewdims.files.dates import as_dates, is_date, possible_orders
-from fewdims.files.names import NameIndex, as_text, listing, positional_name
+from fewdims.files.names import NameIndex, are_letter_codes, as_text, listing, positional_name
 from fewdims.files.table import Column
 from fewdims.machine.arrays import Floats
 from fewdims.model import Model
@@ -119,7 +119,7 @@ def _colouring(name: str, column: Column, *, dated: bool = False) -> Colouring:
 def _with_gaps_joined(codes: NDArray[np.intp], levels: list[str]) -> tuple[NDArray[np.intp], list[str]]:
     """Make one last level of all that mean "not known". Among codes such as EU and AS, NA is one of them."""
     real = [level for level in levels if level not in _GAP_WORDS]
-    if real and all(len(level) == 2 and level.isalpha() and level.isupper() for level in real):
+    if real and are_letter_codes(real):
         real = [level for level in levels if level in real or level == "NA"]
     places = {level: at for at, level in enumerate(real)}
     joined = np.array([places.get(level, len(real)) for level in levels], dtype=np.intp)
