@@ -470,13 +470,41 @@ def test_a_rarely_observed_column_keeps_its_correlations(kind, cells):
 
 
 @pytest.mark.parametrize("cells", [2, 3, 6])
-def test_a_nearly_empty_column_leaves_the_others_alone(cells):
+def test_a_nearly_empty_column_does_not_spoil_the_other_fills(cells):
     rng = np.random.default_rng(0)
     data = rng.standard_normal((1500, 12)) @ rng.standard_normal((12, 12))
     gappy, remark = with_gaps(data, 0.05), np.full(len(data), np.nan)
     remark[:cells] = rng.standard_normal(cells)
     wider = np.column_stack([gappy, remark])
     plain, model = (fewdims.fit(table, "auto", scale=True) for table in (gappy, wider))
-    assert model.totals.sample_size == pytest.approx(plain.totals.sample_size, rel=0.01)
     errors = plain.impute(gappy) - data, model.impute(wider)[:, :-1] - data
     assert np.std(errors[1]) < 1.05 * np.std(errors[0])
+
+
+@pytest.mark.parametrize("kind", [np.asarray, lambda x: da.from_array(x, (700, -1))])
+def test_rows_that_repeat_by_chance_do_not_drown_a_rare_column(kind):
+    rng = np.random.default_rng(0)
+    counts = rng.geometric(0.4, (5000, 3)).astype(float)
+    data = np.column_stack([counts, counts[:, 0] + 0.3 * rng.standard_normal(len(counts))])
+    gappy = data.copy()
+    gappy[30:, 3] = np.nan
+    model = fewdims.fit(kind(gappy), scale=True)
+    correlations = model.components.T * model.explained_variance @ model.components
+    assert correlations[0, 3] == pytest.approx(np.corrcoef(data.T)[0, 3], abs=0.15)
+
+
+def test_more_rows_without_a_column_do_not_widen_it():
+    data = three_factors(30_000, 6, noise=0.1)
+    gappy = data.copy()
+    gappy[30:, 0] = np.nan
+    np.testing.assert_allclose(fewdims.fit(gappy).column_spread, data.std(axis=0, ddof=1), rtol=0.1)
+
+
+@pytest.mark.parametrize("cells", [7, 10, 25])
+def test_rare_columns_of_noise_make_no_component(cells):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        noise = rng.standard_normal((300, 8))
+        for column in range(3):
+            noise[rng.permutation(300)[cells:], column] = np.nan
+        assert "no components" in fewdims.fit(noise, "parallel", scale=True).choice

@@ -24,7 +24,6 @@ from fewdims.missing.expected import GapCovariance
 from fewdims.missing.iteration import Optimum, maximize
 from fewdims.missing.regression import Regression
 from fewdims.missing.sample import (
-    FEWEST_TO_RELATE,
     LEAST_VARIANCE,
     PRIOR_ROWS,
     Observations,
@@ -34,6 +33,7 @@ from fewdims.missing.sample import (
 )
 
 _RARE = 0.25  # of the rows; EM moves a column's regression by about its share in each step
+_FEWEST_TO_REGRESS = 7.5  # cells; fewer cannot choose a ridge
 _RIDGES = np.geomspace(10, 1e-3, 25)  # for each row, in units of the columns' variances
 
 
@@ -131,7 +131,7 @@ def fit_gaussian(sample: Observations) -> Optimum[Gaussian]:
     step, tolerance = partial(_step, sample, scatter), sample.tolerance(width * (width + 3) // 2)
     best, order = maximize(step, start, tolerance), np.argsort(-sample.observed, kind="stable")
     cells = sample.observed[order]
-    rare = order[1:][((cells >= FEWEST_TO_RELATE) & (cells < _RARE * sample.size))[1:]]
+    rare = order[1:][((cells >= _FEWEST_TO_REGRESS) & (cells < _RARE * sample.size))[1:]]
     if not rare.size:
         return best
     trial = maximize(step, _regressed(sample, scatter, best.parameters, order, rare), tolerance)
@@ -186,7 +186,9 @@ def _ridge(scatter: Floats, count: float) -> tuple[Floats, float]:
 
 def _least_variances(sample: Observations) -> Floats:
     """EM only creeps along an exact dependence among columns that are mostly gaps, so theirs is blurred."""
-    variances: Floats = LEAST_VARIANCE + 0.002 * (1 - sample.observed / sample.size) ** 4
+    shares = sample.observed / sample.size
+    # A column's residual variance grows by the blur over its share, which must stay small.
+    variances: Floats = LEAST_VARIANCE + np.minimum(0.002 * (1 - shares) ** 4, 0.02 * shares)
     return variances
 
 

@@ -36,6 +36,7 @@ from fewdims.missing.locations import (
 
 # Up to this many different rows are counted exactly. Any more are taken to be all different.
 _MOST_HASHES = 2**14
+_FEWEST_SINGLE = 5  # rows for each column
 
 
 @dataclass(frozen=True)
@@ -150,19 +151,20 @@ class Survey:
     complete: Moments
     incomplete: MeanFilled
     hashes: NDArray[np.uint64]  # of the different incomplete rows
+    copies: Floats  # the whole weight of each
     gap_squares: float = 0.0  # the sum over those rows of the squared number of gaps
 
     @classmethod
     def without_gaps(cls, locations: Locations, complete: Moments) -> "Survey":
         nothing = MeanFilled.without_gaps(Moments.empty(len(locations.gaps)))
-        return cls(locations, complete, nothing, np.empty(0, np.uint64))
+        return cls(locations, complete, nothing, np.empty(0, np.uint64), np.empty(0))
 
     def merge(self, later: "Survey") -> "Survey":
         return Survey(
             self.locations.merge(later.locations),
             self.complete.merge(later.complete),
             self.incomplete.merge(later.incomplete),
-            np.union1d(self.hashes, later.hashes)[:_MOST_HASHES],
+            *_tally(np.append(self.hashes, later.hashes), np.append(self.copies, later.copies)),
             self.gap_squares + later.gap_squares,
         )
 
@@ -181,8 +183,16 @@ class Survey:
         different = len(self.hashes) if len(self.hashes) < _MOST_HASHES else incomplete.count
         weight, count = incomplete.weight + self.complete.weight, incomplete.count + self.complete.count
         most = weight if incomplete.whole_weights and self.complete.whole_weights else count
+        # Where many rows still occur once, the table was not copied: the others repeat by chance.
+        if np.count_nonzero(self.copies == 1) >= max(_FEWEST_SINGLE * width, different / 10):
+            return most
         # The rows of a narrow table repeat by chance, so its first thousand cells always count.
         return min(most, max(different * (weight / incomplete.weight), 1000 / width))
+
+
+def _tally(hashes: NDArray[np.uint64], weights: Floats) -> tuple[NDArray[np.uint64], Floats]:
+    different, places = np.unique(hashes, return_inverse=True)
+    return different[:_MOST_HASHES], np.bincount(places, weights)[:_MOST_HASHES].astype(np.float64)
 
 
 def survey(data: Data, missing: str, *, full: bool) -> tuple[Survey, Parts[Rows]]:
@@ -216,7 +226,7 @@ def _survey_block(block: Survey | Rows, *, missing: str, full: bool) -> tuple[Su
             return Survey.without_gaps(locations, complete), None
         rest = take_rows(block, partly)
         moments = MeanFilled.of(rest, full and missing == "mean")
-    hashes, squares = np.unique(row_hashes(rest.values))[:_MOST_HASHES], np.square(gaps[partly], dtype=float)
-    found = Survey(locations, complete, moments, hashes, float(squares.sum()))
+    tally, squares = _tally(row_hashes(rest.values), weights_of(rest)), np.square(gaps[partly], dtype=float)
+    found = Survey(locations, complete, moments, *tally, float(squares.sum()))
     # A copy, since the caller may fill the same buffer again.
     return found, Rows(rest.values.copy(), rest.weights) if missing == "impute" else None

@@ -35,8 +35,6 @@ from fewdims.missing.locations import (
 # Both working models have a prior worth this many rows, and a least variance in units of a column's own.
 PRIOR_ROWS = 2.0
 LEAST_VARIANCE = 1e-9
-# With fewer cells than this, the prior all but decides a column's correlations.
-FEWEST_TO_RELATE = 7.5
 # Small matrices are handled in batches of about this many numbers, which stay in cache.
 _BATCH = 2**16
 
@@ -177,10 +175,9 @@ class Observations:
 
     @property
     def paired(self) -> float:
-        """The harmonic mean, over pairs of columns with enough cells, of the share of rows with both."""
-        fewest = min(FEWEST_TO_RELATE, float(np.median(self.observed)))
-        inverse = self.size / self.observed[self.observed >= fewest]
-        if (width := len(inverse)) < 2:
+        """The harmonic mean, over pairs of columns, of the share of the rows that have both."""
+        width, inverse = self.width, self.size / self.observed
+        if width < 2:
             return 1.0
         share = width * (width - 1) / (inverse.sum() ** 2 - inverse @ inverse)
         return float(min(max(share, 2 * width / self.size), 1))
