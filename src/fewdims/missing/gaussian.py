@@ -119,7 +119,7 @@ class Gaussian:
 def fit_gaussian(sample: Observations) -> Optimum[Gaussian]:
     width, count, mean = sample.width, sample.complete_size, sample.complete_mean
     scatter = sample.complete_product(np.eye(width)) - count * np.outer(mean, mean)
-    if count < 3 * width + 2:
+    if few_complete := count < 3 * width + 2:
         start = Gaussian(np.zeros(width), np.linalg.cholesky(_mean_filled_correlations(sample, scatter)))
     else:
         # From mean-filled columns, one that is absent over a long stretch takes thousands of steps.
@@ -132,7 +132,7 @@ def fit_gaussian(sample: Observations) -> Optimum[Gaussian]:
     best, order = maximize(step, start, tolerance), np.argsort(-sample.observed, kind="stable")
     cells = sample.observed[order]
     rare = order[1:][((cells >= _FEWEST_TO_REGRESS) & (cells < _RARE * sample.size))[1:]]
-    if not rare.size:
+    if not (few_complete and rare.size):  # the start from complete rows already holds their regressions
         return best
     trial = maximize(step, _regressed(sample, scatter, best.parameters, order, rare), tolerance)
     if trial.objectives[-1] > best.objectives[-1]:
