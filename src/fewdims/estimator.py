@@ -26,6 +26,7 @@ from fewdims.machine.arrays import HOST, Array, Floats, Precision, device_of, is
 from fewdims.model import Diagnostics, Model, RowFormat, Totals, likelihood
 
 if TYPE_CHECKING:
+    from pandas import Index
     from sklearn.utils import Tags
 
 
@@ -439,8 +440,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         else:
             X = check_array(X, accept_sparse=True, dtype=_dtypes(X), ensure_all_finite=False, estimator=self)
             table = Table(as_data(X))
-        # Row numbers name nothing here: searches cut weights by position, and other steps take them so.
-        if hasattr(weights, "reindex") and (weights.index.dtype.kind != "i" or weights.index.name):
+        if hasattr(weights, "reindex") and _names_rows(weights.index, X):
             weights = aligned(weights, table, frame_index(X), "sample_weight")
         if weights is not None:
             table.weights = weights
@@ -478,6 +478,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
                 "features as input."
             )
         return table
+
+
+def _names_rows(index: "Index", X: object) -> bool:
+    """Whether weights with this index are matched by it. Searches cut them by position, so mere row numbers
+    count only if they are not the default and cover the frame's own.
+    """
+    if index.dtype.kind != "i" or index.name:
+        return True
+    rows = None if is_dask(X) else frame_index(X)
+    if rows is None or not (rows.is_unique and index.is_unique):
+        return False
+    return not np.array_equal(index, np.arange(len(index))) and bool(rows.isin(index).all())
 
 
 def _promoted(X: Array, model: Model) -> Array:

@@ -247,6 +247,8 @@ def _centred(scatter: Floats, sums: Floats, weight: float) -> Floats:
     """In place, without a second matrix of its size."""
     if scatter.ndim == 1:
         return scatter - sums / weight * sums
+    unit = float(power_of_two(np.sqrt(np.array(weight))))  # or extreme weights take the products out of range
+    sums, weight = sums / unit, weight / unit / unit
     for rows in spans(len(sums), 64):
         scatter[rows] -= sums[rows, None] * sums / weight
     return scatter

@@ -111,6 +111,8 @@ class Operator:
     def gain(self) -> float:
         """A power of two by which Y is multiplied, so that its fourth powers are safe."""
         largest = (self.spread if self.scales is None else self.spread / self.scales).max()
+        if not 1e-20 < self.moments.weight < 1e20:  # Y holds the roots of the weights too
+            largest *= math.sqrt(self.moments.weight)
         return 1.0 if 1e-4 < largest < 1e6 else 1 / float(power_of_two(np.array(largest)))
 
     @cached_property
