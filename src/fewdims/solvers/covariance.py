@@ -39,7 +39,7 @@ def _solve_gram(operator: Operator, gram: Gram, request: Request, budget: float)
     count = request.count or 0
     spare = 0 if gram.steps is None else NEIGHBOURS  # the errors of rounding depend on the values that follow
     few = krylov_on_gram(operator, gram, Request(count + spare), budget) if budget else None
-    if few is not None and not few.first(count).inaccurate.any():
+    if few is not None and not (few.first(count).inaccurate.any() or few.first(count).dwarfed):
         return with_rounding_errors(replace(few, gram=gram), gram).first(count)
     system = eigensystem(gram.matrix, count, operator.backend)
     return from_eigensystem(operator, gram, system, request)
@@ -64,16 +64,18 @@ def from_eigensystem(operator: Operator, gram: Gram, system: Eigensystem, reques
 
 def refined(solution: Solution) -> Solution:
     """Do whatever the solution's own error estimate calls for."""
-    accurate, operator = not solution.inaccurate.any(), solution.operator
+    accurate, operator = not (solution.inaccurate.any() or solution.dwarfed), solution.operator
     gram, system = solution.gram, solution.system
     if gram is not None and gram.steps is not None:
         fine = accurate and not drowns_the_rest(solution, gram)
         return solution if fine or not operator.repeatable else _redone(solution, operator.moments.due_in)
+    if gram and gram.precision is Precision.SINGLE and operator.repeatable and solution.dwarfed:
+        return _redone(solution, Precision.DOUBLE)
     if gram is None or system is None or (accurate and solution.values[-1] > solution.errors.max()):
         return solution
     if policy.suits_correlations(gram):
         graded = _by_correlations(solution, gram)
-        if not graded.inaccurate.any() or not operator.repeatable:
+        if not (graded.inaccurate.any() or graded.dwarfed) or not operator.repeatable:
             return graded
     if accurate or not operator.repeatable:
         return solution

@@ -18,10 +18,15 @@ from fewdims.solvers.solution import Request, Solution, power_sums
 
 def krylov(operator: Operator, request: Request, precision: Precision, budget: Budget) -> Solution | None:
     """None if convergence proves so slow that the budget's alternative would finish sooner."""
-    costs, times = operator.costs(precision), partial(operator.times, precision=precision)
-    return _in_rounds(
-        operator, Product(times, operator.size, precision, costs.product, costs.width), request, budget
-    )
+
+    def product(precision: Precision) -> Product:
+        costs, times = operator.costs(precision), partial(operator.times, precision=precision)
+        return Product(times, operator.size, precision, costs.product, costs.width)
+
+    solution = _in_rounds(operator, product(precision), request, budget)
+    if solution is None or not solution.dwarfed:
+        return solution
+    return _in_rounds(operator, product(Precision.DOUBLE), request, budget, low_floor=True)
 
 
 def krylov_on_gram(operator: Operator, gram: Gram, request: Request, alternative: float) -> Solution | None:
@@ -51,9 +56,13 @@ def krylov_on_gram(operator: Operator, gram: Gram, request: Request, alternative
     )
 
 
-def _in_rounds(operator: Operator, product: Product, request: Request, budget: Budget) -> Solution | None:
+def _in_rounds(
+    operator: Operator, product: Product, request: Request, budget: Budget, *, low_floor: bool = False
+) -> Solution | None:
     """Rounding drowns values far below the largest, so large pairs are set apart and the rest found anew."""
-    goal = _Remaining(operator, product, request, only_route=budget.alternative == math.inf)
+    goal = _Remaining(
+        operator, product, request, only_route=budget.alternative == math.inf, low_floor=low_floor
+    )
     vectors, errors, pairs = np.empty((0, product.size)), np.empty(0), None
     while len(goal.found) < goal.wanted:
         pairs = leading_pairs(product, goal, vectors, budget)
@@ -85,6 +94,7 @@ class _Remaining:
     product: Product
     request: Request
     only_route: bool
+    low_floor: bool  # that of float64, whatever the data
     found: Floats = field(default_factory=lambda: np.empty(0))
     wanted: int = 1
     warned: bool = False
@@ -97,6 +107,8 @@ class _Remaining:
 
     def slacks(self, values: Floats) -> tuple[Floats, Floats] | None:
         seen, contract = np.concatenate([self.found, values]), CONTRACTS[self.operator.moments.due_in]
+        if self.low_floor:
+            contract = replace(contract, floor=CONTRACTS[Precision.DOUBLE].floor)
         count = self.request.enough(seen, self.operator)
         if count is None or count > len(seen):
             return None

@@ -68,6 +68,18 @@ class Solution:
         floor = (0.3 * CONTRACTS[self.precision].floor) ** 2 * self.values[0]
         return np.logical_and.accumulate(self.values > np.maximum(self.errors, floor))
 
+    @property
+    def dwarfed(self) -> bool:
+        """Whether float32 results lose digits only to a few far larger columns, such as a timestamp.
+
+        The contract's floor would allow that, down to variances of 0.
+        """
+        coarse = ~self.real | (self.errors > 2 * self.contract.relative * self.values)
+        if self.operator.moments.due_in is not Precision.SINGLE or not coarse.any():
+            return False
+        sizes = np.sort(self.operator.column_squares)[::-1]
+        return bool(0 < sizes[coarse.argmax()] < 1e-5 * sizes[0])
+
     @cached_property
     def eigenvalues(self) -> Floats:
         """All that are known, with 0 for those that are only rounding."""
