@@ -245,3 +245,13 @@ def test_a_model_remembers_how_its_gaps_were_spelled(tmp_path):
     assert np.abs(expected).max() < 100
     for data in (tmp_path / "coded.csv", coded):
         np.testing.assert_allclose(model.transform(data), expected)
+
+
+def test_a_float32_total_among_float64_columns_is_constant():
+    shares = np.random.default_rng(0).random((200, 5), np.float32)
+    shares /= shares.sum(axis=1, keepdims=True)
+    frame = pd.DataFrame(shares.astype(float), columns=list("abcde")).assign(total=shares.sum(axis=1))
+    frame["fine"] = 1000 + 1e-6 * np.sin(np.arange(200))
+    assert frame.total.std() > 0
+    expected = np.linalg.eigvalsh(frame.drop(columns="total").corr())[:-4:-1]
+    np.testing.assert_allclose(fewdims.fit(frame, 3, scale=True).explained_variance, expected, rtol=1e-6)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fewdims.data.protocol import Block, Data, TileFormat
 from fewdims.errors import FewdimsError
-from fewdims.machine.arrays import Floats, Mask, Precision
+from fewdims.machine.arrays import Floats, Mask, Numbers, Precision
 from fewdims.machine.threads import spans
 
 # Spreads outside this range have squares that overflow or underflow when summed.
@@ -30,7 +30,7 @@ class Moments:
     unit: Floats | None = None
     summed_in: Precision = Precision.DOUBLE  # the coarsest that any product was rounded to
     due_in: Precision = Precision.DOUBLE  # that of the data's results
-    resolution: float = 0.0  # the relative spread that rounding alone gives to the cells
+    resolution: Floats | float = 0.0  # the relative spread that rounding alone gives to the cells
     mean_weight: float = 1.0  # Σw² / Σw, which does not overflow where Σw² would
     whole_weights: bool = True
     steps: Floats | None = None  # the largest to which each column was rounded in an integer product
@@ -114,7 +114,7 @@ class Moments:
             unit=unit,
             summed_in=self.summed_in.coarser(other.summed_in),
             due_in=self.due_in.finer(other.due_in),
-            resolution=max(self.resolution, other.resolution),
+            resolution=np.maximum(self.resolution, other.resolution),
             mean_weight=self.mean_weight + (other.mean_weight - self.mean_weight) * share,
             whole_weights=self.whole_weights and other.whole_weights,
             steps=larger_steps(self.steps, other.steps),
@@ -128,7 +128,10 @@ class Moments:
             for name in ("shift", "offset", "scatter", "drift")
         )
         unit = np.concatenate([np.ones_like(part.shift) if part.unit is None else part.unit for part in both])
-        return replace(self, shift=shift, offset=offset, scatter=scatter, drift=drift, unit=unit)
+        resolution = np.concatenate([np.broadcast_to(part.resolution, len(part.shift)) for part in both])
+        return replace(
+            self, shift=shift, offset=offset, scatter=scatter, drift=drift, unit=unit, resolution=resolution
+        )
 
 
 def measure(data: Data, *, products: bool, allowed: Precision = Precision.DOUBLE) -> Moments | None:
@@ -167,7 +170,8 @@ def measure_block(block: Block, *, products: bool, allowed: Precision = Precisio
         return Moments.empty(block.n_columns)
     weight = float(count if weights is None else weights.sum())
     block, precision = block.for_sums(products, allowed)
-    shift, deviations = _guess_mean(block, count)
+    sample = None if block.keeps_zeros else _sample(block, count)
+    shift, deviations = _guess_mean(block, sample)
     if not np.isfinite(shift).all():
         return None
     unit = None
@@ -204,7 +208,7 @@ def measure_block(block: Block, *, products: bool, allowed: Precision = Precisio
         unit=unit,
         summed_in=Precision.due_for(precision.dtype),
         due_in=block.precision,
-        resolution=resolution_of(block),
+        resolution=np.maximum(resolution_of(block), _single_resolution(sample)),
         mean_weight=1.0 if weights is None else _mean_weight(weights),
         whole_weights=weights is None or bool((weights == np.rint(weights)).all()),
         steps=steps,
@@ -217,13 +221,17 @@ def _mean_weight(weights: Floats) -> float:
     return float(weights.max() * (relative @ relative / relative.sum()))
 
 
-def _guess_mean(block: Block, count: int) -> tuple[Floats, Floats]:
-    """A shift near the mean, exact for a constant column, and rows that are 0 where none varies."""
-    if block.keeps_zeros:
-        return np.zeros(block.n_columns), np.zeros(block.n_columns)
-    size = min(max(8, count // 32), max(64, 2 * int(count**0.5)))
+def _sample(block: Block, count: int) -> Numbers:
+    """Evenly spaced rows of positive weight."""
+    size = min(max(32, count // 32), max(64, 2 * int(count**0.5)))
     rows = np.arange(0, count, max(1, count // size))
-    sample = block.sample(rows if block.weights is None else np.flatnonzero(block.weights)[rows])
+    return block.sample(rows if block.weights is None else np.flatnonzero(block.weights)[rows])
+
+
+def _guess_mean(block: Block, sample: Numbers | None) -> tuple[Floats, Floats]:
+    """A shift near the mean, exact for a constant column, and rows that are 0 where none varies."""
+    if sample is None:
+        return np.zeros(block.n_columns), np.zeros(block.n_columns)
     first, step = sample[0].astype(np.float64), 0.5 / len(sample)  # so that no difference or sum overflows
     deviations = sample.astype(np.float64) * step - first * step
     half_way = deviations.sum(axis=0)
@@ -241,6 +249,15 @@ def resolution_of(block: Block) -> float:
     if not xp.isdtype(dtype, "real floating"):
         return 0.0
     return float(xp.finfo(dtype).eps) * {16: 0, 32: 1}.get(xp.finfo(dtype).bits, 32)
+
+
+def _single_resolution(sample: Numbers | None) -> Floats | float:
+    """That of float32 for its columns among float64 ones. Large whole numbers only look like such."""
+    if sample is None or sample.dtype != np.float64:
+        return 0.0
+    single = ((sample.astype(np.float32) == sample) & (np.abs(sample) < 2**12)).all(axis=0)
+    single &= (sample != sample[0]).any(axis=0)  # a rare but real difference may lie outside the sample
+    return np.asarray(single * float(np.finfo(np.float32).eps))
 
 
 def _centred(scatter: Floats, sums: Floats, weight: float) -> Floats:
