@@ -354,6 +354,12 @@ def test_a_score_of_minus_infinity_says_why(data, cause):
     assert np.isfinite(PCA(rank - 1).fit(data).score(data))
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_redundant_column_leaves_no_noise_however_it_is_rounded(seed):
+    data = np.random.default_rng(seed).normal(size=(100, 6)) * np.arange(1, 7)
+    assert PCA(6).fit(np.c_[data, data[:, 0] + data[:, seed % 6]]).noise_variance_ == 0
+
+
 @pytest.mark.parametrize("fitted_on", [np.float32, np.float64])
 @pytest.mark.parametrize("given", [np.float32, np.float64, np.int32])
 def test_results_have_the_types_of_scikit_learn(fitted_on, given):

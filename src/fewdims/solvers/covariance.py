@@ -48,16 +48,12 @@ def _solve_gram(operator: Operator, gram: Gram, request: Request, budget: float)
 def from_eigensystem(operator: Operator, gram: Gram, system: Eigensystem, request: Request) -> Solution:
     """Where the count is still to be chosen, the spectrum and only one vector."""
     values, vectors = system.leading(max(1, min(request.count or 1, operator.rank_bound)))
+    errors = gram_noise(gram, float(values[0]), vectors)
+    # What a redundant column leaves is rounding of either sign. A column in small units leaves more.
+    null = system.values <= min(errors.min(), 1e-10 * gram.matrix.diagonal().min())
+    spectrum = np.where(null, 0, system.values)
     solution = Solution(
-        operator,
-        "covariance",
-        values,
-        vectors,
-        gram_noise(gram, float(values[0]), vectors),
-        system.values,
-        gram.precision,
-        gram=gram,
-        system=system,
+        operator, "covariance", values, vectors, errors, spectrum, gram.precision, gram=gram, system=system
     )
     return with_rounding_errors(solution, gram)
 
