@@ -73,3 +73,26 @@ def test_no_step_lowers_the_criterion_and_too_few_steps_warn(monkeypatch):
         with pytest.warns(fewdims.AccuracyWarning, match="did not reach a maximum"):
             heights.append(criterion(loadings @ rotation.varimax(loadings)))
     assert (np.diff(heights) > 0).all()
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e-13, 1e-30])
+@pytest.mark.parametrize("seed", range(5))
+def test_variables_in_small_units_count_like_the_rest(unit, seed):
+    rng = np.random.default_rng(seed)
+    data = rng.normal(size=(80, 7)) @ rng.normal(size=(7, 7)) * rng.permutation([1] * 3 + [unit] * 4)
+    centred = data - data.mean(axis=0)
+    expected = kaiser(centred.T @ np.linalg.svd(centred, full_matrices=False)[0][:, :2])
+    found = fewdims.analyze(np.c_[data, np.full(80, 0.1)], 2, rotation="varimax").loadings
+    assert criterion(np.asarray(found)[:7]) == pytest.approx(criterion(expected), abs=1e-8)
+
+
+@pytest.mark.parametrize("solver", ["covariance", "krylov", "svd"])
+@pytest.mark.parametrize("shape", [(300, 60), (60, 300)])
+@pytest.mark.parametrize("unit", [1e-10, 1e-14, 1e-30])
+def test_variables_in_small_units_have_their_own_loadings(solver, shape, unit):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=shape) * rng.permutation([1, 2, 3] + [unit] * (shape[1] - 3))
+    scores = fewdims.fit(data, 2, solver=solver).transform(data)
+    expected = np.corrcoef(data.T, scores.T)[:-2, -2:]
+    found = fewdims.analyze(data, 2, solver=solver).loadings / data.std(axis=0, ddof=1)[:, None]
+    np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -51,8 +51,14 @@ class Components:
     def _turn(self) -> Floats:
         turn, real = np.eye(len(self.spreads)), np.flatnonzero(self.spreads)
         if self.rotation:
-            turn[np.ix_(real, real)] = best_turn(self.unrotated[:, real], self.rotation)
+            turn[np.ix_(real, real)] = best_turn(
+                self.without_rounding(self.unrotated[:, real]), self.rotation
+            )
         return turn
+
+    def without_rounding(self, loadings: Floats) -> Floats:
+        """Zero the loadings that are mere rounding beside their variable's own spread, whatever its unit."""
+        return np.where(self.communalities[:, None] > 1e-24, loadings, 0.0)
 
     @cached_property
     def _score_turn(self) -> Floats:

@@ -22,8 +22,8 @@ _ROUGH, _FINE = 1e-9, 1e-22
 def varimax(loadings: Floats) -> Floats:
     """Give the orthogonal k × k matrix that turns d × k loadings to their simplest structure.
 
-    Rows count alike (Kaiser normalisation). The rotated columns come in order of variance, and are signed as
-    components are.
+    Rows count alike unless they are zero (Kaiser normalisation). The rotated columns come in order of
+    variance, and are signed as components are.
     """
     loadings = loadings / np.abs(loadings).max()
     rows = _normalised(loadings)
@@ -54,8 +54,8 @@ def turned_variances(loadings: Floats, turn: Floats) -> Floats:
 
 
 def _normalised(loadings: Floats) -> Floats:
-    lengths = np.linalg.norm(loadings, axis=1)
-    present = lengths > 1e-12
+    lengths = np.hypot.reduce(loadings, axis=1, initial=0.0)
+    present = lengths > 0
     return np.asarray(loadings[present] / lengths[present, None])
 
 

@@ -118,7 +118,8 @@ class Uncertainty:
         shares = _logit(variances / totals[:, None])
         if self._components.rotation:
             loadings = loadings[:, :, : self._kept]
-            turns = nearest_turns(loadings, target, self._components.rotation)
+            real = self._components.without_rounding(loadings)
+            turns = nearest_turns(real, target, self._components.rotation)
             turns = _aligned(turns, _unit_columns(target).T @ _unit_columns(loadings @ turns))
             variances = turned_variances(loadings, turns)
             loadings = loadings @ turns

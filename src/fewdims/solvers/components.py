@@ -3,7 +3,7 @@
 import numpy as np
 
 from fewdims.linalg.operator import Operator
-from fewdims.machine.arrays import HOST, WIDEST_SYMMETRIC, Floats
+from fewdims.machine.arrays import HOST, WIDEST_SYMMETRIC, Floats, Precision
 from fewdims.machine.threads import run_sized, spans
 from fewdims.solvers.contract import Contract
 from fewdims.solvers.solution import Solution
@@ -18,10 +18,28 @@ def components(solution: Solution, count: int, unused: tuple[int, ...]) -> Float
         axes = operator.back_project(axes[real] / np.sqrt(values[real, None]), solution.precision)
         axes = _orthonormal(axes.astype(np.float64, copy=False), values[real], contract)
     else:
+        axes = _with_faint_entries(operator, axes, values)
         axes = operator.padded(_orthonormal(axes, values, contract) if solution.solver == "krylov" else axes)
     if len(axes) < count:
         axes = np.concatenate([axes, _completion(operator, axes, count - len(axes), list(unused))])
     return with_fixed_signs(axes, contract.residual / 100)
+
+
+def _with_faint_entries(operator: Operator, axes: Floats, values: Floats) -> Floats:
+    """Take the entries of columns in far smaller units from one power step.
+
+    An eigensolver gives each entry to about 1e-16, which can be more than such a column's whole loading.
+    """
+    squares = operator.column_squares[operator.varying]
+    if not len(values) or squares.min(initial=np.inf) >= 1e-18 * values[0]:
+        return axes
+    if operator.moments.has_products:
+        product = np.asarray(axes @ operator.gram(Precision.DOUBLE).matrix)
+    elif operator.repeatable:
+        product = operator.times(axes, Precision.DOUBLE)
+    else:
+        return axes
+    return np.divide(product, values[:, None], out=axes.copy(), where=squares < 1e-18 * values[:, None])
 
 
 def _orthonormal(axes: Floats, values: Floats, contract: Contract) -> Floats:
