@@ -354,9 +354,23 @@ def test_a_score_of_minus_infinity_says_why(data, cause):
     assert np.isfinite(PCA(rank - 1).fit(data).score(data))
 
 
+def test_a_score_of_minus_infinity_does_not_call_small_columns_copies():
+    data = DATA * [1, 1, 1, 1, 1, 1, 1e-20, 1e-20]
+    with pytest.warns(RuntimeWarning, match="some columns are too small.*scale=True"):
+        PCA().fit(data).score(data)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_noise_variance_of_small_columns_beside_large_ones(seed):
+    rng = np.random.default_rng(seed)
+    data = rng.normal(size=(40, 5)) @ rng.normal(size=(5, 5)) * rng.permutation([1e8, 1e8, 1e8, 10, 1])
+    expected = np.linalg.svd(data - data.mean(axis=0), compute_uv=False)[3:] ** 2 / 39
+    assert PCA(3).fit(data).noise_variance_ == pytest.approx(expected.mean(), rel=1e-6)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_a_redundant_column_leaves_no_noise_however_it_is_rounded(seed):
-    data = np.random.default_rng(seed).normal(size=(100, 6)) * np.arange(1, 7)
+    data = np.random.default_rng(seed).normal(size=(100, 6)) * np.arange(1, 7) ** (1 + seed % 3)
     assert PCA(6).fit(np.c_[data, data[:, 0] + data[:, seed % 6]]).noise_variance_ == 0
 
 

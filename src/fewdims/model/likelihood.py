@@ -72,6 +72,8 @@ def _why_singular(model: Model) -> str:
         cause = f"{constant:,} of the columns {'is' if constant == 1 else 'are'} constant"
     elif rank >= model.n_samples - model.centered:
         cause = f"there are only {model.n_samples:,} rows"
+    elif np.count_nonzero(model.spreads > 1e-12 * model.spreads.max()) + constant < model.n_features:
+        cause = "some columns are too small to tell from rounding beside the largest (scale=True keeps them)"
     else:
         cause = "some columns are copies or sums of others"
     remedy = f" Keep fewer than {rank:,} components." if rank > 1 else ""

@@ -34,7 +34,7 @@ def _with_faint_entries(operator: Operator, axes: Floats, values: Floats) -> Flo
     if not len(values) or squares.min(initial=np.inf) >= 1e-18 * values[0]:
         return axes
     if operator.moments.has_products:
-        product = np.asarray(axes @ operator.gram(Precision.DOUBLE).matrix)
+        product: Floats = axes @ operator.gram(Precision.DOUBLE).matrix
     elif operator.repeatable:
         product = operator.times(axes, Precision.DOUBLE)
     else:

@@ -67,7 +67,11 @@ def refined(solution: Solution) -> Solution:
         return solution if fine or not operator.repeatable else _redone(solution, operator.moments.due_in)
     if gram and gram.precision is Precision.SINGLE and operator.repeatable and solution.dwarfed:
         return _redone(solution, Precision.DOUBLE)
-    if gram is None or system is None or (accurate and solution.values[-1] > solution.errors.max()):
+    if gram is None or system is None:
+        return solution
+    resolved = accurate and solution.values[-1] > solution.errors.max()
+    left_out = system.values[len(solution.values) : operator.rank_bound]  # their mean is the noise variance
+    if resolved and (not len(left_out) or left_out.mean() > 1e6 * solution.errors.max()):
         return solution
     if policy.suits_correlations(gram):
         graded = _by_correlations(solution, gram)
@@ -92,12 +96,13 @@ def _redone(solution: Solution, precision: Precision) -> Solution:
 def _by_correlations(solution: Solution, gram: Gram) -> Solution:
     """Columns in very different units look ill-conditioned, but the Gram matrix has lost nothing."""
     spectrum, vectors, coupling = graded_eigensystem(gram.matrix)
-    values, vectors = spectrum[: len(solution.values)], vectors[: len(solution.values)]
     touched = np.square(vectors) @ (gram.matrix.diagonal() + gram.drift)
     entries = 3 * coupling + summing_growth(gram.terms) * len(gram.matrix) ** 0.5
-    errors = DOUBLE_ROUNDING * (touched * entries + 8 * np.sqrt(values * values[0]))
+    errors = DOUBLE_ROUNDING * (touched * entries + 8 * np.sqrt(spectrum * spectrum[0]))
+    kept = slice(len(solution.values))
+    values, spectrum = spectrum[kept], np.minimum.accumulate(np.where(spectrum > errors, spectrum, 0))
     step = "The columns differ greatly in size, so it was factored through the correlation matrix."
-    graded = Solution(solution.operator, solution.solver, values, vectors, errors, spectrum)
+    graded = Solution(solution.operator, solution.solver, values, vectors[kept], errors[kept], spectrum)
     return graded.after(solution.passes, *solution.steps, step)
 
 
