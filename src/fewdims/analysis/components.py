@@ -24,15 +24,6 @@ def score_spreads(model: Model) -> Floats:
     return np.where(model.projection.null, 0.0, model.deviations)
 
 
-def column_spreads(model: Model) -> Floats:
-    """Give each variable's standard deviation as the fit saw it, after any scaling."""
-    return model.spreads
-
-
-def column_scales(model: Model) -> Floats:
-    return model.divisors
-
-
 def ratio(top: NDArray[np.floating], bottom: NDArray[np.floating] | float) -> Floats:
     """Divide, with 0 for a quotient by zero."""
     return np.asarray(top / np.where(bottom == 0, np.inf, bottom))
@@ -94,14 +85,14 @@ class Components:
     @property
     def communalities(self) -> Floats:
         """The share of each variable's variance that the components keep. No rotation changes it."""
-        squares = ratio(self.unrotated, column_spreads(self._model)[:, None]) ** 2
+        squares = ratio(self.unrotated, self._model.spreads[:, None]) ** 2
         return np.asarray(np.minimum(squares.sum(axis=1), 1.0))
 
     @cached_property
     def correlations(self) -> Floats:
         """The correlation of each variable with each component; a cosine, if the data was not centred."""
         structure = self.unrotated @ self._score_turn if self.oblique else self.loadings
-        return np.clip(ratio(structure, column_spreads(self._model)[:, None]), -1, 1)
+        return np.clip(ratio(structure, self._model.spreads[:, None]), -1, 1)
 
     @property
     def contributions(self) -> Floats:

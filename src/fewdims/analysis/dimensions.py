@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.components import column_scales, column_spreads
 from fewdims.analysis.training import Training
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Floats, Precision
@@ -196,7 +195,7 @@ def _ends_in_rounding(model: Model) -> bool:
 
 def _evidence_of(model: Model) -> Evidence:
     """Give what the rules for k look at, in units of the widest column."""
-    spreads = column_spreads(model)
+    spreads = model.spreads
     unit = float(spreads.max())
     variances = (spreads / unit) ** 2
     singular = model.norms if model.spectrum is None else model.spectrum
@@ -207,7 +206,7 @@ def _evidence_of(model: Model) -> Evidence:
         centered=model.centered,
         complete=model.spectrum is not None,
         mean=model.origin,
-        scale=unit * column_scales(model),
+        scale=unit * model.divisors,
         precision=Precision.due_for(model.axes.dtype),
     )
 

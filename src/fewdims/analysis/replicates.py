@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fewdims.analysis.components import column_scales, column_spreads, ratio, score_spreads
+from fewdims.analysis.components import ratio, score_spreads
 from fewdims.analysis.training import Training, cells
 from fewdims.data import Rows
 from fewdims.machine.arrays import Floats
@@ -62,7 +62,7 @@ class _Summarised:
         """Give what a replicate's columns are multiplied by, after it has estimated their scales anew."""
         model = self.model
         unbiased = math.sqrt(model.totals.total_weight / model.totals.divisor)
-        shrunk = ratio(column_spreads(model) / model.deviations[0], np.sqrt(variances.clip(0)) * unbiased)
+        shrunk = ratio(model.spreads / model.deviations[0], np.sqrt(variances.clip(0)) * unbiased)
         return np.asarray(unbiased * shrunk ** _scale_power(model))
 
 
@@ -170,7 +170,7 @@ def _reproduces(replicator: Replicator, spreads: Floats) -> bool:
 def _standardised(model: Model, training: Training, gaps: Floats) -> Iterator[tuple[Floats, Floats]]:
     """Yield [1, values] and weights of the rows that count. Add each column's estimated share to `gaps`."""
     varying = model.column_spread > 0
-    origin, factor = np.nan_to_num(model.origin), varying / column_scales(model) / model.deviations[0]
+    origin, factor = np.nan_to_num(model.origin), varying / model.divisors / model.deviations[0]
     for chunk in training.chunks():
         used = np.flatnonzero(chunk.weights)
         for span in spans(len(used), max(_CELLS_AT_ONCE // model.n_features, 1)):

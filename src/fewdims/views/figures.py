@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fewdims.analysis.components import column_scales, column_spreads, ratio, variable_names
+from fewdims.analysis.components import ratio, variable_names
 from fewdims.analysis.dimensions import Dimensions
 from fewdims.errors import FewdimsError
 from fewdims.machine.arrays import Floats
@@ -250,10 +250,10 @@ def two_lines(model: Model, sample: Sample) -> TwoLines:
     names, scaled = variable_names(model), model.scale is not None
     points = np.column_stack([sample.columns[name] for name in names]) - model.origin
     complete = np.flatnonzero(~np.isnan(points).any(axis=1))
-    points = points[complete] / column_scales(model)
+    points = points[complete] / model.divisors
     centre = np.zeros(2) if scaled else model.origin
     direction, share = model.axes[0].astype(np.float64), float(model.shares[0])
-    spreads = column_spreads(model)
+    spreads = model.spreads
     # The covariance is (λ₁ - λ₂)·v₁·v₂, and the two eigenvalues sum to the two variances.
     slope = (2 * share - 1) * direction.prod() * (np.hypot(*spreads) / spreads[0]) ** 2 if spreads[0] else 0.0
     step = -(-len(points) // _MOST_RESIDUALS) or 1

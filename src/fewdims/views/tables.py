@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewdims.analysis import Analysis
-from fewdims.analysis.components import column_spreads, ratio, variable_names
+from fewdims.analysis.components import ratio, variable_names
 from fewdims.analysis.uncertainty import LEVEL
 from fewdims.machine.arrays import Floats, Mask
 from fewdims.model.printing import percent, running_shares
@@ -132,7 +132,7 @@ def variable_tables(analysis: Analysis, most: int = _MOST_ROWS) -> list[Grid]:
         meaning = "The pattern: what each component adds to a variable while the others are held still."
     elif analysis.model.scaled and analysis.model.centered:
         meaning = "The correlation of each variable with each component."
-    sizes = np.abs(ratio(components.loadings, column_spreads(analysis.model)[:, None]))
+    sizes = np.abs(ratio(components.loadings, analysis.model.spreads[:, None]))
     if components.rotation:
         shown = grouped_by_component(sizes, shown)
         meaning += f" Sorted by component; entries under {_SALIENT} of the variable's spread are dimmed."
